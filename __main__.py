@@ -1,0 +1,3 @@
+import blueprint
+
+blueprint.deploy()

@@ -1,0 +1,25 @@
+"""Judges a compiled spec: the policy rules, and kubeconform."""
+
+from blueprint.checks import capacity, generated, pools, references, scaling, schedulers, serving
+from blueprint.checks.rule import Rule
+from blueprint.findings import Finding, in_reading_order
+from blueprint.pipeline import Compiled
+
+RULE_SETS = [
+    references.RULES,
+    pools.RULES,
+    capacity.RULES,
+    schedulers.RULES,
+    serving.RULES,
+    scaling.RULES,
+    generated.RULES,
+]
+RULES: list[Rule] = [rule for rule_set in RULE_SETS for rule in rule_set.rules]
+
+
+def apply_rules(compiled: Compiled) -> list[Finding]:
+    return in_reading_order(
+        compiled.finding(rule.id, rule.severity, problem.where, problem.message, problem.fix or rule.remedy)
+        for rule in RULES
+        for problem in rule.check(compiled)
+    )

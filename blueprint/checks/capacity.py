@@ -1,0 +1,234 @@
+"""Rules that hold promises against the hardware."""
+
+from collections.abc import Iterator
+
+from blueprint.checks.amounts import said, spec_key
+from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.pipeline import Compiled
+from blueprint.plan.ledger import Holding
+from blueprint.plan.teams import TeamPlan
+from blueprint.prose import count, listed
+from blueprint.quantity import MI, format_amount, format_bytes
+
+RULES = RuleSet("Capacity")
+
+
+@RULES.add(
+    "overcommitted",
+    "error",
+    reason="Guarantees beyond the hardware promise the same capacity twice.",
+    remedy="Lower a guarantee, and let the team borrow up to `max` instead; or add nodes.",
+)
+def overcommitted(compiled: Compiled) -> Iterator[Problem]:
+    plan = compiled.plan
+    for pool in plan.pools.values():
+        promised = plan.guaranteed(pool)
+        for resource in [slot.resource for slot in pool.slots.values()] or ["cpu", "memory"]:
+            if (excess := promised[resource] - pool.total[resource]) <= 0:
+                continue
+            holders = {name: team.holdings.get(pool.name) for name, team in plan.teams.items()}
+            held = {
+                name: each.guaranteed[resource] for name, each in holders.items() if each and each.guaranteed[resource]
+            }
+            largest = max(held, key=lambda name: held[name])
+            nodes = -(-promised[resource] // pool.per_node[resource])
+            yield Problem(
+                ("teams", largest, spec_key(resource), pool.name),
+                f"pool `{pool.name}` has {said(resource, pool.total[resource])}, and teams are guaranteed "
+                f"{format_amount(resource, promised[resource])}: "
+                + listed(f"{name} {format_amount(resource, amount)}" for name, amount in held.items()),
+                f"Lower the guarantees by {format_amount(resource, excess)} in all (a team can still borrow), "
+                f"or grow the pool to {count(nodes, 'node')}.",
+            )
+
+
+@RULES.add(
+    "ceiling-above-pool",
+    "warning",
+    reason="A team can never hold more than the pool has.",
+    remedy="Lower `max`, or remove it to allow the whole pool.",
+)
+def ceiling_above_pool(compiled: Compiled) -> Iterator[Problem]:
+    for team in compiled.plan.teams.values():
+        for pool in (holding.pool for holding in team.gpu_holdings):
+            for profile, share in team.spec.gpus[pool.name].items():
+                if (slot := pool.slot(profile)) and (share.max or 0) > (total := pool.total[slot.resource]):
+                    yield Problem(
+                        ("teams", team.name, "gpus", pool.name, profile, "max"),
+                        f"max is {share.max}, and pool `{pool.name}` has {said(slot.resource, total)}",
+                        f"Write `max: {total}`.",
+                    )
+
+
+@RULES.add(
+    "replica-too-large",
+    "error",
+    reason="A pod runs on one node, however much the pool has in all.",
+    remedy="Ask for less per replica, or use a pool of larger nodes.",
+)
+def replica_too_large(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
+            pool, slot = placement.pool, placement.slot
+            most = pool.per_node | ({slot.resource: slot.per_pod} if slot else {})
+            too_large = [resource for resource, amount in placement.footprint.items() if amount > most[resource]]
+            # Too many GPUs bring too much CPU and memory with them, which is no second fault.
+            for resource in [slot.resource] if slot and slot.resource in too_large else too_large:
+                key, needed = spec_key(resource), placement.footprint[resource]
+                fitting = format_amount(resource, most[resource] - needed + placement.requests[resource])
+                limit = f"a node of `{pool.name}` has {said(resource, most[resource])}"
+                if key == "gpus" and pool.time_slices:
+                    limit = f"two time slices of `{pool.name}` may be the same card"
+                yield Problem(
+                    service_path(team, service, key, role=placement.role),
+                    f"a replica of `{service.name}` needs {said(resource, needed)}, and {limit}: it never fits",
+                    f"Write `{key}: {fitting}` or less, or use another pool.",
+                )
+
+
+@RULES.add(
+    "gpu-memory",
+    "error",
+    reason="A model that outgrows its card or slice crashes, and on a shared card it takes its neighbours along.",
+    remedy="Use fewer time slices, a larger MIG profile, more GPUs per replica, or a larger card.",
+)
+def gpu_memory(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
+            pool, slot, needed = placement.pool, placement.slot, placement.gpu_memory
+            if not (slot and pool.card and needed and needed > slot.memory * placement.gpus):
+                continue
+            fix = None
+            if pool.time_slices and pool.card.memory // needed >= 2:
+                fix = f"Write `timeSlicing: {pool.card.memory // needed}` on the pool, or use another pool."
+            elif slot.memory == pool.card.memory and (cards := -(-needed // slot.memory)) <= slot.per_pod:
+                fix = f"Write `gpus: {cards}`."
+            yield Problem(
+                service_path(team, service, "gpuMemory", role=placement.role),
+                f"`{service.name}` needs {format_bytes(needed)} of GPU memory, and gets "
+                f"{format_bytes(slot.memory * placement.gpus // MI * MI)} in `{pool.name}`",
+                fix,
+            )
+
+
+def _short_of(team: TeamPlan, holding: Holding, resource: str) -> str:
+    return (
+        f"the services of `{team.name}` need {said(resource, holding.serving_floor[resource])} in "
+        f"`{holding.pool.name}` at their minimum, and the team is guaranteed "
+        f"{format_amount(resource, holding.guaranteed[resource])}"
+    )
+
+
+@RULES.add(
+    "minimum-not-guaranteed",
+    "error",
+    reason="Replicas beyond the guarantee run on borrowed capacity, which its owner can take back at any time.",
+    remedy="Raise the team's guarantee, or lower `replicas.min`.",
+)
+def minimum_not_guaranteed(compiled: Compiled) -> Iterator[Problem]:
+    for team in compiled.plan.teams.values():
+        for holding in team.holdings.values():
+            pool = holding.pool
+            for resource in [slot.resource for slot in pool.slots.values()] or ["cpu", "memory"]:
+                if (needed := holding.serving_floor[resource]) > holding.guaranteed[resource]:
+                    fix = f"Guarantee {format_amount(resource, needed)}, or lower the services' `replicas.min`."
+                    path = ("teams", team.name, spec_key(resource), pool.name)
+                    yield Problem(path, _short_of(team, holding, resource), fix)
+
+
+@RULES.add(
+    "beyond-node-share",
+    "warning",
+    reason="A guaranteed GPU brings its share of the node's CPU and memory. More is borrowed, and strands GPUs.",
+    remedy="Ask for less CPU or memory per GPU, or guarantee more GPUs.",
+)
+def beyond_node_share(compiled: Compiled) -> Iterator[Problem]:
+    for team in compiled.plan.teams.values():
+        for holding in team.gpu_holdings:
+            short = {each for each, amount in holding.guaranteed.items() if holding.serving_floor[each] > amount}
+            if short <= {"cpu", "memory"}:
+                for resource in short:
+                    yield Problem(("teams", team.name, "gpus", holding.pool.name), _short_of(team, holding, resource))
+
+
+@RULES.add(
+    "maximum-unreachable",
+    "warning",
+    reason="The autoscaler will ask for replicas that the queue never admits.",
+    remedy="Lower `replicas.max`, or raise the team's `max`.",
+)
+def maximum_unreachable(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        placement = service.main.placement
+        holding, pool = team.holdings[placement.pool.name], placement.pool
+        per_node = min(pool.per_node[resource] // amount for resource, amount in placement.footprint.items())
+        limits = {f"all that the nodes of `{pool.name}` hold": per_node * pool.nodes}
+        for resource, amount in placement.footprint.items():
+            ceiling = (
+                "with the team's other services at their minimum, its ceiling of "
+                f"{said(resource, holding.ceiling[resource])}"
+            )
+            limits[ceiling] = placement.fewest + (holding.ceiling[resource] - holding.serving_floor[resource]) // amount
+        cause = min(limits, key=lambda each: limits[each])
+        if per_node and placement.fewest <= limits[cause] < placement.most:
+            yield Problem(
+                service_path(team, service, "replicas"),
+                f"`{service.name}` may have {placement.most} replicas, but scaling stops at {limits[cause]}: {cause}",
+                f"Write `max: {limits[cause]}`, or make room.",
+            )
+
+
+@RULES.add(
+    "minimum-does-not-fit",
+    "error",
+    reason="Pods are packed node by node, so a pool can have enough in total and still hold too few.",
+    remedy="Choose requests that divide the node evenly, or add nodes.",
+)
+def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        placement, pool = service.main.placement, service.main.placement.pool
+        fits = {resource: pool.per_node[resource] // amount for resource, amount in placement.footprint.items()}
+        binding = min(fits, key=lambda resource: fits[resource])
+        if fits[binding] and fits[binding] * pool.nodes < placement.fewest:
+            yield Problem(
+                service_path(team, service, "replicas"),
+                f"`{service.name}` needs {placement.fewest} replicas, and `{pool.name}` "
+                f"holds {fits[binding] * pool.nodes}: "
+                f"{fits[binding]} of {said(binding, placement.footprint[binding])} on each "
+                f"of {count(pool.nodes, 'node')}",
+            )
+
+
+@RULES.add(
+    "volumes-over-quota",
+    "error",
+    reason="The API server would refuse the team's own volumes.",
+    remedy="Raise the team's `quota`, or shrink its volumes.",
+)
+def volumes_over_quota(compiled: Compiled) -> Iterator[Problem]:
+    for name, team in compiled.plan.spec.teams.items():
+        size = sum(volume.size for volume in team.volumes.values())
+        if team.quota.storage is not None and size > team.quota.storage:
+            message = f"the volumes of `{name}` take {format_bytes(size)}, over its {format_bytes(team.quota.storage)}"
+            yield Problem(
+                ("teams", name, "quota", "storage"),
+                message,
+                f"Write `storage: {format_bytes(size)}` or more.",
+            )
+        if len(team.volumes) > team.quota.objects.get("persistentvolumeclaims", len(team.volumes)):
+            yield Problem(
+                ("teams", name, "quota", "objects"),
+                f"`{name}` has {len(team.volumes)} volumes, over its quota",
+            )
+
+
+@RULES.add(
+    "team-without-pool",
+    "warning",
+    reason="Nothing that the team submits can start.",
+    remedy="Give it a share of a pool; `gpus: {pool: 0}` lets it borrow.",
+)
+def team_without_pool(compiled: Compiled) -> Iterator[Problem]:
+    for team in compiled.plan.teams.values():
+        if not team.holdings and team.spec.gpus.keys() <= compiled.plan.pools.keys():
+            yield Problem(("teams", team.name), f"team `{team.name}` may use no pool")

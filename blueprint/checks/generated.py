@@ -1,0 +1,89 @@
+"""Rules on the finished objects, those from `extras` included. Each is a fault that passes the schema."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+from blueprint.checks.rule import Problem, RuleSet
+from blueprint.objects.manifest import Identity, Object, identity, team_of
+from blueprint.pipeline import Compiled
+
+RULES = RuleSet("Objects")
+
+T = TypeVar("T")
+
+
+def _of_kind(compiled: Compiled, kind: str) -> Iterator[Object]:
+    return (item for item in compiled.objects if item["kind"] == kind)
+
+
+def _field(parent: Any, key: str, shape: type[T]) -> T:
+    """Extras may have any shape. kubeconform reports a wrong one."""
+    value = parent.get(key) if isinstance(parent, dict) else None
+    return value if isinstance(value, shape) else shape()
+
+
+@RULES.add(
+    "name-collision",
+    "error",
+    reason="Two objects with one name overwrite each other.",
+    remedy="Rename one of them.",
+)
+def name_collision(compiled: Compiled) -> Iterator[Problem]:
+    seen: dict[Identity, Object] = {}
+    shared_namespaces = set()
+    for item in compiled.objects:
+        key = identity(item)
+        first = seen.setdefault(key, item)
+        # `pool-overlap` reports nodes, and a shared namespace is one fault however much is in it.
+        if first is item or key.kind == "Node" or key.namespace in shared_namespaces:
+            continue
+        if key.kind == "Namespace":
+            shared_namespaces.add(key.name)
+        origin = compiled.origin(first)
+        whose = f" for team `{team_of(first)}`" if team_of(first) != team_of(item) else ""
+        yield Problem(item, f"{key} is already generated{whose}, from {origin.file}:{origin.line}")
+
+
+@RULES.add(
+    "gpu-in-limit-range",
+    "error",
+    reason="The API server turns a container maximum into a default, so every container would get GPUs.",
+    remedy="Remove it. The guardrails cap the GPUs of a pod.",
+)
+def gpu_in_limit_range(compiled: Compiled) -> Iterator[Problem]:
+    for item in _of_kind(compiled, "LimitRange"):
+        for limit in _field(item.get("spec"), "limits", list):
+            for bound in ("max", "min", "default", "defaultRequest"):
+                for resource in _field(limit, bound, dict):
+                    if resource.startswith("nvidia.com/"):
+                        yield Problem(item, f"{identity(item)} sets a {bound} for {resource}")
+
+
+@RULES.add(
+    "quota-key-ignored",
+    "error",
+    reason="Kubernetes counts an extended resource only as `requests.<resource>`. Other "
+    "keys are accepted and do nothing.",
+    remedy="Write `requests.<resource>`.",
+)
+def quota_key_ignored(compiled: Compiled) -> Iterator[Problem]:
+    for item in _of_kind(compiled, "ResourceQuota"):
+        for key in _field(item.get("spec"), "hard", dict):
+            if (resource := key.removeprefix("limits.")).startswith("nvidia.com/"):
+                yield Problem(
+                    item,
+                    f"{identity(item)} limits `{key}`, which is never counted",
+                    f"Write `requests.{resource}`.",
+                )
+
+
+@RULES.add(
+    "stored-secret",
+    "error",
+    reason="Its values would be in git, in rendered YAML and in Pulumi's state.",
+    remedy="Create the Secret another way, such as with an ExternalSecret, and refer to it by name.",
+)
+def stored_secret(compiled: Compiled) -> Iterator[Problem]:
+    for item in _of_kind(compiled, "Secret"):
+        if item.get("data") or item.get("stringData"):
+            yield Problem(item, f"{identity(item)} holds values")

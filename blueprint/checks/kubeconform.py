@@ -1,0 +1,81 @@
+"""Runs kubeconform, strict, over every object. A kind without a schema is an error, never a skip."""
+
+import json
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from blueprint.checks.schemas import Kind, schema_file
+from blueprint.findings import CannotRunError, Finding
+from blueprint.objects.manifest import Object, identity
+from blueprint.pipeline import Compiled
+from blueprint.tools import programs
+
+
+def validate(compiled: Compiled, objects: list[Object] | None = None) -> Iterator[Finding]:
+    version = compiled.plan.cluster.kubernetes
+    by_kind: defaultdict[Kind, list[Object]] = defaultdict(list)
+    for item in compiled.objects if objects is None else objects:
+        by_kind[Kind(item["apiVersion"], item["kind"])].append(item)
+    with tempfile.TemporaryDirectory(prefix="blueprint-") as scratch:
+        folder = Path(scratch)
+        known: list[Object] = []
+        for kind, items in by_kind.items():
+            if schema := schema_file(kind, version, compiled.crds):
+                (folder / kind.file_name).symlink_to(schema)
+                known += items
+            else:
+                message = f"there is no schema for {kind.name} in {kind.api_version} on Kubernetes {version}"
+                fix = "Correct `apiVersion` and `kind`, or list the file with its CRD under `crds`."
+                yield compiled.finding("schema-missing", "error", items[0], message, fix)
+        refused = {(each["kind"], each["name"]) for each in _run(folder, version, {"all": known})}
+        # Its report has no namespaces, so suspects go through again, one to a file.
+        suspects = [item for item in known if (item["kind"], item["metadata"]["name"]) in refused]
+        for result in _run(folder, version, {str(index): [item] for index, item in enumerate(suspects)}):
+            item = suspects[int(Path(result["filename"]).stem)]
+            for fault in result.get("validationErrors") or [{"path": "", "msg": result["msg"]}]:
+                message = f"{identity(item)}: {fault['path'] or '/'}: {fault['msg']}"
+                yield compiled.finding("schema", "error", item, message, "Correct the value that becomes this field.")
+
+
+def _run(schemas: Path, version: str, files: dict[str, list[Object]]) -> list[dict[str, Any]]:
+    """The results for the objects that it refuses."""
+    if not (expected := sum(map(len, files.values()))):
+        return []
+    with tempfile.TemporaryDirectory(prefix="blueprint-") as manifests:
+        for name, items in files.items():
+            Path(manifests, f"{name}.yaml").write_text(
+                "\n---\n".join(json.dumps(item, ensure_ascii=False) for item in items), "utf-8"
+            )
+        location = "./{{.Group}}_{{.ResourceKind}}_{{.ResourceAPIVersion}}.json"
+        command = [
+            programs.kubeconform(),
+            "-strict",
+            "-summary",
+            "-output",
+            "json",
+            "-kubernetes-version",
+            f"{version}.0",
+        ]
+        try:
+            done = subprocess.run(
+                [*command, "-schema-location", location, manifests],
+                cwd=schemas,
+                capture_output=True,
+                text=True,
+            )
+        except OSError as error:
+            raise CannotRunError(f"cannot run {command[0]}: {error.strerror}") from None
+    try:
+        report = json.loads(done.stdout)
+        refused: list[dict[str, Any]] = report["resources"]
+        judged = report["summary"]["valid"] + report["summary"]["invalid"]
+    except (ValueError, KeyError):
+        raise CannotRunError(f"kubeconform gave no report (exit {done.returncode}): {done.stderr.strip()}") from None
+    if judged != expected:
+        cause = next((each["msg"] for each in refused if each["status"] != "statusInvalid"), "the rest were skipped")
+        raise CannotRunError(f"kubeconform judged {judged} of {expected} objects: {cause}")
+    return refused

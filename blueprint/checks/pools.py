@@ -1,0 +1,129 @@
+"""Rules on pools and the cluster."""
+
+from collections.abc import Iterator
+
+from blueprint.checks.rule import Problem, RuleSet
+from blueprint.pipeline import Compiled
+from blueprint.plan import names
+from blueprint.plan.cluster import FIRST_MINOR_THAT_CAN_INJECT
+from blueprint.plan.pools import profile_size
+from blueprint.prose import listed, suggest
+from blueprint.spec.gpu_models import CATALOGUE
+
+RULES = RuleSet("Pools")
+
+_COMPUTE_SLICES, _MEMORY_SLICES = 7, 8
+
+
+@RULES.add(
+    "unknown-gpu-model",
+    "error",
+    reason="Without a card's memory and MIG profiles, nothing that is asked of it can be checked.",
+    remedy="Use a model from the catalogue, or describe it under `gpuModels`.",
+)
+def unknown_gpu_model(compiled: Compiled) -> Iterator[Problem]:
+    known = [*CATALOGUE, *sorted(compiled.plan.spec.gpu_models)]
+    for pool in compiled.plan.pools.values():
+        if pool.spec.gpu and not pool.card:
+            model = pool.spec.gpu.model
+            sizes = [name for name in known if name.lower().startswith(f"{model.lower()}-")]
+            fix = f"Say which: {listed(sizes)}." if sizes else f"{suggest(model, known)} Or add it to `gpuModels`."
+            yield Problem(("pools", pool.name, "gpu", "model"), f"GPU model {model!r} is not in the catalogue", fix)
+
+
+@RULES.add(
+    "mig-geometry",
+    "error",
+    reason="Slices that the card cannot hold are never advertised, so their quota is empty.",
+    remedy="Use profiles of that card that add up to at most 7 compute and 8 memory slices.",
+)
+def mig_geometry(compiled: Compiled) -> Iterator[Problem]:
+    for pool in compiled.plan.pools.values():
+        gpu, card, path = pool.spec.gpu, pool.card, ("pools", pool.name, "gpu", "mig")
+        if not gpu or not gpu.mig or not card:
+            continue
+        if not card.mig:
+            yield Problem(path, f"{gpu.model} has no MIG", "Share it with `timeSlicing` instead.")
+        elif wrong := [profile for profile, count in gpu.mig.items() if count > card.mig.get(profile, 0)]:
+            holds = listed(f"{count} of {profile}" for profile, count in card.mig.items())
+            yield Problem(
+                path, f"{gpu.model} cannot hold that many {listed(sorted(wrong))}", f"It holds up to {holds}."
+            )
+        else:
+            sizes = [(*profile_size(profile), count) for profile, count in gpu.mig.items()]
+            compute = sum(slices * count for slices, _, count in sizes)
+            memory = sum(round(_MEMORY_SLICES * size / card.memory) * count for _, size, count in sizes)
+            if compute > _COMPUTE_SLICES or memory > _MEMORY_SLICES:
+                yield Problem(path, f"these take {compute} compute and {memory} memory slices of one card")
+
+
+@RULES.add(
+    "pool-overlap",
+    "error",
+    reason="A node in two pools has its capacity promised twice.",
+    remedy="Give each pool its own nodes and its own label value.",
+)
+def pool_overlap(compiled: Compiled) -> Iterator[Problem]:
+    claimed: dict[str, str] = {}
+    for pool in compiled.plan.pools.values():
+        nodes = pool.spec.nodes
+        claims = [
+            ("labelValue", f"label value `{pool.label_value}`"),
+            *(("nodes", f"node `{n}`") for n in nodes.names),
+        ]
+        if nodes.selector:
+            claims.append(("nodes", f"selector {listed(f'{k}={v}' for k, v in sorted(nodes.selector.items()))}"))
+        for key, claim in claims:
+            if claim in claimed:
+                yield Problem(("pools", pool.name, key), f"{claim} is already in pool `{claimed[claim]}`")
+            claimed[claim] = pool.name
+
+
+@RULES.add(
+    "reserved-label",
+    "error",
+    reason="Blueprint and the scheduler give these labels and taints a meaning of their own.",
+    remedy="Use another key.",
+)
+def reserved_label(compiled: Compiled) -> Iterator[Problem]:
+    plan = compiled.plan
+    reserved = {plan.cluster.pool_label, names.VOLCANO_NODE_GROUP_LABEL, names.HOSTNAME_LABEL}
+    for pool in plan.pools.values():
+        for key in pool.spec.labels:
+            if key in reserved or key in (names.OWNER_LABEL, names.TEAM_LABEL):
+                yield Problem(
+                    ("pools", pool.name, "labels", key),
+                    f"label `{key}` is already set on these nodes",
+                    "Remove it.",
+                )
+        if pool.fabric_label == names.HOSTNAME_LABEL:
+            yield Problem(("pools", pool.name, "fabric", "label"), "the host name is not a segment of the fabric")
+        for index, taint in enumerate(pool.spec.taints):
+            if taint.key == names.GPU and not (pool.slots and taint.effect == "NoSchedule"):
+                yield Problem(
+                    ("pools", pool.name, "taints", index),
+                    f"taint `{names.GPU}` is only for GPU pools' own use",
+                )
+
+
+@RULES.add(
+    "no-cpu-pool",
+    "info",
+    reason="Launchers and other CPU-only pods have nowhere but GPU nodes, so they may tolerate the GPU taint.",
+    remedy="Add a CPU pool to keep them off. Operators and other system pods need a toleration until then.",
+)
+def no_cpu_pool(compiled: Compiled) -> Iterator[Problem]:
+    if not compiled.plan.has_cpu_pool:
+        yield Problem(("pools",), "every pool has GPUs, so CPU-only pods are allowed on GPU nodes")
+
+
+@RULES.add(
+    "injection-unavailable",
+    "error",
+    reason="MutatingAdmissionPolicy is beta from Kubernetes 1.34, and stable from 1.36.",
+    remedy="Remove `inject`; the guardrails then say what to add.",
+)
+def injection_unavailable(compiled: Compiled) -> Iterator[Problem]:
+    cluster = compiled.plan.cluster
+    if cluster.guardrails.inject and cluster.minor < FIRST_MINOR_THAT_CAN_INJECT:
+        yield Problem(("cluster", "guardrails", "inject"), f"Kubernetes {cluster.kubernetes} cannot inject")

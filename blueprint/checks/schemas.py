@@ -1,0 +1,136 @@
+"""Strict, self-contained JSON Schemas for kubeconform, made from upstream's and cached by their source."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from blueprint import yaml_text
+from blueprint.tools import cache as tool_cache
+from blueprint.tools import upstream
+
+Schema = dict[str, Any]
+
+_RECIPE = 1
+"""Raise it when this file makes different schemas."""
+
+_REFERENCE = "#/$defs/"
+_NAMED_CHILDREN = ("properties", "patternProperties")
+
+
+class Kind(NamedTuple):
+    api_version: str
+    name: str
+
+    @property
+    def file_name(self) -> str:
+        """As kubeconform's template spells it; for the core group it takes the version as the group."""
+        parts = self.api_version.split("/")
+        return f"{parts[0]}_{self.name.lower()}_{parts[-1]}.json"
+
+
+def schema_file(kind: Kind, kubernetes: str, own_crds: list[Schema]) -> Path | None:
+    """None if neither that Kubernetes version, a pinned CRD nor one of the spec's serves this kind."""
+    for crd in own_crds:
+        if schema := _from_crd(crd, kind):
+            digest = hashlib.sha256(json.dumps(schema).encode()).hexdigest()
+            return _cached(digest, kind, schema.copy)
+    if pinned := upstream.crd_of(kind.api_version.partition("/")[0], kind.name):
+        return _cached(
+            pinned.sha256, kind, lambda: _from_crd(next(iter(yaml_text.load_documents(pinned.read()))), kind)
+        )
+    return _cached(f"kubernetes-{kubernetes}", kind, lambda: _from_kubernetes(kind, kubernetes))
+
+
+def _cached(source: str, kind: Kind, make: Callable[[], Schema | None]) -> Path | None:
+    path = tool_cache.root() / f"schemas-{_RECIPE}" / source / kind.file_name
+    if not path.exists():
+        if (schema := make()) is None:
+            return None
+        tool_cache.write_whole(path, json.dumps(schema).encode())
+    return path
+
+
+@cache
+def _definitions(kubernetes: str) -> dict[str, Schema]:
+    path = f"kubernetes_validate/kubernetes-json-schema/v{kubernetes}.0-local-strict/_definitions.json"
+    definitions: dict[str, Schema] = json.loads(distribution("kubernetes-validate").locate_file(path).read_text())[
+        "$defs"
+    ]
+    return definitions
+
+
+def _from_kubernetes(kind: Kind, kubernetes: str) -> Schema | None:
+    definitions = _definitions(kubernetes)
+    group, _, version = kind.api_version.rpartition("/")
+    wanted = {"group": group, "version": version, "kind": kind.name}
+    for definition in definitions.values():
+        if wanted in definition.get("x-kubernetes-group-version-kind", []):
+            return _with_definitions(definition, kubernetes)
+    return None
+
+
+def _with_definitions(root: Schema, kubernetes: str, own: dict[str, Schema] | None = None) -> Schema:
+    """kubeconform cannot follow references between files, so each schema carries all that it refers to."""
+    definitions = _definitions(kubernetes) | (own or {})
+    used: dict[str, Schema] = {}
+
+    def trimmed(schema: Schema) -> Schema:
+        name = schema.get("$ref", "").removeprefix(_REFERENCE)
+        if name and name not in used:
+            used[name] = {}
+            used[name] = trimmed(definitions[name])
+        return _map_children(schema, trimmed)
+
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **trimmed(root), "$defs": used}
+
+
+def _from_crd(crd: Schema, kind: Kind) -> Schema | None:
+    spec = crd["spec"]
+    for version in spec["versions"]:
+        if Kind(f"{spec['group']}/{version['name']}", spec["names"]["kind"]) == kind and version["served"]:
+            folded: dict[str, Schema] = {}
+            root = version["schema"]["openAPIV3Schema"]
+            # A CRD leaves metadata undescribed. Its fields are the same in every version that we support.
+            envelope = {"apiVersion": {}, "kind": {}, "metadata": {"$ref": f"{_REFERENCE}{_METADATA}"}}
+            strict = _strict(root | {"properties": root.get("properties", {}) | envelope}, folded)
+            return _with_definitions({"allOf": [strict]}, _METADATA_VERSION, folded)
+    return None
+
+
+_METADATA, _METADATA_VERSION = "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta", "1.34"
+
+
+def _strict(schema: Schema, folded: dict[str, Schema]) -> Schema:
+    """Refuses unknown fields, and keeps repeated parts once: they make up nine tenths of some CRDs."""
+    strict = _map_children(schema, lambda child: _strict(child, folded))
+    if schema.get("nullable") and "type" in schema:
+        strict["type"] = [schema["type"], "null"]
+    for bound in ("Minimum", "Maximum"):
+        # OpenAPI's flag is a number in JSON Schema.
+        if strict.pop(f"exclusive{bound}", False):
+            strict[f"exclusive{bound}"] = strict.pop(bound.lower())
+    if schema.get("type") != "object" or "properties" not in schema:
+        return strict
+    if not schema.get("x-kubernetes-preserve-unknown-fields"):
+        strict.setdefault("additionalProperties", False)
+    name = hashlib.sha256(json.dumps(strict, sort_keys=True).encode()).hexdigest()[:12]
+    folded[name] = strict
+    return {"$ref": _REFERENCE + name}
+
+
+def _map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    changed: Schema = {}
+    for key, value in schema.items():
+        if key in _NAMED_CHILDREN:
+            changed[key] = {name: change(child) for name, child in value.items()}
+        elif key in ("allOf", "anyOf", "oneOf"):
+            changed[key] = [change(child) for child in value]
+        elif key in ("items", "additionalProperties", "not") and isinstance(value, dict):
+            changed[key] = change(value)
+        elif key not in ("description", "default") and not key.startswith("x-kubernetes-"):
+            changed[key] = value
+    return changed

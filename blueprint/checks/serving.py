@@ -1,0 +1,213 @@
+"""Rules on how services run."""
+
+import re
+from collections.abc import Iterator
+
+from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.pipeline import Compiled
+from blueprint.plan.services import ServicePlan
+from blueprint.prose import count
+from blueprint.quantity import format_cpu
+
+RULES = RuleSet("Serving")
+
+_SECRET_VARIABLE = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|API_?KEY|ACCESS_KEY|SECRET_KEY)$", re.IGNORECASE)
+_SECRET_FLAG = re.compile(r"(?:^|\s)(--(?:api[-_]key|hf[-_]token|token|password))[=\s]+(?!\$|-)\S")
+
+
+@RULES.add(
+    "tier-not-given",
+    "error",
+    reason="The guardrails refuse pods with a priority that their team was not given.",
+    remedy="Add the tier to the team's `tiers`, or change the service's `priority`.",
+)
+def tier_not_given(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        if (tier := service.spec.priority) not in team.tiers:
+            yield Problem(
+                service_path(team, service, "priority"),
+                f"`{service.name}` is in the {tier} tier, which team `{team.name}` was not given",
+                f"Write `tiers: [{', '.join([tier, *team.tiers])}]` on the team.",
+            )
+
+
+@RULES.add(
+    "critical-single-point",
+    "error",
+    reason="With one replica or one node, any drain or failure takes the service down.",
+    remedy="Give it at least 2 replicas, in a pool of at least 2 nodes.",
+)
+def critical_single_point(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        if service.spec.priority != "critical":
+            continue
+        for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
+            if placement.fewest < 2:
+                message = f"`{service.name}` is critical, and can have {count(placement.fewest, 'replica')}"
+                yield Problem(service_path(team, service, "replicas", role=placement.role), message)
+            if placement.pool.nodes < 2:
+                message = (
+                    f"`{service.name}` is critical, and `{placement.pool.name}` has "
+                    f"{count(placement.pool.nodes, 'node')}"
+                )
+                yield Problem(service_path(team, service, "priority"), message)
+
+
+@RULES.add(
+    "critical-on-shared-gpu",
+    "warning",
+    reason="Time slices share a card's memory and faults, so another pod can crash the service.",
+    remedy="Use whole GPUs or MIG for it.",
+)
+def critical_on_shared_gpu(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        placement = service.main.placement
+        if service.spec.priority == "critical" and placement.gpus and placement.pool.time_slices:
+            message = f"`{service.name}` is critical, and time slices of `{placement.pool.name}` are not isolated"
+            yield Problem(service_path(team, service, "priority"), message)
+
+
+@RULES.add(
+    "rollout-can-stall",
+    "warning",
+    reason="A rollout that starts the new replica first waits for ever if no GPU is free.",
+    remedy="Guarantee the team one more replica's GPUs, or let the service replace its replicas one by one.",
+)
+def rollout_can_stall(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        for server in service.servers.values():
+            # Knative and LLMInferenceService always start new replicas first.
+            surges = server.surges or not service.is_plain_deployment
+            if surges and not team.holdings[server.placement.pool.name].has_spare_replica(server.placement):
+                message = f"a rollout of `{service.name}` needs a spare GPU, and `{team.name}` is not guaranteed one"
+                yield Problem(service_path(team, service, "rollout"), message)
+
+
+@RULES.add(
+    "rollout-downtime",
+    "info",
+    reason="Without a spare GPU the old replica stops before the new one loads.",
+    remedy="Run 2 replicas, or guarantee the team one GPU more than its services' "
+    "maximum. `rollout: replace` accepts it.",
+)
+def rollout_downtime(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        if (
+            service.is_plain_deployment
+            and service.spec.fewest == 1
+            and not service.main.surges
+            and not service.spec.rollout
+        ):
+            yield Problem(service_path(team, service), f"at one replica, `{service.name}` is down during a rollout")
+
+
+def _conflicts(service: ServicePlan) -> Iterator[tuple[str, str, str]]:
+    spec = service.spec
+    if spec.canary and not service.is_plain_deployment:
+        yield "canary", "a canary needs a standard service, without `prefill`", "Remove one of them."
+    elif spec.canary and not spec.host:
+        yield (
+            "canary",
+            "only the gateway can split traffic, and this service is internal",
+            "Give it a `host`.",
+        )
+    if spec.mode == "knative" and spec.host:
+        yield (
+            "host",
+            "Knative routes its own services",
+            "Remove `host`, and add a Knative DomainMapping in `extras`.",
+        )
+    if spec.rollout and not service.is_plain_deployment:
+        yield "rollout", "this kind of service has no rollout setting", "Remove `rollout`."
+    if spec.mode == "knative" and (spec.scale_up.model_fields_set or spec.scale_down.per_minute):
+        yield (
+            "mode",
+            "Knative takes only `scaleDown.after`",
+            "Remove the other `scaleUp` and `scaleDown` settings.",
+        )
+    if spec.prefill:
+        if spec.runtime != "vllm" or spec.mode == "knative" or not (spec.wants_gpus and spec.prefill.wants_gpus):
+            yield (
+                "prefill",
+                "`prefill` is for standard vllm services with GPUs on both sides",
+                "Remove `prefill`.",
+            )
+        if spec.fewest != spec.most or spec.scale_on.targets():
+            yield (
+                "replicas",
+                "a disaggregated service has fixed replicas",
+                "Write a number, and remove `scaleOn`.",
+            )
+        for key in sorted({"command", "ready_path"} & spec.model_fields_set):
+            yield (
+                "prefill",
+                f"KServe's presets set the {key.replace('_', ' ')} of a disaggregated service",
+                "Remove it.",
+            )
+        if service.s3_models:
+            yield (
+                "prefill",
+                "a disaggregated service reads its S3 endpoint only from the Secret",
+                "Give it a `modelStore` with only `secret`.",
+            )
+    for server in service.servers.values():
+        if server.limits["cpu"] < (request := server.placement.requests["cpu"]):
+            yield (
+                "cpuLimit",
+                "the CPU limit is below the request",
+                f"Write `cpuLimit: {format_cpu(request)}` or more.",
+            )
+
+
+@RULES.add(
+    "settings-conflict",
+    "error",
+    reason="KServe would refuse one of these settings, or drop it in silence.",
+    remedy="Remove one of them.",
+)
+def settings_conflict(compiled: Compiled) -> Iterator[Problem]:
+    hosts: dict[str, str] = {}
+    for team, service in compiled.plan.services:
+        for key, message, fix in _conflicts(service):
+            yield Problem(service_path(team, service, key), f"`{service.name}`: {message}", fix)
+        if host := service.spec.host:
+            if host in hosts:
+                yield Problem(
+                    service_path(team, service, "host"),
+                    f"{host} already leads to {hosts[host]}",
+                    "Use another.",
+                )
+            hosts[host] = f"`{team.name}/{service.name}`"
+
+
+@RULES.add(
+    "load-time",
+    "warning",
+    reason="Kueue deletes pods that are not ready in time, so a slow load never finishes.",
+    remedy="Raise `cluster.startTimeout`, and give Kueue its new values.",
+)
+def load_time(compiled: Compiled) -> Iterator[Problem]:
+    cluster = compiled.plan.cluster
+    for team, service in compiled.plan.services:
+        if cluster.scheduler == "kueue" and service.spec.load_time > cluster.start_timeout:
+            message = (
+                f"`{service.name}` may load for {service.spec.load_time}s, and Kueue waits {cluster.start_timeout}s"
+            )
+            yield Problem(service_path(team, service, "loadTime"), message)
+
+
+@RULES.add(
+    "secret-in-spec",
+    "error",
+    reason="The spec is in git, and its values end up in Pulumi's state and in previews.",
+    remedy="Put it in a Secret, and write `NAME: {secret: its-name}` under `env`. An "
+    "argument can read it as `$(NAME)`.",
+)
+def secret_in_spec(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        for name, source in service.spec.env.items():
+            if source.value and not source.value.startswith("$(") and _SECRET_VARIABLE.search(name):
+                yield Problem(service_path(team, service, "env", name), f"{name} looks like a secret")
+        for key in ("command", "args"):
+            if flag := _SECRET_FLAG.search(" ".join(getattr(service.spec, key))):
+                yield Problem(service_path(team, service, key), f"{flag[1]} looks like a secret")

@@ -1,0 +1,48 @@
+"""Commands that set things up."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import click
+
+from blueprint.spec.json_schema import PARTS, json_schema
+from blueprint.tools import cache, go
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--scheduler", type=click.Choice(["kueue", "volcano"]), default="kueue", help="What shares the GPUs out.")
+def init(folder: Path, scheduler: str) -> None:
+    """Write a Pulumi project with a spec, a policy test and a CI workflow."""
+    from blueprint.scaffold import write_project
+
+    write_project(folder, scheduler)
+    click.echo(
+        f"Wrote a project in {folder}. Describe your cluster in stacks/main, then:\n\n"
+        f"  cd {shlex.quote(str(folder))}\n  blueprint check stacks/main\n  pulumi stack init main\n  pulumi up"
+    )
+
+
+@click.command()
+@click.argument("part", type=click.Choice(PARTS), default="platform")
+def schema(part: str) -> None:
+    """Print the JSON Schema of a spec, of a team's file, or of a spec that extends another."""
+    click.echo(json_schema(part), nl=False)
+
+
+@click.group()
+def tools() -> None:
+    """Manage the programs that Blueprint installs."""
+
+
+@tools.command()
+def clean() -> None:
+    """Free the download and build caches. The programs stay."""
+    for folder in (go.caches(), cache.root() / "conda"):
+        if folder.exists():
+            shutil.rmtree(folder)
+    click.echo(f"Freed the download and build caches. Delete {cache.root()} to remove the programs too.")
+
+
+COMMANDS = [init, schema, tools]

@@ -1,0 +1,71 @@
+"""Commands that run a local control plane."""
+
+import json
+import shlex
+from pathlib import Path
+
+import click
+
+from blueprint.cli.output import format_option, spec_argument
+from blueprint.tools import programs
+from blueprint.tools.cache import progress
+from blueprint.verdict import load_sound
+
+_name_option = click.option("--name", default="default", help="To run several sandboxes at once.")
+
+
+@click.group()
+def sandbox() -> None:
+    """Run a real control plane on loopback, with simulated nodes."""
+
+
+@sandbox.command()
+@spec_argument
+@_name_option
+@click.option("--metrics", is_flag=True, help="Also run Prometheus and prometheus-adapter, so that services scale.")
+@format_option
+def up(spec: Path, name: str, metrics: bool, output_format: str) -> None:
+    """Start a sandbox shaped like the spec, and print its kubeconfig's path. It deploys nothing."""
+    from blueprint.sandbox import lifecycle, shell
+    from blueprint.sandbox.site import Site
+
+    plan, site = load_sound(spec).plan, Site(name)
+    if not programs.KUBERNETES.version.startswith(f"{plan.cluster.kubernetes}."):
+        progress(
+            f"Note: the spec says Kubernetes {plan.cluster.kubernetes}, and the sandbox "
+            f"is {programs.KUBERNETES.version}."
+        )
+    lifecycle.up(site, plan, with_metrics=metrics)
+    script = shell.script_path(site)
+    progress(
+        "The sandbox is up. To deploy to it, in a shell of its own:\n\n"
+        f"  . {shlex.quote(str(script))}\n"
+        "  pulumi stack init sandbox\n"
+        f"  pulumi config set spec {shlex.quote(str(spec))}\n"
+        "  pulumi up\n\n"
+        f"Stop it with `blueprint sandbox down{'' if name == 'default' else f' --name {name}'}`. Its kubeconfig is:"
+    )
+    paths = {"kubeconfig": str(site.kubeconfig), "environment": str(script)}
+    click.echo(json.dumps(paths, indent=2) if output_format == "json" else site.kubeconfig)
+
+
+@sandbox.command()
+@_name_option
+def down(name: str) -> None:
+    """Stop a sandbox, and delete its state."""
+    from blueprint.sandbox import lifecycle
+    from blueprint.sandbox.site import Site
+
+    progress(f"Stopped sandbox `{name}`." if lifecycle.down(Site(name)) else f"There is no sandbox `{name}`.")
+
+
+@click.command()
+@click.argument("spec", type=click.Path(path_type=Path), required=False)
+def demo(spec: Path | None) -> None:
+    """Deploy a spec to a sandbox, onboard a team, and watch its job start. The default spec is an example."""
+    from blueprint.demo import run
+
+    run(spec)
+
+
+COMMANDS = [sandbox, demo]

@@ -1,0 +1,23 @@
+"""Which cluster a deployment goes to."""
+
+import os
+
+from blueprint.findings import CannotRunError
+from blueprint.kubectl import Kubectl, KubectlError
+from blueprint.tools import programs
+
+
+def connect(context: str) -> Kubectl:
+    return Kubectl((programs.kubectl(), *([f"--context={context}"] if context else [])))
+
+
+def current_context() -> str:
+    """Empty inside a pod, where the service account is the credential."""
+    try:
+        return connect("").run("config", "current-context").strip()
+    except KubectlError as error:
+        if "KUBERNETES_SERVICE_HOST" in os.environ:
+            return ""
+        raise CannotRunError(
+            f"no cluster is chosen ({error}). Set KUBECONFIG, or run `pulumi config set context NAME`."
+        ) from None

@@ -1,0 +1,92 @@
+"""Finds each pool's nodes in the cluster, and says where they are not what the spec describes."""
+
+from collections.abc import Iterator
+
+from blueprint import quantity
+from blueprint.deployment.node_resource import added_to, taint_key
+from blueprint.findings import Finding
+from blueprint.objects.manifest import Object
+from blueprint.objects.nodes import node_patch
+from blueprint.pipeline import Compiled
+from blueprint.plan import names
+from blueprint.plan.pools import PoolPlan
+from blueprint.prose import count, listed, suggest
+
+
+def match_nodes(compiled: Compiled, live: list[Object]) -> tuple[list[Object], list[Finding]]:
+    nodes = {node["metadata"]["name"]: node for node in live}
+    patches: dict[str, Object] = {}
+    findings: list[Finding] = []
+    for pool in compiled.plan.pools.values():
+        stated, errors = pool.spec.nodes, []
+        selector = stated.selector or pool.selector
+        chosen = stated.names or [name for name, node in nodes.items() if selector.items() <= _labels(node).items()]
+        members = {name: nodes[name] for name in chosen if name in nodes}
+        errors += [(f"the cluster has no node `{name}`", suggest(name, nodes)) for name in chosen if name not in nodes]
+        warnings = list(_differences(pool, members, selector))
+        if stated.names or stated.selector:
+            for name, node in members.items():
+                if name in patches:
+                    errors.append((f"node `{name}` is also in another pool", "Narrow the selector."))
+                patches[name] = node_patch(compiled.plan, pool, name)
+                errors += _clashes(name, node, patches[name])
+        else:
+            warnings += _unprepared(pool, members)
+        path = ("pools", pool.name, "nodes")
+        findings += [compiled.finding("node-unusable", "error", path, *each) for each in errors]
+        findings += [compiled.finding("node-differs", "warning", path, *each) for each in warnings]
+    return list(patches.values()), findings
+
+
+def _labels(node: Object) -> dict[str, str]:
+    return dict(node["metadata"].get("labels", {}))
+
+
+def _clashes(name: str, node: Object, patch: Object) -> Iterator[tuple[str, str]]:
+    ours = set(added_to(node)["labels"]) - {names.OWNER_LABEL}
+    for key, value in _labels(patch).items():
+        if (current := _labels(node).get(key, value)) != value and key not in ours:
+            yield (
+                f"node `{name}` has {key}={current}, which this spec did not set, and would get {value}",
+                f"Change the spec, or run `kubectl label node {name} {key}-`.",
+            )
+
+
+def _differences(pool: PoolPlan, members: dict[str, Object], selector: dict[str, str]) -> Iterator[tuple[str, str]]:
+    stated = pool.spec.nodes
+    if not stated.names and len(members) < stated.fewest:
+        labels = listed(f"{key}={value}" for key, value in selector.items())
+        yield (
+            f"pool `{pool.name}` should have {count(stated.fewest, 'node')}, and the "
+            f"cluster has {len(members)} with {labels}",
+            "List the nodes' names under `nodes`, or label them.",
+        )
+    for resource, amount in pool.per_node.items():
+        offered = {name: node["status"].get("allocatable", {}).get(resource, "0") for name, node in members.items()}
+        scale = 1000 if resource == "cpu" else 1
+        if short := [f"{name} ({has})" for name, has in offered.items() if (quantity.parse(has) or 0) * scale < amount]:
+            yield (
+                f"the spec counts on {quantity.format_amount(resource, amount)} {resource} a node, "
+                f"and these have less: {listed(short)}",
+                "State what the nodes can allocate, or the guarantees will not fit.",
+            )
+    if pool.fabric_label and (
+        bare := [name for name, node in members.items() if pool.fabric_label not in _labels(node)]
+    ):
+        yield (
+            f"these nodes lack the fabric's label {pool.fabric_label}: {listed(bare)}",
+            "Label each with its segment.",
+        )
+
+
+def _unprepared(pool: PoolPlan, members: dict[str, Object]) -> Iterator[tuple[str, str]]:
+    """For a pool whose nodes something else labels and taints."""
+    for name, node in members.items():
+        tainted = {taint_key(taint) for taint in node["spec"].get("taints", [])}
+        lacking = [f"{key}={value}" for key, value in pool.labels.items() if _labels(node).get(key) != value]
+        lacking += [key for taint in pool.taints if (key := taint_key(taint.model_dump())) not in tainted]
+        if lacking:
+            yield (
+                f"node `{name}` lacks {listed(lacking)}",
+                "Name or select it under `nodes`, and Blueprint adds them.",
+            )

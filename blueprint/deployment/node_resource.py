@@ -1,0 +1,107 @@
+"""A pool's labels and taints on an existing node.
+
+The provider's NodePatch will not do: a node's taints are one atomic list, so applying ours erases everyone else's.
+Pulumi's state refers to `NodeProvider` by module and name, so both must stay.
+"""
+
+import json
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from blueprint.deployment.connection import connect
+from blueprint.kubectl import KubectlError
+from blueprint.objects.manifest import Object, identity
+
+_ADDED = "blueprint/added"
+"""On the node: what we added, so that only that is ever removed."""
+
+_INPUTS = ("context", "labels", "taints")
+_ATTEMPTS = 8
+
+
+def declare(patch: Object, context: str) -> pulumi.Resource:
+    properties = {
+        "node": patch["metadata"]["name"],
+        "context": context,
+        "labels": patch["metadata"]["labels"],
+        "taints": patch.get("spec", {}).get("taints", []),
+    }
+    return _Node(NodeProvider(), str(identity(patch)), properties)
+
+
+def added_to(node: Object) -> dict[str, list[str]]:
+    added: dict[str, list[str]] = json.loads(node["metadata"].get("annotations", {}).get(_ADDED, "{}"))
+    return {"labels": [], "taints": []} | added
+
+
+def taint_key(taint: Object) -> str:
+    return f"{taint['key']}:{taint['effect']}"
+
+
+class _Node(dynamic.Resource, module="blueprint", name="Node"):
+    pass
+
+
+class NodeProvider(dynamic.ResourceProvider):
+    serialize_as_secret_always = False
+
+    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+        _settle(props, props["labels"], props["taints"])
+        return dynamic.CreateResult(props["node"], props)
+
+    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=any(_olds[key] != _news[key] for key in _INPUTS))
+
+    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self.create(_news).outs)
+
+    def delete(self, _id: str, _props: dict[str, Any]) -> None:
+        _settle(_props, {}, [])
+
+    def read(self, id_: str, props: dict[str, Any]) -> dynamic.ReadResult:
+        node = connect(props["context"]).get("node", id_) or {"metadata": {}, "spec": {}}
+        tainted = {taint_key(taint) for taint in node["spec"].get("taints", [])}
+        still_there = {
+            "labels": dict(props["labels"].items() & node["metadata"].get("labels", {}).items()),
+            "taints": [taint for taint in props["taints"] if taint_key(taint) in tainted],
+        }
+        return dynamic.ReadResult(id_, props | still_there)
+
+
+def _settle(props: dict[str, Any], labels: dict[str, str], taints: list[Object]) -> None:
+    kubectl = connect(props["context"])
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        if not (node := kubectl.get("node", props["node"])):
+            return
+        try:
+            kubectl.run(
+                "patch",
+                "node",
+                props["node"],
+                "--type=merge",
+                f"--patch={json.dumps(_merge(node, labels, taints))}",
+            )
+            return
+        except KubectlError as error:
+            if not error.is_reason("Conflict") or not attempts_left:
+                raise
+
+
+def _merge(node: Object, labels: dict[str, str], taints: list[Object]) -> Object:
+    """A merge patch that holds only while nobody else has written the node."""
+    before = added_to(node)
+    foreign_labels = node["metadata"].get("labels", {}).keys() - set(before["labels"])
+    our_labels = {key: value for key, value in labels.items() if key not in foreign_labels}
+    foreign_taints = [taint for taint in node["spec"].get("taints", []) if taint_key(taint) not in before["taints"]]
+    our_taints = [taint for taint in taints if taint_key(taint) not in map(taint_key, foreign_taints)]
+    added = {"labels": sorted(our_labels), "taints": sorted(map(taint_key, our_taints))}
+    return {
+        "metadata": {
+            "resourceVersion": node["metadata"]["resourceVersion"],
+            "labels": dict.fromkeys(before["labels"]) | our_labels,
+            "annotations": {_ADDED: json.dumps(added) if our_labels or our_taints else None},
+        },
+        "spec": {"taints": foreign_taints + our_taints},
+    }

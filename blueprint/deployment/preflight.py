@@ -1,0 +1,115 @@
+"""Holds the spec against the live cluster, before anything is changed."""
+
+import json
+from collections.abc import Iterator
+
+from blueprint.deployment.connection import connect
+from blueprint.deployment.live_nodes import match_nodes
+from blueprint.findings import CannotRunError, Finding, in_reading_order
+from blueprint.kubectl import Kubectl, KubectlError
+from blueprint.objects.manifest import Object, identity
+from blueprint.pipeline import Compiled
+from blueprint.plan import names
+from blueprint.prose import listed
+
+_PROVIDERS = {
+    "kueue.x-k8s.io": "Install Kueue 0.17 or later",
+    "scheduling.volcano.sh": "Install Volcano 1.15 or later",
+    "serving.kserve.io": "Install KServe 0.20 or later",
+    "monitoring.coreos.com": "Install kube-prometheus-stack, or write `monitoring: false` under `cluster`",
+    "keda.sh": "Install KEDA",
+    "gateway.networking.k8s.io": "Install a Gateway API controller",
+    "admissionregistration.k8s.io": "Correct `cluster.kubernetes`, or write `inject: false` under `cluster.guardrails`",
+}
+
+
+def inspect(compiled: Compiled, context: str) -> tuple[list[Object], list[Finding]]:
+    """The patches for the nodes that the spec names or selects, and what stands in the way."""
+    kubectl = connect(context)
+    try:
+        version = json.loads(kubectl.run("get", "--raw=/version"))
+    except KubectlError as error:
+        raise CannotRunError(f"cannot reach the cluster of context `{context}`: {error}") from None
+    nodes, findings = match_nodes(compiled, kubectl.items("nodes"))
+    objects = [item for item in compiled.objects if item["kind"] != "Node"]
+    resources = _served(kubectl, {item["apiVersion"] for item in objects})
+    findings += [
+        *_version_differs(compiled, f"{version['major']}.{version['minor'].rstrip('+')}"),
+        *_missing_kinds(compiled, objects, resources),
+        *_missing_namespaces(compiled, objects, kubectl),
+        *_foreign_objects(compiled, objects, resources, kubectl),
+    ]
+    return nodes, in_reading_order(findings)
+
+
+def _served(kubectl: Kubectl, api_versions: set[str]) -> dict[tuple[str, str], str]:
+    """The name that kubectl lists each kind by, by API version and kind."""
+    served = {}
+    for api_version in api_versions & set(kubectl.run("api-versions").split()):
+        group, _, version = api_version.rpartition("/")
+        for resource in json.loads(kubectl.run("get", f"--raw=/{'apis' if group else 'api'}/{api_version}"))[
+            "resources"
+        ]:
+            if "/" not in resource["name"]:
+                served[api_version, resource["kind"]] = resource["name"] + (f".{version}.{group}" if group else "")
+    return served
+
+
+def _version_differs(compiled: Compiled, live: str) -> Iterator[Finding]:
+    if live != (stated := compiled.plan.cluster.kubernetes):
+        message = f"the spec was checked against Kubernetes {stated}, and the cluster runs {live}"
+        yield compiled.finding(
+            "cluster-version", "warning", ("cluster", "kubernetes"), message, f'Write `kubernetes: "{live}"`.'
+        )
+
+
+def _missing_kinds(
+    compiled: Compiled, objects: list[Object], resources: dict[tuple[str, str], str]
+) -> Iterator[Finding]:
+    missing: dict[str, dict[str, Object]] = {}
+    for item in objects:
+        if (item["apiVersion"], item["kind"]) not in resources:
+            missing.setdefault(item["apiVersion"], {}).setdefault(item["kind"], item)
+    for api_version, kinds in missing.items():
+        message = f"the cluster does not serve {listed(sorted(kinds))} in {api_version}"
+        fix = _PROVIDERS.get(api_version.partition("/")[0], "Install the operator that defines it")
+        yield compiled.finding("cluster-lacks", "error", next(iter(kinds.values())), message, f"{fix}.")
+
+
+def _missing_namespaces(compiled: Compiled, objects: list[Object], kubectl: Kubectl) -> Iterator[Finding]:
+    known = {
+        "",
+        *(item["metadata"]["name"] for item in objects + kubectl.items("namespaces") if item["kind"] == "Namespace"),
+    }
+    for item in objects:
+        if (namespace := identity(item).namespace) not in known:
+            known.add(namespace)
+            monitoring = namespace == compiled.plan.cluster.monitoring.namespace
+            fix = "Set `cluster.monitoring.namespace` to where Prometheus runs." if monitoring else "Create it."
+            yield compiled.finding("cluster-lacks", "error", item, f"the cluster has no namespace `{namespace}`", fix)
+
+
+def _foreign_objects(
+    compiled: Compiled, objects: list[Object], resources: dict[tuple[str, str], str], kubectl: Kubectl
+) -> Iterator[Finding]:
+    owner = compiled.plan.cluster.name
+    wanted = {
+        identity(item): (item, resource)
+        for item in objects
+        if (resource := resources.get((item["apiVersion"], item["kind"])))
+    }
+    kinds = ",".join(sorted({resource for _, resource in wanted.values()}))
+    for live in kubectl.items(kinds, "--all-namespaces", f"--selector={names.OWNER_LABEL}!={owner}"):
+        if (key := identity(live)) in wanted:
+            item, resource = wanted[key]
+            other = live["metadata"].get("labels", {}).get(names.OWNER_LABEL)
+            place = f" -n {key.namespace}" if key.namespace else ""
+            yield compiled.finding(
+                "not-ours",
+                "error",
+                item,
+                f"{key} already exists, and "
+                + (f"belongs to the spec `{other}`" if other else "Blueprint did not create it"),
+                "Use another name, or hand it over, after which this stack changes it and can delete it: "
+                f"`kubectl label --overwrite {resource} {key.name}{place} {names.OWNER_LABEL}={owner}`",
+            )

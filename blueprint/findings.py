@@ -1,0 +1,42 @@
+"""What Blueprint reports, and the two ways in which it gives up."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning", "info"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing to know about a spec, at the line that causes it."""
+
+    rule: str
+    severity: Severity
+    message: str
+    fix: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: {self.severity}: {self.message} [{self.rule}]\n  fix: {self.fix}"
+
+
+class SpecError(Exception):
+    """The spec is wrong. `findings` holds every error found."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = in_reading_order(findings)
+        super().__init__("\n".join(map(str, self.findings)))
+
+
+class CannotRunError(Exception):
+    """A file, a tool or the cluster is out of reach, so nothing was judged."""
+
+
+def in_reading_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(set(findings), key=lambda each: (each.file, each.line, each.rule, each.message))
+
+
+def errors_among(findings: Iterable[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.severity == "error"]

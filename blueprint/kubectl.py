@@ -1,0 +1,48 @@
+"""Talks to a cluster through kubectl, which finds and logs in to it exactly as Pulumi's provider does."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from typing import Any
+
+from blueprint.findings import CannotRunError
+from blueprint.objects.manifest import Object
+
+
+class KubectlError(CannotRunError):
+    def is_reason(self, reason: str) -> bool:
+        """Whether the API server answered with this status reason, such as `NotFound`."""
+        return f"Error from server ({reason})" in str(self)
+
+
+@dataclass(frozen=True)
+class Kubectl:
+    command: tuple[str, ...]
+    """The program, and the flags that choose the cluster."""
+
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        try:
+            done = subprocess.run([*self.command, *arguments], input=stdin, capture_output=True, encoding="utf-8")
+        except OSError as error:
+            raise CannotRunError(f"cannot run {self.command[0]}: {error.strerror}") from None
+        if done.returncode:
+            raise KubectlError(done.stderr.strip())
+        return done.stdout
+
+    def get(self, *arguments: str) -> Any:
+        """None if the named object does not exist."""
+        return json.loads(self.run("get", "--output=json", "--ignore-not-found", *arguments) or "null")
+
+    def items(self, *arguments: str) -> list[Object]:
+        found: list[Object] = json.loads(self.run("get", "--output=json", *arguments))["items"]
+        return found
+
+    def apply(self, *objects: Object) -> None:
+        self.run("apply", "--server-side", "--validate=false", "--filename=-", stdin=_as_list(objects))
+
+    def create(self, *objects: Object) -> None:
+        self.run("create", "--validate=false", "--filename=-", stdin=_as_list(objects))
+
+
+def _as_list(objects: tuple[Object, ...]) -> str:
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})

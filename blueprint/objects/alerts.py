@@ -1,0 +1,106 @@
+"""Prometheus alerts. The cluster's read kube-state-metrics and the GPU exporter; a team's read its servers."""
+
+from collections.abc import Iterator
+
+from blueprint.objects.manifest import Object, in_namespace, manifest
+from blueprint.plan import signals
+from blueprint.plan.cluster import Plan
+from blueprint.plan.services import ServicePlan
+from blueprint.plan.teams import TeamPlan
+
+_API = "monitoring.coreos.com/v1"
+_NAME = "blueprint-alerts"
+# XIDs that NVIDIA puts down to the application, as its device plugin lists them.
+_APPLICATION_XIDS = (13, 31, 43, 45, 68, 109)
+_SERVICE_ALERTS = {
+    "errorRate": ("ServiceErrors", "{{ $value | humanize }}% of requests to %s fail."),
+    "p95Latency": ("ServiceSlow", "One request in 20 to %s takes over {{ $value | humanizeDuration }}."),
+}
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    monitoring = plan.cluster.monitoring
+    release = {"release": monitoring.release}
+    spec = _group(list(_cluster_alerts(plan)))
+    yield manifest(_API, "PrometheusRule", _NAME, namespace=monitoring.namespace, labels=release, spec=spec)
+    for team in plan.teams.values():
+        if rules := [rule for service in team.services for rule in _service_alerts(team, service)]:
+            yield in_namespace(team, _API, "PrometheusRule", _NAME, labels=release, spec=_group(rules))
+
+
+def _group(rules: list[Object]) -> Object:
+    return {"groups": [{"name": "blueprint", "rules": rules}]}
+
+
+def _alert(name: str, expression: str, lasting: str, summary: str, severity: str = "warning") -> Object:
+    return {
+        "alert": f"Blueprint{name}",
+        "expr": expression,
+        "for": lasting,
+        "labels": {"severity": severity},
+        "annotations": {"summary": summary},
+    }
+
+
+def _cluster_alerts(plan: Plan) -> Iterator[Object]:
+    pod = "{{ $labels.namespace }}/{{ $labels.pod }}"
+    hpa = "{{ $labels.namespace }}/{{ $labels.horizontalpodautoscaler }}"
+    in_teams = f"and on (namespace) {signals.TEAM_NAMESPACES}"
+    yield _alert(
+        "GpuPodPending",
+        f"{signals.pending_gpu_pods('')} {in_teams}",
+        "30m",
+        f"{pod} has been waiting for a GPU for 30 minutes.",
+    )
+    namespace, pod_label = signals.gpu_pod_labels(plan.cluster.monitoring)
+    busy = signals.query("gpuUtilization", f'{pod_label}!=""', f"{namespace}, {pod_label}")
+    yield _alert(
+        "GpuIdle",
+        f"({busy}) < 5",
+        "1h",
+        f"{{{{ $labels.{namespace} }}}}/{{{{ $labels.{pod_label} }}}} has held a GPU for an hour and not used it.",
+        "info",
+    )
+    # The gauge holds the last code, so it is filtered by value and never by rate.
+    yield _alert(
+        "GpuXidError",
+        "DCGM_FI_DEV_XID_ERRORS > 0" + "".join(f" != {code}" for code in _APPLICATION_XIDS),
+        "1m",
+        "GPU {{ $labels.gpu }} of {{ $labels.Hostname }} reported XID {{ $value }}. Drain the node and check the card.",
+        "critical",
+    )
+    yield _alert(
+        "AutoscalerAtMaximum",
+        "(kube_horizontalpodautoscaler_status_current_replicas"
+        f" >= kube_horizontalpodautoscaler_spec_max_replicas) {in_teams}",
+        "15m",
+        f"{hpa} is at its maximum of {{{{ $value }}}} replicas.",
+    )
+    inactive = 'kube_horizontalpodautoscaler_status_condition{condition="ScalingActive",status="false"} == 1'
+    # A target that KEDA has put to sleep is inactive too.
+    awake = "kube_horizontalpodautoscaler_status_current_replicas > 0"
+    yield _alert(
+        "AutoscalerWithoutMetric",
+        f"({inactive}) and on (namespace, horizontalpodautoscaler) ({awake}) {in_teams}",
+        "10m",
+        f"{hpa} cannot read its metric, so it does not scale.",
+    )
+    crashing = 'max_over_time(kube_pod_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m]) > 0'
+    yield _alert(
+        "CrashLooping",
+        f"({crashing}) {in_teams}",
+        "10m",
+        f"{pod} keeps crashing. More replicas will not help: check its image, model and memory.",
+    )
+
+
+def _service_alerts(team: TeamPlan, service: ServicePlan) -> Iterator[Object]:
+    label = signals.SERVICE_TARGET_LABEL
+    servers = "|".join(server.name for server in service.servers.values())
+    matchers = f'namespace="{team.namespace}",{label}=~"{servers}"'
+    severity = "critical" if service.spec.priority == "critical" else "warning"
+    for signal, threshold in service.alert_thresholds.items():
+        name, summary = _SERVICE_ALERTS[signal]
+        figure = signals.query(signal, matchers, f"namespace, {label}", service.runtime.metrics)
+        summary = summary.replace("to %s", f"to {{{{ $labels.namespace }}}}/{{{{ $labels.{label} }}}}")
+        yield _alert(name, f"({figure}) > {threshold:g}", "5m", summary, severity)

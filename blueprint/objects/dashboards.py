@@ -1,0 +1,106 @@
+"""Grafana dashboards, as ConfigMaps that kube-prometheus-stack's sidecar loads."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from blueprint.objects.manifest import Object, manifest
+from blueprint.plan import signals
+from blueprint.plan.cluster import Plan
+
+_SOURCE = {"type": "prometheus", "uid": "${datasource}"}
+_TEAM = 'namespace="$namespace"'
+
+
+class Panel(NamedTuple):
+    title: str
+    unit: str
+    queries: dict[str, str]
+    """By legend."""
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    namespaces = f"label_values({signals.TEAM_NAMESPACES}, namespace)"
+    team = {
+        "name": "namespace",
+        "label": "Team",
+        "type": "query",
+        "datasource": _SOURCE,
+        "query": namespaces,
+        "refresh": 1,
+    }
+    for name, panels, variables in (
+        ("cluster", _cluster_panels(plan), []),
+        ("team", _team_panels(plan), [team]),
+    ):
+        dashboard = {
+            "uid": f"blueprint-{name}",
+            "title": f"Blueprint / {name.capitalize()}",
+            "schemaVersion": 39,
+            "time": {"from": "now-6h", "to": "now"},
+            "templating": {"list": [{"name": "datasource", "type": "datasource", "query": "prometheus"}, *variables]},
+            "panels": [_panel(index, panel) for index, panel in enumerate(panels)],
+        }
+        yield manifest(
+            "v1",
+            "ConfigMap",
+            f"blueprint-dashboard-{name}",
+            namespace=plan.cluster.monitoring.namespace,
+            labels={"grafana_dashboard": "1"},
+            data={f"blueprint-{name}.json": json.dumps(dashboard, indent=1)},
+        )
+
+
+def _cluster_panels(plan: Plan) -> Iterator[Panel]:
+    namespace, pod = signals.gpu_pod_labels(plan.cluster.monitoring)
+    allocatable = f"sum by (resource) (kube_node_status_allocatable{{{signals.GPU_RESOURCES}}})"
+    held = signals.held_gpus("")
+    yield Panel(
+        "GPUs",
+        "none",
+        {"{{resource}} in all": allocatable, "{{resource}} held": f"sum by (resource) ({held})"},
+    )
+    yield Panel("GPUs held", "none", {"{{namespace}}": f"sum by (namespace) ({held})"})
+    yield Panel("GPUs waited for", "none", {"{{namespace}}": f"sum by (namespace) ({signals.pending_gpu_pods('')})"})
+    busy = signals.query("gpuUtilization", f'{pod}!=""', namespace)
+    yield Panel("Use of held GPUs", "percent", {f"{{{{{namespace}}}}}": busy})
+    yield Panel("GPU memory in use", "mbytes", {"{{Hostname}}": "sum by (Hostname) (DCGM_FI_DEV_FB_USED)"})
+    yield Panel("Last XID error", "none", {"{{Hostname}} GPU {{gpu}}": "DCGM_FI_DEV_XID_ERRORS > 0"})
+
+
+def _team_panels(plan: Plan) -> Iterator[Panel]:
+    namespace, pod = signals.gpu_pod_labels(plan.cluster.monitoring)
+    held, waiting = f"sum({signals.held_gpus(_TEAM)})", f"sum({signals.pending_gpu_pods(_TEAM)})"
+    yield Panel("GPUs", "none", {"held": held, "waited for": waiting})
+    busy = signals.query("gpuUtilization", f'{namespace}="$namespace"', pod)
+    yield Panel("GPU use", "percent", {f"{{{{{pod}}}}}": busy})
+    replicas = {
+        "{{horizontalpodautoscaler}}": f"kube_horizontalpodautoscaler_status_current_replicas{{{_TEAM}}}",
+        "{{horizontalpodautoscaler}} maximum": f"kube_horizontalpodautoscaler_spec_max_replicas{{{_TEAM}}}",
+    }
+    yield Panel("Replicas", "none", replicas)
+    label = signals.SERVICE_TARGET_LABEL
+    for title, unit, signal in (
+        ("Requests", "reqps", "requestRate"),
+        ("Failed requests", "percent", "errorRate"),
+        ("p95 latency", "s", "p95Latency"),
+        ("Requests waiting", "none", "queueDepth"),
+        ("KV cache in use", "percent", "kvCache"),
+    ):
+        yield Panel(title, unit, {f"{{{{{label}}}}}": signals.query(signal, f'{_TEAM},{label}!=""', label)})
+
+
+def _panel(index: int, panel: Panel) -> Object:
+    row, column = divmod(index, 2)
+    return {
+        "id": index + 1,
+        "type": "timeseries",
+        "title": panel.title,
+        "datasource": _SOURCE,
+        "gridPos": {"x": 12 * column, "y": 8 * row, "w": 12, "h": 8},
+        "fieldConfig": {"defaults": {"unit": panel.unit, "min": 0}, "overrides": []},
+        "targets": [
+            {"refId": reference, "expr": query, "legendFormat": legend}
+            for reference, (legend, query) in zip("ABCD", panel.queries.items(), strict=False)
+        ],
+    }

@@ -1,0 +1,24 @@
+"""Gateway API routes to the services that have a host, split between a service and its canary."""
+
+from collections.abc import Iterator
+
+from blueprint.objects.manifest import Object, for_service
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    gateway = {"name": plan.cluster.gateway.name, "namespace": plan.cluster.gateway.namespace}
+    for team, service in plan.services:
+        if not service.spec.host or not service.is_plain_deployment:
+            continue
+        backends = [
+            {"name": names.predictor(server.name), "port": 80, "weight": server.weight}
+            for server in service.servers.values()
+        ]
+        # Gateways cut requests off after 15 to 60 seconds by default, which ends a long answer midway.
+        rule = {"backendRefs": backends, "timeouts": {"request": "10m" if service.runtime.streams else "60s"}}
+        spec = {"parentRefs": [gateway], "hostnames": [service.spec.host], "rules": [rule]}
+        # KServe deletes a route that has the service's own name.
+        name = f"{service.name}-gateway"
+        yield for_service(team, service, "gateway.networking.k8s.io/v1", "HTTPRoute", name, spec=spec)

@@ -1,0 +1,250 @@
+"""ValidatingAdmissionPolicies that refuse a workload when it is submitted, and say what to write instead."""
+
+from collections.abc import Iterator
+
+from blueprint.objects import pod_templates as cel
+from blueprint.objects.manifest import Object, manifest
+from blueprint.objects.pod_templates import IS_POD, IS_VOLCANO_JOB, text
+from blueprint.plan import admission, names
+from blueprint.plan.cluster import Plan
+
+_API = "admissionregistration.k8s.io/v1"
+_TEAMS, _POD_GROUPS, _OUTSIDERS = (
+    "blueprint-workloads",
+    "blueprint-pod-groups",
+    "blueprint-gpus-are-for-teams",
+)
+_ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
+_TOLERATION = f"tolerations: [{{key: {names.GPU}, operator: Exists, effect: NoSchedule}}]"
+
+# Work that predates a guardrail can still be scaled, finished and deleted.
+_NEW_OR_CHANGED = {
+    "name": "new-or-changed",
+    "expression": f"request.operation == 'CREATE' || ({IS_POD}"
+    " ? object.spec.?tolerations.orValue([]) != oldObject.spec.?tolerations.orValue([])"
+    f" : {cel.templates()} != {cel.templates('oldObject')})",
+}
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    checks = [
+        *_placement(plan),
+        *_grants(plan),
+        *(_volcano() if plan.cluster.scheduler == "volcano" else _kueue()),
+    ]
+    variables = {
+        "pods": cel.templates(),
+        "gpuPods": f"variables.pods.filter(t, size({cel.gpu_resources('t')}) > 0)",
+        "cpuPods": f"variables.pods.filter(t, size({cel.gpu_resources('t')}) == 0)",
+        "labelled": "[dyn(object)] + variables.pods",
+    }
+    yield from _for_teams(_TEAMS, cel.resource_rules("CREATE", "UPDATE"), [_NEW_OR_CHANGED], variables, checks)
+    if plan.cluster.scheduler == "volcano":
+        yield from _pod_groups()
+    yield from _outsiders(plan)
+
+
+def _granted(annotation: str) -> str:
+    return f"namespaceObject.metadata.?annotations[?{text(annotation)}].orValue('')"
+
+
+def _among(value: str, annotation: str) -> str:
+    return f"{value} in {_granted(annotation)}.split(', ')"
+
+
+def _check(expression: str, message: str, choices: str | None = None) -> Object:
+    """With `choices`, the message ends in the team's own list from that annotation."""
+    if not choices:
+        return {"expression": expression, "message": message, "reason": "Forbidden"}
+    listed = f"({_granted(choices)} == '' ? 'none' : {_granted(choices)})"
+    return {
+        "expression": expression,
+        "messageExpression": f"{text(message + ' ')} + {listed}",
+        "reason": "Forbidden",
+    }
+
+
+def _placement(plan: Plan) -> Iterator[Object]:
+    yield _check(
+        f"({IS_POD} && request.operation == 'UPDATE') || variables.pods.all(t, t.spec.?nodeName.orValue('') == '')",
+        "nodeName skips the queue and the taints. Remove it, and choose a pool with "
+        f"nodeSelector: {{{plan.cluster.pool_label}: <pool>}}",
+    )
+    if plan.has_cpu_pool:
+        yield _check(
+            f"variables.cpuPods.all(t, !{cel.tolerates_gpu_taint('t')})",
+            f"GPU nodes are for GPU pods. Remove the toleration that matches {names.GPU} "
+            f"(one without a key matches it too), or request a GPU with resources.limits: {{{names.GPU}: 1}}",
+        )
+    needs = [cel.tolerates_gpu_taint("t")]
+    lines = [_TOLERATION]
+    if runtime_class := plan.cluster.runtime_class:
+        needs.append(f"t.spec.?runtimeClassName.orValue('') == {text(runtime_class)}")
+        lines.append(f"runtimeClassName: {runtime_class}")
+    if plan.cluster.scheduler == "volcano":
+        needs.append(_names_volcano("t"))
+        lines.append("schedulerName: volcano")
+    # One check, because the API server shows only the first refusal.
+    yield _check(
+        f"variables.gpuPods.all(t, {' && '.join(needs)})",
+        f"A GPU pod needs all of this in the pod's spec, beside containers: {'; '.join(lines)}",
+    )
+
+
+def _grants(plan: Plan) -> Iterator[Object]:
+    label = text(plan.cluster.pool_label)
+    selected = f"t.spec.?nodeSelector[?{label}]"
+    terms = "t.spec.?affinity.?nodeAffinity.?requiredDuringSchedulingIgnoredDuringExecution.?nodeSelectorTerms"
+    yield _check(
+        f"variables.pods.all(t, (!{selected}.hasValue() || {_among(f'{selected}.value()', admission.POOLS)})"
+        f" && {terms}.orValue([]).all(term, term.?matchExpressions.orValue([]).all(e,"
+        f" e.key != {label} || e.operator != 'In' || e.values.all(v, {_among('v', admission.POOLS)}))))",
+        f"This team was not given that pool. Set {plan.cluster.pool_label} to one of:",
+        admission.POOLS,
+    )
+
+    def asked(containers: str) -> str:
+        return f"{containers}.map(c, quantity(string(c.?resources.?limits[?r].orValue('0'))).asApproximateFloat())"
+
+    # Entries read "4 nvidia.com/gpu in l40s". Init containers run one at a time, unless they are sidecars.
+    init = "t.spec.?initContainers.orValue([])"
+    together = f"(t.spec.containers + {init}.filter(c, has(c.restartPolicy)))"
+    yield _check(
+        f"variables.gpuPods.all(t, {cel.gpu_resources('t')}.all(r,"
+        f" {_granted(admission.GPUS_PER_POD)}.split(', ').map(entry, entry.split(' ')).exists(e,"
+        f" size(e) == 4 && e[1] == r && {selected}.orValue(e[3]) == e[3]"
+        f" && ([0.0] + {asked(together)}).sum() <= double(e[0]) && {asked(init)}.all(n, n <= double(e[0])))))",
+        "No node that this team may use can give one pod these GPUs. Ask for fewer, or spread them over "
+        "several pods. The most for one pod is:",
+        admission.GPUS_PER_POD,
+    )
+
+    # A Volcano Job's class reaches its pods, and a pod with none is in the training tier.
+    training = text(names.priority_class("training"))
+    inherited = f"({IS_VOLCANO_JOB} ? object.spec.?priorityClassName.orValue({training}) : {training})"
+    allowed = _among(f"t.spec.?priorityClassName.orValue({inherited})", admission.PRIORITY_CLASSES)
+    yield _check(
+        f"variables.pods.all(t, {allowed}) && (!({IS_VOLCANO_JOB}) || !has(object.spec.priorityClassName)"
+        f" || {_among('object.spec.priorityClassName', admission.PRIORITY_CLASSES)})",
+        "This team was not given that priority. Set priorityClassName to one of:",
+        admission.PRIORITY_CLASSES,
+    )
+
+
+def _absent_or_granted(field: str, key: str, annotation: str) -> str:
+    value = f"o.?metadata.?{field}[?{text(key)}]"
+    return f"variables.labelled.all(o, !{value}.hasValue() || {_among(f'{value}.value()', annotation)})"
+
+
+def _kueue() -> Iterator[Object]:
+    yield _check(
+        _absent_or_granted("labels", names.KUEUE_QUEUE_LABEL, admission.QUEUES),
+        f"That is not this team's queue. Remove the label {names.KUEUE_QUEUE_LABEL}, or set it to:",
+        admission.QUEUES,
+    )
+    yield _check(
+        _absent_or_granted("labels", names.KUEUE_PRIORITY_LABEL, admission.PRIORITY_CLASSES),
+        f"This team was not given that priority. Set the label {names.KUEUE_PRIORITY_LABEL} to one of:",
+        admission.PRIORITY_CLASSES,
+    )
+
+
+def _names_volcano(template: str) -> str:
+    """A Volcano Job hands its own scheduler to its pods."""
+    return f"({IS_VOLCANO_JOB} || {template}.spec.?schedulerName.orValue('') == 'volcano')"
+
+
+def _own_queue(queue: str) -> str:
+    return _among(queue, admission.QUEUES)
+
+
+def _volcano() -> Iterator[Object]:
+    # Volcano fills in `default`, and then gives the job's pod group the namespace's queue.
+    queue = "object.spec.?queue.orValue('default')"
+    yield _check(
+        _absent_or_granted("annotations", names.VOLCANO_QUEUE_ANNOTATION, admission.QUEUES)
+        + f" && (!({IS_VOLCANO_JOB}) || {queue} == 'default' || {_own_queue(queue)})",
+        "That is not this team's queue. Name none, or one of:",
+        admission.QUEUES,
+    )
+    yield _check(
+        f"{_granted(admission.QUEUES_CPU_PODS)} == '' || variables.cpuPods.all(t, {_names_volcano('t')})",
+        "This team has a CPU or memory ceiling, so all its pods go through the queue. Add schedulerName: volcano",
+    )
+
+
+def _pod_groups() -> Iterator[Object]:
+    rule = {
+        "apiGroups": ["scheduling.volcano.sh"],
+        "apiVersions": ["*"],
+        "operations": ["CREATE", "UPDATE"],
+        "resources": ["podgroups"],
+    }
+    fields = "[{0}.spec.?queue.orValue(''), {0}.spec.?priorityClassName.orValue('')]"
+    changed = f"request.operation == 'CREATE' || {fields.format('object')} != {fields.format('oldObject')}"
+    priority = "object.spec.?priorityClassName.orValue('')"
+    checks = [
+        _check(
+            _own_queue("object.spec.?queue.orValue('')"),
+            "That is not this team's queue. Set spec.queue to one of:",
+            admission.QUEUES,
+        ),
+        _check(
+            f"{priority} == '' || {_among(priority, admission.PRIORITY_CLASSES)}",
+            "This team was not given that priority. Set priorityClassName to one of:",
+            admission.PRIORITY_CLASSES,
+        ),
+    ]
+    yield from _for_teams(_POD_GROUPS, [rule], [{"name": "new-or-changed", "expression": changed}], {}, checks)
+
+
+def _for_teams(
+    name: str, rules: list[Object], conditions: list[Object], variables: dict[str, str], checks: list[Object]
+) -> Iterator[Object]:
+    yield _policy(name, "Fail", rules, conditions, variables, checks)
+    for mode in _ACTIONS:
+        yield _binding(f"{name}-{mode}", name, mode, {"matchLabels": {names.GUARDRAILS_LABEL: mode}})
+
+
+def _outsiders(plan: Plan) -> Iterator[Object]:
+    check = _check(
+        f"{cel.templates()}.all(t, size({cel.gpu_resources('t')}) == 0)",
+        "GPUs are shared out among teams, and this namespace is no team's. Run this in a team's namespace, "
+        "or have the namespace added to cluster.guardrails.gpuNamespaces in the Blueprint spec",
+    )
+    # This one sees system pods, which a fault in it must never stop.
+    yield _policy(_OUTSIDERS, "Ignore", cel.resource_rules("CREATE", "UPDATE"), [_NEW_OR_CHANGED], {}, [check])
+    allowed = sorted({*names.GPU_OPERATOR_NAMESPACES, *plan.cluster.guardrails.gpu_namespaces})
+    outside = [
+        {"key": names.TEAM_LABEL, "operator": "DoesNotExist"},
+        {"key": names.NAMESPACE_LABEL, "operator": "NotIn", "values": allowed},
+    ]
+    yield _binding(_OUTSIDERS, _OUTSIDERS, plan.cluster.guardrails.mode, {"matchExpressions": outside})
+
+
+def _policy(
+    name: str,
+    on_failure: str,
+    rules: list[Object],
+    conditions: list[Object],
+    variables: dict[str, str],
+    checks: list[Object],
+) -> Object:
+    spec = {
+        "failurePolicy": on_failure,
+        "matchConstraints": {"resourceRules": rules},
+        "matchConditions": conditions,
+        "validations": checks,
+    }
+    if variables:
+        spec["variables"] = [{"name": name, "expression": expression} for name, expression in variables.items()]
+    return manifest(_API, "ValidatingAdmissionPolicy", name, spec=spec)
+
+
+def _binding(name: str, policy: str, mode: str, namespaces: Object) -> Object:
+    spec = {
+        "policyName": policy,
+        "validationActions": _ACTIONS[mode],
+        "matchResources": {"namespaceSelector": namespaces},
+    }
+    return manifest(_API, "ValidatingAdmissionPolicyBinding", name, spec=spec)

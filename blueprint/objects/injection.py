@@ -1,0 +1,51 @@
+"""A MutatingAdmissionPolicy that adds what a GPU pod lacks, where the cluster can."""
+
+from collections.abc import Iterator
+
+from blueprint.objects import pod_templates as cel
+from blueprint.objects.manifest import Object, manifest
+from blueprint.objects.pod_templates import IS_VOLCANO_JOB, text
+from blueprint.plan import names
+from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS, Plan
+
+_NAME = "blueprint-gpu-pods"
+_TOLERATION = f"{{'key': {text(names.GPU)}, 'operator': 'Exists', 'effect': 'NoSchedule'}}"
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    if not plan.injects:
+        return
+    stable = plan.cluster.minor >= FIRST_MINOR_THAT_INJECTS
+    api = f"admissionregistration.k8s.io/{'v1' if stable else 'v1beta1'}"
+    # Other kinds' templates are immutable, and an untouched one must not start a rollout.
+    editable = "request.resource.resource in ['deployments', 'statefulsets', 'cronjobs']"
+    new = f"request.operation == 'CREATE' || ({editable} && {cel.templates()} != {cel.templates('oldObject')})"
+    gpu_pods = f"{cel.located_templates()}.filter(t, size({cel.gpu_resources('t.template')}) > 0)"
+    spec = {
+        "failurePolicy": "Fail",
+        "reinvocationPolicy": "IfNeeded",
+        "matchConstraints": {"resourceRules": cel.resource_rules("CREATE", "UPDATE")},
+        "matchConditions": [{"name": "new-or-changed", "expression": new}],
+        "variables": [{"name": "gpuPods", "expression": gpu_pods}],
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": " +\n".join(_patches(plan))}}],
+    }
+    yield manifest(api, "MutatingAdmissionPolicy", _NAME, spec=spec)
+    teams = {"matchExpressions": [{"key": names.TEAM_LABEL, "operator": "Exists"}]}
+    binding = {"policyName": _NAME, "matchResources": {"namespaceSelector": teams}}
+    yield manifest(api, "MutatingAdmissionPolicyBinding", _NAME, spec=binding)
+
+
+def _patches(plan: Plan) -> Iterator[str]:
+    spec = "t.template.spec"
+    yield _add(f"!has({spec}.tolerations)", "tolerations", "[]")
+    yield _add(f"!{cel.tolerates_gpu_taint('t.template')}", "tolerations/-", _TOLERATION)
+    if plan.cluster.runtime_class:
+        yield _add(f"!has({spec}.runtimeClassName)", "runtimeClassName", text(plan.cluster.runtime_class))
+    if plan.cluster.scheduler == "volcano":
+        unnamed = f"{spec}.?schedulerName.orValue('default-scheduler') == 'default-scheduler'"
+        yield _add(f"!({IS_VOLCANO_JOB}) && {unnamed}", "schedulerName", "'volcano'")
+
+
+def _add(condition: str, field: str, value: str) -> str:
+    patch = f"JSONPatch{{op: 'add', path: t.path + '/spec/{field}', value: {value}}}"
+    return f"variables.gpuPods.filter(t, {condition}).map(t, {patch})"

@@ -1,0 +1,65 @@
+"""KServe LLMInferenceServices: prefill and decode in separate pods."""
+
+import json
+from collections.abc import Iterator
+
+from blueprint.objects import model_server
+from blueprint.objects.manifest import Object, for_service, present
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.services import PROBE_SECONDS, Server, ServicePlan
+from blueprint.plan.teams import TeamPlan
+
+# KServe's presets leave out the connector that moves the KV cache from one side to the other.
+_KV_TRANSFER = json.dumps({"kv_connector": "NixlConnector", "kv_role": "kv_both"}, separators=(",", ":"))
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    for team, service in plan.services:
+        if not service.spec.prefill:
+            continue
+        # The presets' routing sidecar looks the prefill pod up through the scheduler's pool.
+        spec = {
+            "model": {"uri": service.main.model, "name": service.name},
+            **_side(team, service, service.main),
+            "prefill": _side(team, service, service.servers["prefill"]),
+            "router": {"scheduler": {}, **_route(plan, service)},
+        }
+        yield for_service(team, service, "serving.kserve.io/v1alpha2", "LLMInferenceService", service.name, spec=spec)
+        if service.spec.priority == "critical":
+            for server in service.servers.values():
+                name = f"{service.name}-{_role(server)}"
+                budget = model_server.disruption_budget(_own_pods(service, server))
+                yield for_service(team, service, "policy/v1", "PodDisruptionBudget", name, spec=budget)
+
+
+def _role(server: Server) -> str:
+    return "prefill" if server.placement.role == "prefill" else "decode"
+
+
+def _own_pods(service: ServicePlan, server: Server) -> dict[str, str]:
+    return {names.SERVICE_LABEL: service.name, "llm-d.ai/role": _role(server)}
+
+
+def _route(plan: Plan, service: ServicePlan) -> Object:
+    if not service.spec.host:
+        return {}
+    gateway = {"name": plan.cluster.gateway.name, "namespace": plan.cluster.gateway.namespace}
+    return {"gateway": {"refs": [gateway]}, "route": {"http": {"spec": {"hostnames": [service.spec.host]}}}}
+
+
+def _side(team: TeamPlan, service: ServicePlan, server: Server) -> Object:
+    container = present(
+        name="main",
+        image=service.spec.image,
+        args=["--kv-transfer-config", _KV_TRANSFER, *server.args],
+        env=model_server.environment(service),
+        resources=model_server.resources(server),
+        startupProbe={"periodSeconds": PROBE_SECONDS, "failureThreshold": service.startup_probes},
+    )
+    return present(
+        replicas=server.placement.fewest,
+        labels=model_server.pod_labels(team, service, server),
+        annotations=model_server.routing(team, service, server).annotations,
+        template=model_server.pod_spec(team, service, server, _own_pods(service, server)) | {"containers": [container]},
+    )

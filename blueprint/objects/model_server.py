@@ -1,0 +1,61 @@
+"""The parts of a model server's pod that KServe's kinds have in common."""
+
+from blueprint.objects.manifest import Object, present
+from blueprint.plan import names
+from blueprint.plan.services import Server, ServicePlan
+from blueprint.plan.teams import Routing, TeamPlan
+from blueprint.quantity import format_amounts
+
+
+def routing(team: TeamPlan, service: ServicePlan, server: Server) -> Routing:
+    return team.routing(server.placement.pool, service.spec.priority, bool(server.placement.gpus))
+
+
+def pod_labels(team: TeamPlan, service: ServicePlan, server: Server) -> dict[str, str]:
+    identity = dict(sorted(team.spec.identity.pod_labels.items()))
+    return identity | {names.SERVICE_LABEL: service.name} | routing(team, service, server).labels
+
+
+def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dict[str, str]) -> Object:
+    spec: Object = {
+        **routing(team, service, server).placement,
+        "serviceAccountName": service.account,
+        "terminationGracePeriodSeconds": service.grace_seconds,
+    }
+    if service.spec.priority == "critical":
+        # A preference: as a rule it would leave a replica Pending beside idle GPUs.
+        spread = {
+            "maxSkew": 1,
+            "topologyKey": names.HOSTNAME_LABEL,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": own_pods},
+        }
+        spec["topologySpreadConstraints"] = [spread]
+    return spec
+
+
+def resources(server: Server) -> Object:
+    disk = {"ephemeral-storage": server.disk} if server.disk else {}
+    return {
+        "requests": format_amounts(server.placement.requests | disk),
+        "limits": format_amounts(server.limits),
+    }
+
+
+def environment(service: ServicePlan) -> list[Object]:
+    variables: dict[str, Object] = {name: {"value": value} for name, value in service.runtime.env.items()}
+    for name, source in service.spec.env.items():
+        reference = {"secretKeyRef": {"name": source.secret, "key": source.key or name}}
+        variables[name] = present(value=source.value, valueFrom=reference if source.secret else None)
+    # Secrets first, so that a plain value can refer to one as $(NAME).
+    ordered = sorted(variables, key=lambda name: ("value" in variables[name], name))
+    return [{"name": name, **variables[name]} for name in ordered]
+
+
+def disruption_budget(own_pods: dict[str, str]) -> Object:
+    # maxUnavailable, because a minAvailable as high as the replicas would block every drain.
+    return {
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": own_pods},
+    }

@@ -1,0 +1,47 @@
+"""ResourceQuotas and LimitRanges."""
+
+from collections.abc import Iterator
+
+from blueprint.objects.manifest import Object, in_namespace
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.teams import TeamPlan
+from blueprint.quantity import format_amounts, format_bytes
+from blueprint.spec.teams import Tier
+
+# One quota for each, so that pods waiting in a lower tier never keep a higher one's from being created.
+_SCOPES: dict[str, tuple[str, tuple[Tier, ...]]] = {
+    "serving": ("In", names.SERVING_TIERS),
+    "training": ("NotIn", (*names.SERVING_TIERS, "preemptible")),
+    "preemptible": ("In", ("preemptible",)),
+}
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    for team in plan.teams.values():
+        yield from _compute_quotas(plan, team)
+        quota = team.spec.quota
+        hard = {f"count/{resource}": str(most) for resource, most in sorted(quota.objects.items())}
+        if quota.storage is not None:
+            hard["requests.storage"] = format_bytes(quota.storage)
+        if hard:
+            yield in_namespace(team, "v1", "ResourceQuota", "blueprint-objects", spec={"hard": hard})
+        # No `max` and no GPUs: the API server turns a maximum into every container's default.
+        defaults = format_amounts(team.spec.container_defaults.model_dump())
+        limits = [{"type": "Container", "defaultRequest": defaults}]
+        yield in_namespace(team, "v1", "LimitRange", "blueprint-defaults", spec={"limits": limits})
+
+
+def _compute_quotas(plan: Plan, team: TeamPlan) -> Iterator[Object]:
+    for scope, (operator, tiers) in _SCOPES.items():
+        amounts = dict.fromkeys(["cpu", "memory", *plan.gpu_resources], 0) | team.backstop(scope == "serving")
+        classes = {
+            "scopeName": "PriorityClass",
+            "operator": operator,
+            "values": [*map(names.priority_class, tiers)],
+        }
+        spec = {
+            "hard": {f"requests.{resource}": amount for resource, amount in format_amounts(amounts).items()},
+            "scopeSelector": {"matchExpressions": [classes]},
+        }
+        yield in_namespace(team, "v1", "ResourceQuota", f"blueprint-{scope}", spec=spec)

@@ -1,0 +1,65 @@
+"""Namespaces, priority classes, service accounts and volumes."""
+
+from collections.abc import Iterator
+
+from blueprint.objects.manifest import Object, for_service, in_namespace, manifest, present
+from blueprint.plan import admission, names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.teams import TeamPlan
+from blueprint.quantity import format_bytes
+
+_TIER_DESCRIPTIONS = {
+    "critical": "Inference that must stay up. It displaces everything else.",
+    "serving": "Inference. It displaces training and preemptible work.",
+    "training": "Batch work. A pod with no class has this priority.",
+    "preemptible": "Batch work that gives way to any other.",
+}
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    for tier, value in names.TIER_VALUES.items():
+        yield manifest(
+            "scheduling.k8s.io/v1",
+            "PriorityClass",
+            names.priority_class(tier),
+            value=value,
+            preemptionPolicy="PreemptLowerPriority",
+            description=_TIER_DESCRIPTIONS[tier],
+        )
+    for team in plan.teams.values():
+        yield _namespace(plan, team)
+        yield from _accounts(team)
+        for name, volume in team.spec.volumes.items():
+            claim = present(
+                accessModes=[volume.access],
+                storageClassName=volume.storage_class,
+                resources={"requests": {"storage": format_bytes(volume.size)}},
+            )
+            yield in_namespace(team, "v1", "PersistentVolumeClaim", name, spec=claim)
+
+
+def _namespace(plan: Plan, team: TeamPlan) -> Object:
+    level = "privileged" if team.spec.rdma else "baseline"
+    labels = {
+        names.GUARDRAILS_LABEL: team.spec.guardrails or plan.cluster.guardrails.mode,
+        "pod-security.kubernetes.io/enforce": level,
+        # `enforce` sees only pods; `warn` also speaks when a Job or Deployment is submitted.
+        "pod-security.kubernetes.io/warn": level,
+        "pod-security.kubernetes.io/audit": "baseline",
+    }
+    annotations = admission.grants(team)
+    if plan.cluster.scheduler == "volcano" and team.default_holding:
+        annotations[names.VOLCANO_QUEUE_ANNOTATION] = names.volcano_queue(team.name, team.default_holding.pool.name)
+    return manifest("v1", "Namespace", team.namespace, team=team, labels=labels, annotations=annotations)
+
+
+def _accounts(team: TeamPlan) -> Iterator[Object]:
+    shared = present(
+        annotations=dict(sorted(team.spec.identity.annotations.items())),
+        imagePullSecrets=[{"name": name} for name in team.spec.pull_secrets],
+    )
+    yield in_namespace(team, "v1", "ServiceAccount", names.WORKLOAD_ACCOUNT, **shared)
+    for service in team.services:
+        if service.store.secret:
+            secrets = [{"name": service.store.secret}]
+            yield for_service(team, service, "v1", "ServiceAccount", service.account, secrets=secrets, **shared)

@@ -1,0 +1,46 @@
+"""The one path from files to objects, which every command takes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from blueprint.extras import read_crds, render_extras
+from blueprint.findings import Finding, Severity
+from blueprint.objects import build_objects
+from blueprint.objects.manifest import Object, team_of
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan, plan_cluster
+from blueprint.spec.loader import load_source
+from blueprint.spec.reader import KeyPath, Node
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """Not yet judged: until the rules pass, the objects may be incomplete."""
+
+    tree: Node
+    plan: Plan
+    objects: list[Object]
+    crds: list[Object]
+    templates: dict[int, Node]
+    """Where each object from `extras` was written, by the object's `id`."""
+
+    def origin(self, where: KeyPath | Object) -> Node:
+        if isinstance(where, tuple):
+            return self.tree.at(where)
+        if id(where) in self.templates:
+            return self.templates[id(where)]
+        service = where["metadata"]["labels"].get(names.SERVICE_LABEL)
+        path = ("teams", team_of(where), *(("services", service) if service else ()))
+        return self.tree.at(path if team_of(where) else ("cluster",))
+
+    def finding(self, rule: str, severity: Severity, where: KeyPath | Object, message: str, fix: str) -> Finding:
+        origin = self.origin(where)
+        return Finding(rule, severity, message, fix, origin.file, origin.line)
+
+
+def compile_spec(path: Path) -> Compiled:
+    source = load_source(path)
+    plan = plan_cluster(source.spec)
+    extras = render_extras(source, plan)
+    objects = build_objects(plan, (item for item, _ in extras))
+    return Compiled(source.tree, plan, objects, read_crds(source), {id(item): node for item, node in extras})

@@ -1,0 +1,87 @@
+"""One ledger per team and pool, which training and serving both draw on."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from blueprint.plan.placement import Placement
+from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.spec.teams import Share, Team
+
+
+@dataclass(frozen=True)
+class Holding:
+    pool: PoolPlan
+    guaranteed: Amounts
+    ceiling: Amounts
+    kept: Amounts
+    """The part of the guarantee that is never lent."""
+    serving_floor: Amounts
+    """What its services hold at their minimum replicas."""
+    serving_peak: Amounts
+    """What they hold at their maximum."""
+
+    @property
+    def gpu_resources(self) -> list[str]:
+        return [slot.resource for slot in self.pool.slots.values() if self.ceiling[slot.resource]]
+
+    @property
+    def lendable(self) -> Amounts:
+        return {resource: amount - self.kept[resource] for resource, amount in self.guaranteed.items()}
+
+    @property
+    def borrowable(self) -> Amounts:
+        return {resource: max(self.ceiling[resource] - amount, 0) for resource, amount in self.guaranteed.items()}
+
+    def has_spare_replica(self, placement: Placement) -> bool:
+        """Whether one more replica can always start, on the team's own guarantee alone."""
+        if not placement.slot:
+            return True
+        spare = {resource: self.guaranteed[resource] - self.serving_peak[resource] for resource in self.guaranteed}
+        # Spare GPUs may be scattered, so one node is sure to have enough only past this many.
+        scattered = self.pool.nodes * (placement.gpus - 1)
+        return spare[placement.slot.resource] > scattered and all(
+            spare[resource] >= amount for resource, amount in placement.footprint.items()
+        )
+
+
+def add_up(amounts: Iterable[Amounts]) -> Amounts:
+    total: Counter[str] = Counter()
+    for each in amounts:
+        total.update(each)
+    return dict(total)
+
+
+def times(amounts: Amounts, factor: int) -> Amounts:
+    return {resource: amount * factor for resource, amount in amounts.items()}
+
+
+def plan_holding(team: Team, pool: PoolPlan, placements: list[Placement], lends_by_default: bool) -> Holding:
+    nothing = dict.fromkeys(pool.total, 0)
+    floor = nothing | add_up(times(each.footprint, each.fewest) for each in placements)
+    peak = nothing | add_up(times(each.footprint, each.most) for each in placements)
+    if not pool.slots:
+        guaranteed, ceiling = {}, pool.total
+        shares: dict[str, Share | None] = {
+            "cpu": team.cpu.get(pool.name),
+            "memory": team.memory.get(pool.name),
+        }
+        for resource, share in shares.items():
+            # One replica more than the minimum, so that a rollout can start.
+            needed = floor[resource] + max((each.footprint[resource] for each in placements), default=0)
+            if share and share.max is not None:
+                ceiling[resource] = min(share.max, ceiling[resource])
+            stated = share.guaranteed if share else None
+            guaranteed[resource] = min(needed, ceiling[resource]) if stated is None else stated
+        return Holding(pool, guaranteed, ceiling, nothing, floor, peak)
+
+    gpus = {slot.resource: 0 for slot in pool.slots.values()}
+    kept, ceiling = dict(gpus), pool.total | gpus
+    for profile, held in team.gpus[pool.name].items():
+        if slot := pool.slot(profile):
+            lent = held.lend if held.lend is not None else held.guaranteed if lends_by_default else 0
+            total = pool.total[slot.resource]
+            gpus[slot.resource] = held.guaranteed
+            kept[slot.resource] = held.guaranteed - lent
+            ceiling[slot.resource] = total if held.max is None else min(held.max, total)
+    return Holding(pool, pool.with_node_share(gpus), ceiling, pool.with_node_share(kept), floor, peak)

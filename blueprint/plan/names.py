@@ -1,0 +1,70 @@
+"""Names and keys that deployed objects carry. Changing one replaces users' objects."""
+
+from typing import get_args
+
+from blueprint.spec.teams import Tier
+
+OWNER_LABEL = "blueprint/owner"
+TEAM_LABEL = "blueprint/team"
+SERVICE_LABEL = "blueprint/service"
+GUARDRAILS_LABEL = "blueprint/guardrails"
+
+GPU = "nvidia.com/gpu"
+MIG_PREFIX = "nvidia.com/mig-"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+
+KUEUE_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+KUEUE_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
+LOCAL_QUEUE = "default"
+ROOT_COHORT = "blueprint"
+VOLCANO_QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
+VOLCANO_NODE_GROUP_LABEL = "volcano.sh/nodegroup-name"
+
+INFERENCE_SERVICE_LABEL = "serving.kserve.io/inferenceservice"
+DEPLOYMENT_MODE_ANNOTATION = "serving.kserve.io/deploymentMode"
+
+WORKLOAD_ACCOUNT = "workload"
+PROMETHEUS_PORT = 9090
+ADAPTER_CONFIG = "blueprint-adapter-rules"
+
+GPU_OPERATOR_NAMESPACES = ("gpu-operator", "nvidia-gpu-operator")
+# Operators that connect to the pods they manage, or forward requests to them.
+OPERATOR_NAMESPACES = (
+    "dask-operator",
+    "keda",
+    "knative-serving",
+    "kserve",
+    "kubeflow",
+    "kubeflow-system",
+    "kuberay-operator",
+    "ray-system",
+    "spark-operator",
+)
+
+TIERS: tuple[Tier, ...] = get_args(Tier)
+SERVING_TIERS: tuple[Tier, ...] = ("critical", "serving")
+# Training is 0 so that a pod with no class is in that tier. cluster-autoscaler ignores pods below -10.
+TIER_VALUES: dict[Tier, int] = {"critical": 1_000_000, "serving": 100_000, "training": 0, "preemptible": -5}
+
+
+def priority_class(tier: Tier) -> str:
+    return f"blueprint-{tier}"
+
+
+def department_cohort(department: str) -> str:
+    return f"{ROOT_COHORT}-{department}"
+
+
+def volcano_queue(team: str, pool: str) -> str:
+    return f"{team}-{pool}"
+
+
+def predictor(service: str) -> str:
+    """What KServe calls an InferenceService's Deployment and Service."""
+    return f"{service}-predictor"
+
+
+def prometheus_host(namespace: str) -> str:
+    """prometheus-operator makes this Service whatever the release is called."""
+    return f"http://prometheus-operated.{namespace}.svc"

@@ -1,0 +1,99 @@
+"""Where a service's replicas run, and what each takes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from blueprint.plan.pools import Amounts, PoolPlan, Slot
+from blueprint.quantity import GI, MI
+from blueprint.spec.base import WHOLE
+from blueprint.spec.services import Service, Size
+from blueprint.spec.teams import Team
+
+Role = Literal["main", "canary", "prefill"]
+
+# What KServe adds to a pod, from its default configuration.
+_DOWNLOADER = {"cpu": 100, "memory": 100 * MI}
+_OCI_SIDECAR = {"cpu": 10, "memory": 15 * MI}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """One set of identical replicas."""
+
+    role: Role
+    pool: PoolPlan
+    slot: Slot | None
+    gpus: int
+    gpu_memory: int | None
+    requests: Amounts
+    """Of the model server's container."""
+    footprint: Amounts
+    """Of the whole pod, with the containers that are added to it."""
+    fewest: int
+    most: int
+
+
+def default_pool(team: Team, pools: dict[str, PoolPlan], gpus: bool) -> str | None:
+    suitable = [name for name, pool in pools.items() if bool(pool.slots) == gpus and may_use(team, pool)]
+    if team.default_pool in suitable:
+        return team.default_pool
+    return suitable[0] if suitable else None
+
+
+def may_use(team: Team, pool: PoolPlan) -> bool:
+    if pool.slots:
+        return any(share.max != 0 for share in team.gpus.get(pool.name, {}).values())
+    return all(shares[pool.name].max != 0 for shares in (team.cpu, team.memory) if pool.name in shares)
+
+
+def pool_of(size: Size, team: Team, pools: dict[str, PoolPlan]) -> str | None:
+    return size.pool or default_pool(team, pools, size.wants_gpus)
+
+
+def slot_of(size: Size, pool: PoolPlan) -> tuple[Slot, int] | None:
+    """The kind of GPU that a replica gets, and how many; None if the pool has no such kind."""
+    wanted = {profile: count for profile, count in size.gpus.items() if count}
+    profile, count = next(iter(wanted.items()), (WHOLE, 1))
+    if len(wanted) > 1 or not pool.slots:
+        return None
+    if profile == WHOLE and size.gpu_memory:
+        by_size = sorted(pool.slots.values(), key=lambda slot: (slot.memory, slot.weight))
+        return next((slot for slot in by_size if slot.memory * count >= size.gpu_memory), by_size[-1]), count
+    slot = pool.slot(profile)
+    return (slot, count) if slot else None
+
+
+def place(role: Role, service: Service, team: Team, pools: dict[str, PoolPlan]) -> Placement | None:
+    size: Size = service
+    fewest, most = service.fewest, service.most
+    if role == "prefill" and service.prefill:
+        size, fewest, most = service.prefill, service.prefill.replicas, service.prefill.replicas
+    if role == "canary" and service.canary:
+        fewest = most = service.canary.replicas
+    pool = pools.get(pool_of(size, team, pools) or "")
+    if pool is None or not may_use(team, pool):
+        return None
+    added = _sidecars(service, team)
+    slot, gpus, requests = None, 0, {"cpu": 1000, "memory": 2 * GI}
+    if size.wants_gpus:
+        if not (found := slot_of(size, pool)):
+            return None
+        slot, gpus = found
+        share = pool.with_node_share({slot.resource: gpus})
+        requests = {resource: max(amount - added.get(resource, 0), 1) for resource, amount in share.items()}
+    requests |= {"cpu": size.cpu or requests["cpu"], "memory": size.memory or requests["memory"]}
+    footprint = {
+        resource: max(amount + added.get(resource, 0), _DOWNLOADER.get(resource, 0))
+        for resource, amount in requests.items()
+    }
+    return Placement(role, pool, slot, gpus, size.gpu_memory, requests, footprint, fewest, most)
+
+
+def _sidecars(service: Service, team: Team) -> Amounts:
+    sidecars = []
+    if (service.model or "").startswith("oci://"):
+        sidecars.append(_OCI_SIDECAR)
+    if service.mode == "knative" or service.prefill:
+        # Knative's proxy and the decode side's router get the namespace's defaults, at most.
+        sidecars.append({"cpu": team.container_defaults.cpu, "memory": team.container_defaults.memory})
+    return {resource: sum(sidecar[resource] for sidecar in sidecars) for resource in ("cpu", "memory")}

@@ -1,0 +1,136 @@
+"""What each pool offers, in the units that the scheduler counts."""
+
+import hashlib
+from dataclasses import dataclass
+
+from blueprint.plan import names
+from blueprint.quantity import GI, MI
+from blueprint.spec.base import MIG_PROFILE, WHOLE
+from blueprint.spec.cluster import Cluster
+from blueprint.spec.gpu_models import GpuModel, find_model
+from blueprint.spec.pools import Gpu, Pool, Taint
+
+Amounts = dict[str, int]
+"""By resource name: millicores, bytes, or GPUs."""
+
+GPU_TAINT = Taint(key=names.GPU, value="true")
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One kind of schedulable GPU: a card, a time slice or a MIG slice."""
+
+    resource: str
+    per_node: int
+    per_pod: int
+    memory: int
+    """Its GPU memory; 0 if the model is unknown."""
+    weight: int
+    """Its claim on the node's CPU and memory, against the node's other slots."""
+
+
+@dataclass(frozen=True)
+class PoolPlan:
+    name: str
+    spec: Pool
+    selector: dict[str, str]
+    labels: dict[str, str]
+    taints: list[Taint]
+    card: GpuModel | None
+    slots: dict[str, Slot]
+    """By MIG profile, or under `WHOLE`."""
+
+    @property
+    def label_value(self) -> str:
+        return next(iter(self.selector.values()))
+
+    @property
+    def nodes(self) -> int:
+        return self.spec.nodes.most
+
+    @property
+    def time_slices(self) -> int | None:
+        return self.spec.gpu.time_slicing if self.spec.gpu else None
+
+    @property
+    def fabric_label(self) -> str | None:
+        return self.spec.fabric.label if self.spec.fabric else None
+
+    @property
+    def per_node(self) -> Amounts:
+        gpus = {slot.resource: slot.per_node for slot in self.slots.values()}
+        return {"cpu": self.spec.cpu, "memory": self.spec.memory, **gpus}
+
+    @property
+    def total(self) -> Amounts:
+        return {resource: amount * self.nodes for resource, amount in self.per_node.items()}
+
+    @property
+    def tolerations(self) -> list[dict[str, str]]:
+        # `Exists`, because clouds give the GPU taint values of their own.
+        return [{"key": taint.key, "operator": "Exists", "effect": taint.effect} for taint in self.taints]
+
+    def slot(self, profile: str) -> Slot | None:
+        """A pool with one kind of slot needs no profile named."""
+        if profile == WHOLE and len(self.slots) == 1:
+            return next(iter(self.slots.values()))
+        return self.slots.get(profile)
+
+    def with_node_share(self, gpus: Amounts) -> Amounts:
+        """These GPUs, and the CPU and memory that they bring."""
+        held = sum(slot.weight * gpus.get(slot.resource, 0) for slot in self.slots.values())
+        whole = sum(slot.weight * slot.per_node for slot in self.slots.values())
+        return {
+            "cpu": self.spec.cpu * held // whole,
+            "memory": self.spec.memory * held // whole // MI * MI,
+            **gpus,
+        }
+
+    def flavor(self, topology_aware: bool) -> str:
+        """Kueue freezes a flavor's labels once it has a topology, so that flavor is named after them."""
+        if not topology_aware:
+            return self.name
+        frozen = repr((self.selector, self.fabric_label))
+        return f"{self.name}.{hashlib.sha256(frozen.encode()).hexdigest()[:6]}"
+
+
+def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuModel]) -> PoolPlan:
+    selector = {cluster.pool_label: pool.label_value or name}
+    node_group = {names.VOLCANO_NODE_GROUP_LABEL: name} if cluster.scheduler == "volcano" else {}
+    card = models.get(find_model(pool.gpu.model, models) or "") if pool.gpu else None
+    taints = {(taint.key, taint.effect): taint for taint in [*pool.taints, *([GPU_TAINT] if pool.gpu else [])]}
+    return PoolPlan(
+        name=name,
+        spec=pool,
+        selector=selector,
+        labels=dict(sorted((pool.labels | selector | node_group).items())),
+        taints=[taints[key] for key in sorted(taints)],
+        card=card,
+        slots=_slots(pool.gpu, card.memory if card else 0) if pool.gpu else {},
+    )
+
+
+def profile_size(profile: str) -> tuple[int, int]:
+    """A MIG profile's compute slices and bytes."""
+    match = MIG_PROFILE.fullmatch(profile)
+    assert match
+    return int(match[1]), int(match[2]) * GI
+
+
+def _slots(gpu: Gpu, card_memory: int) -> dict[str, Slot]:
+    if gpu.mig:
+        # CUDA gives a process one MIG slice, but a pod may run several processes.
+        return {
+            profile: Slot(
+                names.MIG_PREFIX + profile,
+                per_node=per_card * gpu.count,
+                per_pod=per_card * gpu.count,
+                memory=profile_size(profile)[1],
+                weight=max(profile_size(profile)[0], 1),
+            )
+            for profile, per_card in sorted(gpu.mig.items())
+        }
+    if gpu.time_slicing:
+        # Two time slices may be the same card, so a pod gets one.
+        return {WHOLE: Slot(names.GPU, gpu.count * gpu.time_slicing, 1, card_memory // gpu.time_slicing, 1)}
+    return {WHOLE: Slot(names.GPU, gpu.count, gpu.count, card_memory, 1)}

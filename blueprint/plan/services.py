@@ -1,0 +1,198 @@
+"""Everything that is decided about one service."""
+
+from dataclasses import dataclass
+
+from blueprint.plan import names, signals
+from blueprint.plan.ledger import Holding
+from blueprint.plan.placement import Placement, Role
+from blueprint.plan.runtimes import HTTP_PORT, RUNTIMES, Runtime
+from blueprint.quantity import GI, MI
+from blueprint.spec.cluster import Monitoring
+from blueprint.spec.model_store import ModelStore
+from blueprint.spec.services import Service
+
+PROBE_SECONDS = 10
+
+_VLLM_ONLY_SIGNALS = {"queueDepth", "concurrency", "kvCache"}
+_KNATIVE_SIGNALS = ["concurrency", "requestRate"]
+
+
+@dataclass(frozen=True)
+class Server:
+    """One set of replicas, and what they run."""
+
+    name: str
+    placement: Placement
+    model: str | None
+    image: str
+    args: list[str]
+    limits: dict[str, int]
+    disk: int
+    surges: bool
+    weight: int
+    """Its percent of the service's traffic."""
+
+    @property
+    def shared_memory(self) -> int:
+        """/dev/shm counts against the memory limit, so it gets half."""
+        return max(self.limits["memory"] // 2 // MI, 1) * MI
+
+
+@dataclass(frozen=True)
+class ServicePlan:
+    name: str
+    spec: Service
+    runtime: Runtime
+    store: ModelStore
+    servers: dict[Role, Server]
+
+    @property
+    def main(self) -> Server:
+        return self.servers["main"]
+
+    @property
+    def port(self) -> int:
+        return self.spec.port or HTTP_PORT
+
+    @property
+    def metrics_port(self) -> int | None:
+        return self.spec.metrics_port or self.runtime.metrics_port
+
+    @property
+    def metrics_port_name(self) -> str | None:
+        """The declared port that Prometheus scrapes. Knative renames the only one that it allows."""
+        if self.spec.mode == "knative":
+            return "user-port" if self.metrics_port == self.port else None
+        return None if self.metrics_port is None else "http" if self.metrics_port == self.port else "metrics"
+
+    @property
+    def startup_probes(self) -> int:
+        return -(-self.spec.load_time // PROBE_SECONDS)
+
+    @property
+    def grace_seconds(self) -> int:
+        return self.drain_seconds + 30
+
+    @property
+    def s3_models(self) -> list[str]:
+        """Those that need the store's endpoint, region or CA."""
+        store = self.store
+        models = {server.model or "" for server in self.servers.values()}
+        special = store.endpoint or store.region or store.ca_config_map
+        return sorted(model for model in models if special and model.startswith("s3://"))
+
+    @property
+    def ready_path(self) -> str | None:
+        return self.spec.ready_path or (self.runtime.ready_path or "").format(name=self.name) or None
+
+    @property
+    def drain_seconds(self) -> int:
+        default = 60 if self.runtime.streams else 10
+        return default if self.spec.drain_time is None else self.spec.drain_time
+
+    @property
+    def account(self) -> str:
+        """KServe finds a store's Secret through the ServiceAccount, one store to each."""
+        return f"{self.name}-model" if self.store.secret else names.WORKLOAD_ACCOUNT
+
+    @property
+    def is_plain_deployment(self) -> bool:
+        return self.spec.mode == "standard" and not self.spec.prefill
+
+    @property
+    def has_own_autoscaler(self) -> bool:
+        return self.is_plain_deployment and self.spec.fewest < self.spec.most and bool(self.spec.scale_on.targets())
+
+    @property
+    def alert_thresholds(self) -> dict[str, float]:
+        """By signal, for those that its runtime reports."""
+        if self.spec.prefill or not self.metrics_port_name:
+            return {}
+        alerts, target = self.spec.alerts, self.spec.scale_on.p95_latency
+        latency = alerts.p95_latency or (2 * target if target else 60 if self.runtime.streams else 2)
+        wanted = {"errorRate": alerts.error_rate or 5, "p95Latency": latency}
+        return {name: limit for name, limit in wanted.items() if signals.supplied(name, self.runtime.metrics)}
+
+    def summed_signal(self, signal: str, namespace: str, monitoring: Monitoring) -> str:
+        """PromQL for one figure: the signal added up over the replicas."""
+        if signal == "custom" and self.spec.scale_on.custom:
+            # On lines of its own, so that a comment in it ends before the bracket.
+            return f"sum(\n{self.spec.scale_on.custom.query}\n)"
+        if signal == "gpuUtilization":
+            namespace_label, pod = signals.gpu_pod_labels(monitoring)
+            matchers = f'{namespace_label}="{namespace}",{pod}=~"{names.predictor(self.name)}-[^-]+-[^-]+"'
+            return f"sum({signals.query(signal, matchers, pod)})"
+        matchers = f'namespace="{namespace}",{signals.SERVICE_TARGET_LABEL}="{self.name}"'
+        per_pod = signals.query(signal, matchers, "pod", self.runtime.metrics)
+        if signal == "p95Latency":
+            # An idle replica's latency is NaN, which would hide the others' and, alone, read as a fault.
+            return f"sum(({per_pod}) >= 0 or 0 * count by (pod) ({per_pod}))"
+        return f"sum({per_pod})"
+
+    def available_signals(self, monitored: bool) -> list[str]:
+        if self.spec.mode == "knative":
+            return _KNATIVE_SIGNALS
+        if not monitored:
+            return ["cpu"]
+        placement = self.main.placement
+        served = [name for name in signals.SERVER_SIGNALS if signals.supplied(name, self.runtime.metrics)]
+        measured = placement.slot and not placement.pool.time_slices
+        return [*served, *(["gpuUtilization"] if measured else []), "cpu", "custom"]
+
+
+def roles_of(service: Service) -> list[Role]:
+    roles: list[Role] = ["main"]
+    if service.canary and 0 < service.canary.traffic < 100:
+        roles.append("canary")
+    if service.prefill:
+        roles.append("prefill")
+    return roles
+
+
+def plan_service(
+    name: str, service: Service, placements: list[Placement], holdings: dict[str, Holding], store: ModelStore
+) -> ServicePlan:
+    servers = {each.role: _server(name, service, each, holdings[each.pool.name]) for each in placements}
+    return ServicePlan(name, service, RUNTIMES[service.runtime], service.model_store or store, servers)
+
+
+def _server(name: str, service: Service, placement: Placement, holding: Holding) -> Server:
+    runtime, canary, is_canary = RUNTIMES[service.runtime], service.canary, placement.role == "canary"
+    model, image = service.model, service.image
+    if canary and (is_canary or canary.traffic == 100):
+        model, image = canary.model or model, canary.image or image
+    diverted = canary.traffic % 100 if canary else 0
+    downloads = model is not None and not model.startswith(("pvc://", "oci://"))
+    default_disk = (10 * GI if placement.gpus else GI) if downloads else 0
+    return Server(
+        name=f"{name}-canary" if is_canary else name,
+        placement=placement,
+        model=model,
+        image=image or (runtime.gpu_image if placement.gpus else runtime.cpu_image),
+        args=[*_derived_args(name, service, placement), *service.args],
+        # KServe fills a missing limit with 1 CPU, so bursting takes an explicit one.
+        limits=placement.requests | {"cpu": service.cpu_limit or 2 * placement.requests["cpu"]},
+        disk=default_disk if service.disk is None else service.disk,
+        surges=service.rollout == "surge" if service.rollout else holding.has_spare_replica(placement),
+        weight=diverted if is_canary else 100 - diverted,
+    )
+
+
+def _derived_args(name: str, service: Service, placement: Placement) -> list[str]:
+    runtime, pool = RUNTIMES[service.runtime], placement.pool
+    args = list(runtime.args)
+    if placement.role == "canary" and runtime.name_flag:
+        args.append(f"{runtime.name_flag}={name}")
+    if service.runtime == "huggingface" and _VLLM_ONLY_SIGNALS & service.scale_on.targets().keys():
+        # The other backend has none of these metrics, and would be chosen in silence.
+        args.append("--backend=vllm")
+    if "vllm" in runtime.metrics and placement.gpus > 1:
+        args.append(f"--tensor-parallel-size={placement.gpus}")
+    if pool.time_slices and placement.slot and pool.card:
+        # Both servers take most of the card by default, which starves the pods that share it.
+        fraction = min(placement.gpu_memory or pool.card.memory, placement.slot.memory * 0.9) / pool.card.memory
+        if "vllm" in runtime.metrics:
+            args.append(f"--gpu-memory-utilization={fraction:.3f}")
+        elif service.runtime == "tensorflow":
+            args.append(f"--per_process_gpu_memory_fraction={fraction:.3f}")
+    return args

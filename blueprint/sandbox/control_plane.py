@@ -1,0 +1,122 @@
+"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler."""
+
+import secrets
+
+from blueprint.sandbox.certificates import write_certificates
+from blueprint.sandbox.processes import LOOPBACK
+from blueprint.sandbox.site import Site, encoded
+from blueprint.tools import programs
+
+_FRONT_PROXY = "front-proxy"
+
+
+def start(site: Site) -> None:
+    processes, binaries = site.processes, programs.KUBERNETES.folder()
+    # Three authorities, so that no certificate is a credential for anything but its own purpose.
+    store, api, proxy = (
+        write_certificates(site.folder / "certificates" / name, authority=f"{name}-ca", subject=name)
+        for name in ("etcd", "api", _FRONT_PROXY)
+    )
+    store_port, peer_port, api_port = (processes.free_port() for _ in range(3))
+    store_url, peer_url = (f"https://{LOOPBACK}:{port}" for port in (store_port, peer_port))
+    tls = (
+        f"cert-file={store}/tls.crt",
+        f"key-file={store}/tls.key",
+        f"trusted-ca-file={store}/ca.crt",
+        "client-cert-auth",
+    )
+    processes.start(
+        "etcd",
+        [
+            programs.ETCD.folder() / "etcd",
+            "--data-dir=etcd",
+            f"--listen-client-urls={store_url}",
+            f"--advertise-client-urls={store_url}",
+            f"--listen-peer-urls={peer_url}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+            "--unsafe-no-fsync",
+            *(f"--{side}{flag}" for side in ("", "peer-") for flag in tls),
+        ],
+        ETCD_UNSUPPORTED_ARCH="arm64",
+    )
+    token = secrets.token_urlsafe(32)
+    (site.folder / "tokens.csv").write_text(f"{token},sandbox-admin,sandbox-admin,system:masters\n")
+    _write_kubeconfig(site, f"https://{LOOPBACK}:{api_port}", encoded(api / "ca.crt"), token)
+    processes.wait_for_port("etcd", store_port)
+    processes.start(
+        "kube-apiserver",
+        [
+            binaries / "kube-apiserver",
+            f"--bind-address={LOOPBACK}",
+            f"--advertise-address={LOOPBACK}",
+            f"--secure-port={api_port}",
+            f"--tls-cert-file={api}/tls.crt",
+            f"--tls-private-key-file={api}/tls.key",
+            f"--etcd-servers={store_url}",
+            f"--etcd-cafile={store}/ca.crt",
+            f"--etcd-certfile={store}/tls.crt",
+            f"--etcd-keyfile={store}/tls.key",
+            "--token-auth-file=tokens.csv",
+            "--anonymous-auth=false",
+            "--authorization-mode=RBAC",
+            "--allow-privileged",
+            "--service-account-issuer=sandbox",
+            f"--service-account-key-file={api}/ca.key",
+            f"--service-account-signing-key-file={api}/ca.key",
+            # Loopback addresses, so that no forgotten reference to a Service leaves the machine.
+            "--service-cluster-ip-range=127.2.0.0/16",
+            "--endpoint-reconciler-type=none",
+            f"--requestheader-client-ca-file={proxy}/ca.crt",
+            f"--requestheader-allowed-names={_FRONT_PROXY}",
+            "--requestheader-username-headers=X-Remote-User",
+            "--requestheader-group-headers=X-Remote-Group",
+            "--requestheader-extra-headers-prefix=X-Remote-Extra-",
+            f"--proxy-client-cert-file={proxy}/tls.crt",
+            f"--proxy-client-key-file={proxy}/tls.key",
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+        ],
+    )
+    processes.wait_until("kube-apiserver", lambda: site.kubectl.run("get", "--raw=/readyz"))
+
+
+def start_controllers(site: Site) -> None:
+    """After the CRDs are in, because garbage collection and quotas discover new kinds only every 30 seconds."""
+    binaries = programs.KUBERNETES.folder()
+    shared = [
+        f"--kubeconfig={site.kubeconfig}",
+        "--leader-elect=false",
+        "--secure-port=0",
+        "--kube-api-qps=300",
+        "--kube-api-burst=500",
+    ]
+    site.processes.start("kube-scheduler", [binaries / "kube-scheduler", *shared])
+    site.processes.start(
+        "kube-controller-manager",
+        [
+            binaries / "kube-controller-manager",
+            *shared,
+            # No node sends heartbeats, and Kubernetes refuses loopback addresses as endpoints.
+            "--controllers=*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller",
+            f"--root-ca-file={site.folder}/certificates/api/ca.crt",
+            "--flex-volume-plugin-dir=volume-plugins",
+            "--horizontal-pod-autoscaler-sync-period=3s",
+            "--horizontal-pod-autoscaler-cpu-initialization-period=0s",
+            "--horizontal-pod-autoscaler-initial-readiness-delay=0s",
+        ],
+    )
+    site.processes.wait_until("kube-controller-manager", lambda: site.kubectl.get("serviceaccount", "default"))
+
+
+def _write_kubeconfig(site: Site, server: str, authority: str, token: str) -> None:
+    name = f"blueprint-sandbox-{site.name}"
+    kubeconfig = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": {"server": server, "certificate-authority-data": authority}}],
+        "users": [{"name": name, "user": {"token": token}}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+        "current-context": name,
+    }
+    site.write(site.kubeconfig.name, kubeconfig).chmod(0o600)

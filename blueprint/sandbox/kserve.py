@@ -1,0 +1,35 @@
+"""KServe's controller and webhooks, with upstream's runtimes."""
+
+import json
+
+from blueprint.plan.cluster import Plan
+from blueprint.sandbox.certificates import write_certificates
+from blueprint.sandbox.site import Site, core_object, of_kind, upstream_objects, webhooks_on_loopback
+from blueprint.tools import programs
+
+PROGRAMS = [programs.KSERVE]
+PROJECTS = ["kserve"]
+_NAMESPACE = "kserve"
+
+
+def start(site: Site, _: Plan) -> None:
+    port, objects, temporary = site.processes.free_port(), upstream_objects("kserve"), site.folder / "kserve"
+    certificates = write_certificates(
+        temporary / "k8s-webhook-server/serving-certs", authority="kserve-ca", subject="kserve"
+    )
+    (settings,) = of_kind(objects, "ConfigMap")
+    # What `blueprint values SPEC kserve` has the chart set.
+    for key, change in (
+        ("deploy", {"defaultDeploymentMode": "Standard"}),
+        ("ingress", {"disableIngressCreation": True}),
+    ):
+        settings["data"][key] = json.dumps(json.loads(settings["data"][key]) | change)
+    site.kubectl.apply(
+        core_object("Namespace", _NAMESPACE),
+        settings,
+        *of_kind(objects, "ClusterServingRuntime", "ClusterStorageContainer"),
+        *webhooks_on_loopback(objects, port, certificates),
+    )
+    command = [programs.KSERVE.path(), f"--webhook-port={port}", "--metrics-addr=0", "--health-probe-addr=0"]
+    site.processes.start("kserve", command, TMPDIR=str(temporary), POD_NAMESPACE=_NAMESPACE)
+    site.processes.wait_for_port("KServe", port)

@@ -1,0 +1,61 @@
+"""Kueue, with the configuration that Blueprint generates."""
+
+from blueprint.objects.kueue import configuration
+from blueprint.plan.cluster import Plan
+from blueprint.sandbox.certificates import write_certificates
+from blueprint.sandbox.processes import LOOPBACK
+from blueprint.sandbox.site import (
+    Site,
+    core_object,
+    encoded,
+    loopback_client,
+    of_kind,
+    upstream_objects,
+    webhooks_on_loopback,
+)
+from blueprint.tools import programs
+
+PROGRAMS = [programs.KUEUE]
+PROJECTS = ["kueue"]
+_NAMESPACE = "kueue-system"
+_CONVERTED = ("ClusterQueue", "LocalQueue", "MultiKueueCluster", "Workload")
+
+
+def start(site: Site, plan: Plan) -> None:
+    port, objects = site.processes.free_port(), upstream_objects("kueue")
+    # Kueue replaces certificates that do not have exactly these names.
+    certificates = write_certificates(
+        site.folder / "certificates/kueue",
+        authority="kueue-ca",
+        subject=f"kueue-webhook-service.{_NAMESPACE}.svc",
+    )
+    secret = {file.name: encoded(file) for file in certificates.iterdir()}
+    webhooks = webhooks_on_loopback(objects, port, certificates)
+    for each in webhooks:
+        each["metadata"]["name"] = f"kueue-{each['metadata']['name']}"
+    converter = {
+        "clientConfig": loopback_client(port, "/convert", certificates),
+        "conversionReviewVersions": ["v1"],
+    }
+    converted = [
+        crd for crd in of_kind(objects, "CustomResourceDefinition") if crd["spec"]["names"]["kind"] in _CONVERTED
+    ]
+    for crd in converted:
+        crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": converter}
+    site.kubectl.apply(
+        core_object("Namespace", _NAMESPACE),
+        core_object("Secret", "kueue-webhook-server-cert", _NAMESPACE, data=secret),
+        *converted,
+        *webhooks,
+    )
+    local = {
+        "namespace": _NAMESPACE,
+        "health": {"healthProbeBindAddress": "0"},
+        "metrics": {"bindAddress": "0"},
+        "webhook": {"host": LOOPBACK, "port": port, "certDir": str(certificates)},
+        "leaderElection": {"leaderElect": False},
+        "featureGates": {"VisibilityOnDemand": False},
+    }
+    settings = site.write("kueue.yaml", configuration(plan) | local)
+    site.processes.start("kueue", [programs.KUEUE.path(), f"--config={settings}"], NAMESPACE=_NAMESPACE)
+    site.processes.wait_for_port("Kueue", port)

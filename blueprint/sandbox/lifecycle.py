@@ -1,0 +1,101 @@
+"""Starts and stops a sandbox."""
+
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from blueprint import yaml_text
+from blueprint.findings import CannotRunError
+from blueprint.plan.cluster import Plan
+from blueprint.sandbox import control_plane, kserve, kueue, metrics, nodes, shell, volcano
+from blueprint.sandbox.site import Site, core_object
+from blueprint.tools import programs, upstream
+from blueprint.tools.cache import progress
+
+# CRDs with no controller: the API server checks these kinds and the guardrails judge them, but nothing runs.
+_KINDS_ONLY = [
+    "prometheus-operator",
+    "gateway-api",
+    "keda",
+    "kserve-llm",
+    "jobset",
+    "mpi-operator",
+    "training-operator",
+    "kuberay",
+]
+
+
+def up(site: Site, plan: Plan, *, with_metrics: bool = False) -> None:
+    components = [kueue if plan.cluster.scheduler == "kueue" else volcano]
+    components += [kserve] * bool(plan.services) + [metrics] * with_metrics
+    programs.build(
+        [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
+    )
+    projects = dict.fromkeys([*(each for component in components for each in component.PROJECTS), *_KINDS_ONLY])
+    crds = [file.read() for project in projects for file in upstream.files_of(project) if file.crd]
+    with _alone(site):
+        if site.processes.running():
+            named = "" if site.name == "default" else f" --name {site.name}"
+            raise CannotRunError(
+                f"sandbox `{site.name}` is already running; stop it with `blueprint sandbox down{named}`"
+            )
+        shutil.rmtree(site.folder, ignore_errors=True)
+        site.folder.mkdir(mode=0o700)
+        with _stopped_on_failure(site):
+            shell.write_script(site)
+            progress(f"Starting Kubernetes {programs.KUBERNETES.version}")
+            control_plane.start(site)
+            nodes.start(site)
+            site.install_crds(crd for text in crds for crd in yaml_text.load_documents(text))
+            control_plane.start_controllers(site)
+            site.kubectl.apply(core_object("Namespace", plan.cluster.monitoring.namespace))
+            for component in components:
+                progress(f"Starting {', '.join(program.name for program in component.PROGRAMS)}")
+                component.start(site, plan)
+            nodes.add(site, plan)
+
+
+def down(site: Site) -> bool:
+    """Whether there was one."""
+    with _alone(site):
+        existed = site.folder.exists()
+        site.processes.stop()
+        shutil.rmtree(site.folder, ignore_errors=True)
+    return existed
+
+
+@contextmanager
+def _alone(site: Site) -> Iterator[None]:
+    site.folder.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(site.folder.with_suffix(".lock"), timeout=0):
+            yield
+    except Timeout:
+        raise CannotRunError(f"another command is starting or stopping sandbox `{site.name}`") from None
+
+
+@contextmanager
+def signals_as_exits() -> Iterator[None]:
+    """So that cleanup also runs when the terminal closes or the job is cancelled."""
+    before = {
+        each: signal.signal(each, lambda number, _: sys.exit(128 + number)) for each in (signal.SIGTERM, signal.SIGHUP)
+    }
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)
+
+
+@contextmanager
+def _stopped_on_failure(site: Site) -> Iterator[None]:
+    try:
+        with signals_as_exits():
+            yield
+    except BaseException:
+        site.processes.stop()
+        raise

@@ -1,0 +1,117 @@
+"""What the pods' servers would report: each runtime's own metric names, at the load that a pod is annotated with.
+
+The names are written out here, apart from Blueprint's queries, so that the two have to agree.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from blueprint import quantity
+from blueprint.objects.manifest import Object
+
+LOAD_ANNOTATION = "blueprint/sandbox-load"
+
+_EPOCH = time.time()
+
+Load = defaultdict[str, float]
+
+
+def server_metrics(pod: Object, port: int) -> str | None:
+    """None if the real server would not answer there."""
+    container, load = pod["spec"]["containers"][0], _load(pod)
+    image, args = container["image"], " ".join(container.get("args", []))
+    environment = {each["name"]: each.get("value") for each in container.get("env", [])}
+    if port == 8080 and ("vllm" in image or "--backend=vllm" in args):
+        lines = _vllm(load)
+    elif port == 8080 and ("huggingfaceserver" in image or "sklearnserver" in image):
+        lines = _histogram("request_predict_seconds", load, 1)
+    elif port == 8002 and "tritonserver" in image:
+        lines = _triton(load, "summary_latencies=true" in args)
+    elif port == 8082 and "torchserve" in image and environment.get("TS_METRICS_MODE") == "prometheus":
+        lines = _torchserve(load)
+    elif port == 8080 and "tensorflow" in image and "--monitoring_config_file" in args:
+        lines = _tensorflow(load)
+    elif "custom" in load:
+        lines = iter([])
+    else:
+        return None
+    return "".join(f"{line}\n" for line in [*lines, f"sandbox_custom {load['custom']}"])
+
+
+def gpu_metrics(pods: list[Object]) -> str:
+    lines = []
+    for pod in pods:
+        limits, busy = (
+            pod["spec"]["containers"][0].get("resources", {}).get("limits", {}),
+            _load(pod)["gpuUtilization"],
+        )
+        if "nvidia.com/gpu" in limits:
+            lines.append(f"DCGM_FI_DEV_GPU_UTIL{{{_pod_labels(pod)}}} {busy}\n")
+        elif any(resource.startswith("nvidia.com/mig-") for resource in limits):
+            lines.append(f"DCGM_FI_PROF_GR_ENGINE_ACTIVE{{{_pod_labels(pod)}}} {busy / 100}\n")
+    return "".join(lines)
+
+
+def container_metrics(pods: list[Object]) -> str:
+    lines = []
+    for pod in pods:
+        request = pod["spec"]["containers"][0].get("resources", {}).get("requests", {}).get("cpu", "0")
+        cores = float(quantity.parse(request) or 0) * _load(pod)["cpu"] / 100
+        lines += [
+            f"sandbox_cpu_cores{{{_pod_labels(pod)}}} {cores}\n",
+            f"sandbox_memory_bytes{{{_pod_labels(pod)}}} 0\n",
+        ]
+    return "".join(lines)
+
+
+def _pod_labels(pod: Object) -> str:
+    metadata = pod["metadata"]
+    return f'namespace="{metadata["namespace"]}",pod="{metadata["name"]}",container="{pod["spec"]["containers"][0]["name"]}"'
+
+
+def _load(pod: Object) -> Load:
+    """`queueDepth=10,p95Latency=0.8`: by signal, with latency in seconds. What is not given is zero."""
+    pairs = (pair.partition("=") for pair in pod["metadata"].get("annotations", {}).get(LOAD_ANNOTATION, "").split(","))
+    return defaultdict(float, {name.strip(): float(quantity.parse(value.strip()) or 0) for name, _, value in pairs})
+
+
+def _requests(load: Load) -> tuple[float, float]:
+    """How many have succeeded, and how many have failed."""
+    total = load["requestRate"] * (time.time() - _EPOCH)
+    return total * (1 - load["errorRate"] / 100), total * load["errorRate"] / 100
+
+
+def _histogram(name: str, load: Load, units_per_second: float) -> Iterator[str]:
+    total, p95 = sum(_requests(load)), (load["p95Latency"] or 0.01) * units_per_second
+    for bound, share in ((p95, 0.95), (2 * p95, 1), ("+Inf", 1)):
+        yield f'{name}_bucket{{le="{bound}"}} {total * share}'
+    yield f"{name}_count {total}"
+
+
+def _vllm(load: Load) -> Iterator[str]:
+    yield f'vllm:num_requests_waiting{{engine="0"}} {load["queueDepth"]}'
+    yield f'vllm:num_requests_running{{engine="0"}} {load["concurrency"]}'
+    yield f'vllm:kv_cache_usage_perc{{engine="0"}} {load["kvCache"] / 100}'
+    yield from _histogram("vllm:e2e_request_latency_seconds", load, 1)
+    for status, requests in zip(("2xx", "5xx"), _requests(load), strict=True):
+        yield f'http_requests_total{{handler="/v1/chat/completions",status="{status}"}} {requests}'
+
+
+def _triton(load: Load, summaries: bool) -> Iterator[str]:
+    yield f"nv_inference_pending_request_count {load['queueDepth']}"
+    for outcome, requests in zip(("success", "failure"), _requests(load), strict=True):
+        yield f"nv_inference_request_{outcome} {requests}"
+    if summaries:
+        yield f'nv_inference_request_summary_us{{quantile="0.95"}} {load["p95Latency"] * 1e6 or "NaN"}'
+
+
+def _torchserve(load: Load) -> Iterator[str]:
+    yield f"ts_inference_requests_total {sum(_requests(load))}"
+    yield f'Requests5XX{{Level="Host"}} {_requests(load)[1]}'
+
+
+def _tensorflow(load: Load) -> Iterator[str]:
+    for status, requests in zip(("OK", "INTERNAL"), _requests(load), strict=True):
+        yield f':tensorflow:serving:request_count{{status="{status}"}} {requests}'
+    yield from _histogram(":tensorflow:serving:request_latency", load, 1e6)

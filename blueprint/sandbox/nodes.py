@@ -1,0 +1,70 @@
+"""Simulated nodes, shaped like the spec's pools, with kwok as their kubelet."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+
+from blueprint import yaml_text
+from blueprint.objects.manifest import Object
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.pools import PoolPlan
+from blueprint.quantity import format_amounts
+from blueprint.sandbox.processes import LOOPBACK
+from blueprint.sandbox.site import Site, upstream_objects
+from blueprint.tools import programs
+
+
+def start(site: Site) -> None:
+    own = yaml_text.load_documents(files(__package__).joinpath("stages.yaml").read_bytes())
+    stages = site.write("stages.yaml", *upstream_objects("kwok"), *own)
+    command = [
+        f"--kubeconfig={site.kubeconfig}",
+        f"--config={stages}",
+        "--manage-all-nodes",
+        "--node-lease-duration-seconds=0",
+    ]
+    site.processes.start("kwok", [programs.KWOK.path(), *command, "--cidr=127.1.0.1/16", f"--node-ip={LOOPBACK}"])
+
+
+def add(site: Site, plan: Plan) -> None:
+    nodes = [node for pool in plan.pools.values() for node in _nodes(pool)]
+    if runtime_class := plan.cluster.runtime_class:
+        # On a real cluster the GPU Operator makes it.
+        site.kubectl.apply(
+            {
+                "apiVersion": "node.k8s.io/v1",
+                "kind": "RuntimeClass",
+                "metadata": {"name": runtime_class},
+                "handler": "nvidia",
+            }
+        )
+    if not nodes:
+        return
+    # Created, because server-side apply drops the status.
+    site.kubectl.create(*nodes)
+    site.kubectl.run("taint", "nodes", *(node["metadata"]["name"] for node in nodes), "node.kubernetes.io/not-ready-")
+    site.processes.wait_until(
+        "a node", lambda: all(node["status"].get("conditions") for node in site.kubectl.items("nodes"))
+    )
+
+
+def _nodes(pool: PoolPlan) -> Iterator[Object]:
+    stated, fabric = pool.spec.nodes, pool.spec.fabric
+    capacity = format_amounts(pool.per_node) | {"pods": "110", "ephemeral-storage": "1Ti"}
+    if fabric and fabric.resource:
+        capacity[fabric.resource] = "64"
+    # Nodes that the spec names or selects start bare: labelling and tainting them is the deployment's job.
+    bare = bool(stated.names or stated.selector)
+    for index, name in enumerate(stated.names or [f"{pool.name}-{number + 1}" for number in range(pool.nodes)]):
+        labels = {names.HOSTNAME_LABEL: name[:63].rstrip("-."), "kubernetes.io/os": "linux"} | (
+            stated.selector if bare else pool.labels
+        )
+        if fabric and fabric.label:
+            labels[fabric.label] = f"{pool.name[:50]}-{index // (fabric.nodes_per_segment or pool.nodes) + 1}"
+        yield {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "labels": labels},
+            "spec": {"taints": [] if bare else [taint.model_dump() for taint in pool.taints]},
+            "status": {"capacity": capacity, "allocatable": capacity},
+        }

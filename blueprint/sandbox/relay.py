@@ -1,0 +1,116 @@
+"""Runs beside the sandbox's Prometheus: hands it the operator's configuration, and answers its scrapes."""
+
+import base64
+import gzip
+import os
+import signal
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from blueprint import yaml_text
+from blueprint.kubectl import Kubectl, KubectlError
+from blueprint.objects.manifest import Object
+from blueprint.plan import names
+from blueprint.sandbox import model_servers
+from blueprint.sandbox.processes import LOOPBACK
+
+_INTERVAL = "3s"
+
+
+class _Scrapes(BaseHTTPRequestHandler):
+    pods: dict[str, Object] = {}
+
+    def do_GET(self) -> None:
+        url, pods = urlsplit(self.path), _Scrapes.pods
+        asked, body = dict(parse_qsl(url.query)), None
+        if url.path == "/gpus":
+            body = model_servers.gpu_metrics(list(pods.values()))
+        elif url.path == "/containers":
+            body = model_servers.container_metrics(list(pods.values()))
+        elif url.path == "/metrics" and asked.get("pod") in pods:
+            body = model_servers.server_metrics(pods[asked["pod"]], int(asked["port"]))
+        self.send_response(404 if body is None else 200)
+        self.end_headers()
+        self.wfile.write((body or "").encode())
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def _scrape_jobs(generated: list[Object], address: str, honor_gpu_labels: bool) -> list[Object]:
+    """The operator's jobs, with only their destination and pace changed."""
+    for job in generated:
+        job |= {"scrape_interval": _INTERVAL, "scrape_timeout": _INTERVAL}
+        for discovery in job["kubernetes_sd_configs"]:
+            discovery["kubeconfig_file"] = os.environ["KUBECONFIG"]
+        job["relabel_configs"] += [
+            {"source_labels": ["__address__"], "target_label": "instance"},
+            {"source_labels": ["__meta_kubernetes_pod_uid"], "target_label": "__param_pod"},
+            {
+                "source_labels": ["__meta_kubernetes_pod_container_port_number"],
+                "target_label": "__param_port",
+            },
+            {"target_label": "__address__", "replacement": address},
+        ]
+    exporter = {"targets": [address], "labels": {"namespace": "gpu-operator", "pod": "dcgm-exporter"}}
+    return [
+        *generated,
+        {
+            "job_name": "gpus",
+            "metrics_path": "/gpus",
+            "honor_labels": honor_gpu_labels,
+            "static_configs": [exporter],
+        },
+        {"job_name": "containers", "metrics_path": "/containers", "static_configs": [{"targets": [address]}]},
+    ]
+
+
+def _configure(live: list[Object], address: str, honor_gpu_labels: bool) -> None:
+    groups: list[Object] = []
+    jobs: list[Object] = []
+    for item in live:
+        if item["kind"] == "ConfigMap" and "rulefiles" in item["metadata"]["name"]:
+            for file, text in item.get("data", {}).items():
+                (rules,) = yaml_text.load_documents(text)
+                groups += [group | {"name": f"{file}/{group['name']}"} for group in rules["groups"]]
+        elif packed := item.get("data", {}).get("prometheus.yaml.gz"):
+            (generated,) = yaml_text.load_documents(
+                gzip.decompress(base64.b64decode(packed)).replace(b"$(SHARD)", b"0")
+            )
+            jobs = generated["scrape_configs"]
+    settings = {
+        "global": {"scrape_interval": _INTERVAL, "evaluation_interval": _INTERVAL},
+        "rule_files": ["rules.yaml"],
+        "scrape_configs": _scrape_jobs(jobs, address, honor_gpu_labels),
+    }
+    Path("prometheus/rules.yaml").write_text(yaml_text.dump({"groups": groups}), "utf-8")
+    Path("prometheus/prometheus.yaml").write_text(yaml_text.dump(settings), "utf-8")
+
+
+def main(namespace: str, prometheus_pid: str, honor_gpu_labels: str, *command: str) -> None:
+    kubectl, server = Kubectl(command), ThreadingHTTPServer((LOOPBACK, 0), _Scrapes)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    configured = None
+    while True:
+        time.sleep(2)
+        try:
+            pods = kubectl.items(
+                "pods", "-A", f"-l={names.INFERENCE_SERVICE_LABEL}", "--field-selector=status.phase=Running"
+            )
+            live = kubectl.items("secrets,configmaps", f"-n={namespace}")
+        except KubectlError as error:
+            print(error, flush=True)
+            continue
+        _Scrapes.pods = {pod["metadata"]["uid"]: pod for pod in pods}
+        if live != configured:
+            _configure(live, f"{LOOPBACK}:{server.server_port}", honor_gpu_labels == "True")
+            os.kill(int(prometheus_pid), signal.SIGHUP)
+            configured = live
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

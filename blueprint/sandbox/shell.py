@@ -1,0 +1,49 @@
+"""The environment in which kubectl and Pulumi reach a sandbox, and nothing of the user's own."""
+
+import os
+import shlex
+from pathlib import Path
+
+from blueprint.sandbox.site import Site
+from blueprint.tools import programs
+
+_CLEARED = (
+    "PULUMI_ACCESS_TOKEN",
+    "PULUMI_CONFIG_PASSPHRASE_FILE",
+    "PULUMI_IGNORE_AMBIENT_PLUGINS",
+    "PULUMI_STACK",
+)
+
+
+def _tools() -> str:
+    return os.pathsep.join(
+        map(str, (programs.PULUMI.folder(), programs.PROVIDER.path().parent, programs.KUBECTL.folder()))
+    )
+
+
+def _variables(site: Site) -> dict[str, str]:
+    return {
+        "KUBECONFIG": str(site.kubeconfig),
+        "KUBECACHEDIR": str(site.folder / "kube-cache"),
+        "PULUMI_HOME": str(site.folder / "pulumi"),
+        "PULUMI_BACKEND_URL": f"file://{site.folder / 'state'}",
+        "PULUMI_CONFIG_PASSPHRASE": "",
+        "PULUMI_SKIP_UPDATE_CHECK": "true",
+        "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+    }
+
+
+def environment(site: Site) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _CLEARED}
+    return inherited | _variables(site) | {"PATH": f"{_tools()}{os.pathsep}{os.environ.get('PATH', '')}"}
+
+
+def script_path(site: Site) -> Path:
+    return site.folder / "env.sh"
+
+
+def write_script(site: Site) -> None:
+    (site.folder / "state").mkdir()
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in _variables(site).items()]
+    lines += [f'export PATH={shlex.quote(_tools())}:"$PATH"', f"unset {' '.join(_CLEARED)}"]
+    script_path(site).write_text("".join(f"{line}\n" for line in lines), "utf-8")

@@ -1,0 +1,101 @@
+"""The base of every spec model: camelCase keys, no unknown ones, and an optional short form."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, core_schema
+
+WHOLE = ""
+"""Stands where a MIG profile would, in an amount that names none."""
+
+MIG_PROFILE = re.compile(r"(\d)g\.(\d{1,3})gb", re.ASCII)
+
+
+class InvalidValueError(ValueError):
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause)
+        self.fix = fix
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        alias_generator=to_camel,
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+    short_form: ClassVar[JsonSchemaValue | None] = None
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        """The mapping that a value in the short form stands for."""
+        return short
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read(cls, value: Any) -> Any:
+        if value is None:
+            return {}
+        if not isinstance(value, dict):
+            return cls.expand(value)
+        # An empty key means its default. An unknown one stays, to be refused.
+        known = cls.keys()
+        return {key: item for key, item in value.items() if item is not None or key not in known}
+
+    @classmethod
+    def keys(cls) -> dict[str, Any]:
+        """Each key as a spec spells it, with its type."""
+        return {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        described = handler(schema)
+        long_form = handler.resolve_ref_schema(described)
+        if cls.short_form and "anyOf" not in long_form:
+            either = {"anyOf": [cls.short_form, dict(long_form)]}
+            long_form.clear()
+            long_form.update(either)
+        return described
+
+
+@dataclass(frozen=True)
+class OrOne:
+    """Marks a list that may be written as its only item."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(
+            lambda value: value if isinstance(value, list) else [value], handler(source)
+        )
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]}
+
+
+@dataclass(frozen=True)
+class ByProfile:
+    """Marks a map by MIG profile that may be written as one value, kept under `WHOLE`."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        def by_profile(value: Any) -> Any:
+            if isinstance(value, dict) and any(MIG_PROFILE.fullmatch(key) for key in value):
+                return value
+            return {WHOLE: value}
+
+        return core_schema.no_info_before_validator_function(by_profile, handler(source))
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        many = handler(schema)
+        return {
+            "anyOf": [
+                many["additionalProperties"],
+                {**many, "propertyNames": {"pattern": MIG_PROFILE.pattern}},
+            ]
+        }

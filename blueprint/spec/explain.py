@@ -1,0 +1,105 @@
+"""Turns Pydantic's errors into findings that name the line, the cause and the fix."""
+
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from blueprint.findings import Finding
+from blueprint.prose import suggest
+from blueprint.spec.base import WHOLE, InvalidValueError, Model
+from blueprint.spec.reader import KeyPath, Node
+from blueprint.spec.root import Spec
+
+_EXPECTED = {
+    "int": ("a whole number", "Write one, such as `4`."),
+    "float": ("a number", "Write one, such as `1.5`."),
+    "finite": ("a number", "Write one, such as `1.5`."),
+    "bool": ("true or false", "Write `true` or `false`."),
+    "string": (
+        "text",
+        'Write one value. Quote it if it holds `: ` or starts with `{` or `[`; `""` is empty text.',
+    ),
+    "list": ("a list", "Write `[first, second]`."),
+    "dict": (
+        "a mapping",
+        "Write `name: value` pairs, indented under this key, with a space after each colon.",
+    ),
+    "model": (
+        "a mapping",
+        "Write `key: value` pairs, indented under this key, with a space after each colon.",
+    ),
+}
+_BOUNDS = {
+    "greater_than": ("gt", "above"),
+    "greater_than_equal": ("ge", "at least"),
+    "less_than": ("lt", "below"),
+    "less_than_equal": ("le", "at most"),
+}
+
+
+def explain(failure: ValidationError, tree: Node) -> Iterator[Finding]:
+    errors = failure.errors()
+    misspelled = {
+        (error["loc"][:-1], _fix_for_unknown_key(error["loc"]))
+        for error in errors
+        if error["type"] == "extra_forbidden"
+    }
+    for error in errors:
+        path = error["loc"]
+        if error["type"] == "missing" and (path[:-1], f"Write `{path[-1]}`.") in misspelled:
+            continue
+        cause, fix = _cause_and_fix(error)
+        if error["type"] in ("missing", "extra_forbidden"):
+            path = path[:-1]
+        where = ".".join(str(step) for step in path if step not in (WHOLE, "[key]"))
+        node = tree.at(error["loc"])
+        yield Finding("spec-value", "error", f"{where or 'the spec'}: {cause}", fix, node.file, node.line)
+
+
+def _cause_and_fix(error: ErrorDetails) -> tuple[str, str]:
+    kind, path, context = error["type"], error["loc"], error.get("ctx", {})
+    if isinstance(raised := context.get("error"), InvalidValueError):
+        return str(raised), raised.fix
+    if kind == "extra_forbidden":
+        return f"unknown key `{path[-1]}`", _fix_for_unknown_key(path)
+    if kind == "missing":
+        return f"`{path[-1]}` is missing", f"Add `{path[-1]}`."
+    found = _described(error["input"])
+    if kind == "literal_error":
+        return f"{found} is not a choice here", suggest(str(error["input"]), get_args(_type_at(path)))
+    if kind in _BOUNDS:
+        key, words = _BOUNDS[kind]
+        return f"{found} is out of range", f"Write a value that is {words} {context[key]:,}."
+    if kind.endswith("too_short"):
+        return "it is empty", "Give it a value."
+    if kind.endswith("too_long"):
+        return "it has too many entries", f"Keep at most {context['max_length']}."
+    expected, fix = _EXPECTED.get(kind.partition("_")[0], ("something else", f"{error['msg']}."))
+    return f"expected {expected}, found {found}", fix
+
+
+def _described(value: Any) -> str:
+    shapes: dict[type, str] = {dict: "a mapping", list: "a list", NoneType: "nothing"}
+    return shapes.get(type(value)) or repr(value)[:80]
+
+
+def _fix_for_unknown_key(path: KeyPath) -> str:
+    key, keys = str(path[-1]), _type_at(path[:-1]).keys()
+    if ":" in key:
+        return f"Put a space after the colon: `{key.replace(':', ': ', 1)}`."
+    if len(path) == 3 and path[0] == "teams" and key in (path[1], "teams"):
+        return f"A team's file holds only what stands under its name: remove `{key}:` and unindent."
+    return suggest(key, keys)
+
+
+def _type_at(path: KeyPath) -> Any:
+    current: Any = Spec
+    for step in path:
+        is_model = isinstance(current, type) and issubclass(current, Model)
+        current = current.keys()[step] if is_model else get_args(current)[-1]
+        while get_origin(current) in (Annotated, Union, UnionType):
+            current = get_args(current)[0]
+    return current

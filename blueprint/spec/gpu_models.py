@@ -1,0 +1,36 @@
+"""The catalogue of GPU models, which a spec's `gpuModels` extends."""
+
+import re
+from importlib.resources import files
+from typing import Annotated
+
+from blueprint import yaml_text
+from blueprint.spec.base import MIG_PROFILE, Model
+from blueprint.spec.values import Positive, SomeBytes, matching
+
+Profile = Annotated[str, matching(MIG_PROFILE.pattern, "a MIG profile", "Write it like `1g.10gb`.")]
+
+
+class GpuModel(Model):
+    """A kind of card."""
+
+    memory: SomeBytes
+    """Memory of one card."""
+    mig: dict[Profile, Positive] = {}
+    """For each MIG profile, the most that one card holds."""
+
+
+(_DATA,) = yaml_text.load_documents(files(__package__).joinpath("gpu_models.yaml").read_bytes())
+CATALOGUE = {name: GpuModel.model_validate(model) for name, model in _DATA.items()}
+
+
+def find_model(written: str, models: dict[str, GpuModel]) -> str | None:
+    """The catalogue's name for `l40s`, `NVIDIA L40S` or `H100 80GB`; None if there is not exactly one."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"nvidia|tesla|[^a-z0-9]|gb?$", "", name.lower())
+
+    for name, model in models.items():
+        if plain(written) in (plain(name), f"{plain(name)}{model.memory >> 30}"):
+            return name
+    return None

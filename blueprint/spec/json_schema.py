@@ -1,0 +1,49 @@
+"""The JSON Schemas that editors complete and check a spec with."""
+
+import json
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from blueprint.spec.root import Spec
+from blueprint.spec.teams import Team
+
+PARTS = ("platform", "team", "overlay")
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def get_default_value(self, schema: Any) -> Any:
+        # A block's defaults stand at its own keys, in the spelling that a spec uses.
+        default = super().get_default_value(schema)
+        return {} if hasattr(default, "short_form") else default
+
+
+def json_schema(part: str) -> str:
+    """`platform` is a whole spec, `team` a file in teams/, and `overlay` a spec that extends another."""
+    schema = (Team if part == "team" else Spec).model_json_schema(schema_generator=_WithoutTitles)
+    if part != "team":
+        schema["patternProperties"] = {"^x-": {}}
+    if part == "overlay":
+        schema = _all_optional(schema) | {"required": ["extends"]}
+    return json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1) + "\n"
+
+
+def _all_optional(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_all_optional(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    relaxed = {key: _all_optional(value) for key, value in schema.items() if key != "required"}
+    for key in ("properties", "patternProperties"):
+        if key in relaxed:
+            relaxed[key] = {name: _or_null(value) for name, value in relaxed[key].items()}
+    if isinstance(relaxed.get("additionalProperties"), dict):
+        relaxed["additionalProperties"] = _or_null(relaxed["additionalProperties"])
+    return relaxed
+
+
+def _or_null(schema: Any) -> Any:
+    return {"anyOf": [schema, {"type": "null"}]}

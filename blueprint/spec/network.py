@@ -1,0 +1,44 @@
+"""Who may connect to a team or a service."""
+
+import ipaddress
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, model_validator
+
+from blueprint.spec.base import InvalidValueError, Model
+from blueprint.spec.values import Labels, Name
+
+
+def _network(text: str) -> str:
+    try:
+        return str(ipaddress.ip_network(text))
+    except ValueError as error:
+        raise InvalidValueError(str(error), "Write an address block such as `192.0.2.0/24`.") from None
+
+
+class Caller(Model):
+    """A source of connections. A single name is short for `{team: name}`."""
+
+    short_form = {"type": "string"}
+
+    team: Name | None = None
+    """Another team of this spec."""
+    namespace: Name | None = None
+    """Any namespace."""
+    pods: Labels = {}
+    """Only the pods there that carry these labels."""
+    cidr: Annotated[str, AfterValidator(_network)] | None = None
+    """An address block."""
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        return {"team": short}
+
+    @model_validator(mode="after")
+    def _names_one_source(self) -> Self:
+        if sum(map(bool, (self.team, self.namespace, self.cidr))) != 1 or (self.cidr and self.pods):
+            raise InvalidValueError(
+                "a caller is one team, one namespace or one address block",
+                "Write exactly one of `team`, `namespace` and `cidr`; `pods` goes with the first two.",
+            )
+        return self

@@ -1,0 +1,168 @@
+"""Reads one YAML file into a tree that remembers where each value stands.
+
+Scalars stay text, so `1.30`, `no` and `0123` mean what the field that holds them says they mean.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import yaml
+
+from blueprint.findings import CannotRunError, Finding, SpecError
+
+MAX_BYTES = 16 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 1_000_000
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    value: "dict[str, Node] | list[Node] | str | None"
+    file: str
+    line: int
+    erases: bool = False
+    """An explicit `null`, which removes an inherited key. A key that is merely empty does not."""
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items() if not node.erases}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+    def at(self, path: KeyPath) -> "Node":
+        """The deepest node on a path. Steps that a short form leaves out are passed over."""
+        node = self
+        for step in path:
+            if isinstance(node.value, dict) and isinstance(step, str):
+                node = node.value.get(step, node)
+            elif isinstance(node.value, list) and isinstance(step, int) and step < len(node.value):
+                node = node.value[step]
+        return node
+
+    def refuse(self, message: str, fix: str) -> NoReturn:
+        raise SpecError([Finding("spec-syntax", "error", message, fix, self.file, self.line)])
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it from here."""
+    absolute = Path(os.path.normpath(path.absolute()))
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise CannotRunError(f"cannot read {shown(path)}: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        Node(None, shown(path), 1).refuse(f"the file is over {MAX_BYTES >> 20} MiB", "Give each team its own file.")
+    return data
+
+
+def read(path: Path) -> Node:
+    data, file = read_bytes(path), shown(path)
+    try:
+        return _Composer(yaml.parse(data, Loader=yaml.CSafeLoader), file).document()
+    except yaml.MarkedYAMLError as error:
+        _explain_syntax(error, data, file)
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        Node(None, file, line).refuse(f"this is not UTF-8 text ({error.reason})", "Save the file as UTF-8.")
+
+
+def _explain_syntax(error: yaml.MarkedYAMLError, data: bytes, file: str) -> NoReturn:
+    lines = data.splitlines() or [b""]
+    line = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    message = f"this is not valid YAML: {error.problem}"
+    if error.context_mark and error.context_mark.line != line:
+        message += f", {error.context} that starts on line {error.context_mark.line + 1}"
+    if lines[line].lstrip(b" ").startswith(b"\t"):
+        message, fix = "this line is indented with a tab", "Indent with spaces."
+    elif any(each.startswith(b"<<<<<<<") for each in lines):
+        line = next(index for index, each in enumerate(lines) if each.startswith(b"<<<<<<<"))
+        message, fix = "the file holds a merge conflict", "Resolve it and remove the markers."
+    else:
+        fix = "Check the indentation, brackets and quotes here. Quote text that holds `: `, `{` or `#`."
+    Node(None, file, line + 1).refuse(message, fix)
+
+
+class _Composer:
+    """Builds nodes from parser events, and stops at the limits before anything large is built."""
+
+    def __init__(self, events: Iterator[Any], file: str) -> None:
+        self.events, self.file = events, file
+        self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.values = 0
+        self.deepest = 0
+
+    def document(self) -> Node:
+        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
+        documents = [node for _ in starts if (node := self.node(next(self.events), 0)).value is not None]
+        if len(documents) > 1:
+            documents[1].refuse("a second YAML document starts here", "Remove the `---` above it.")
+        return documents[0] if documents else Node(None, self.file, 1)
+
+    def node(self, event: Any, depth: int) -> Node:
+        here = Node(None, self.file, event.start_mark.line + 1)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                here.refuse(f"`*{event.anchor}` has no finished anchor above it", f"Define `&{event.anchor}` first.")
+            node, size, height = self.anchors[event.anchor]
+            self.count(here, size, depth + height)
+            return node
+        if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+            here.refuse(f"`{event.tag}` is a YAML tag, and a spec has none", "Remove it, or quote the text.")
+        values_before, deepest_before = self.values, self.deepest
+        self.deepest = depth
+        self.count(here, 1, depth)
+        if isinstance(event, yaml.MappingStartEvent):
+            node = Node(self.mapping(depth + 1), here.file, here.line)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = Node([self.node(item, depth + 1) for item in self.items()], here.file, here.line)
+        elif not event.style and not event.tag and event.value in ("", "~", "null", "Null", "NULL"):
+            node = Node(None, here.file, here.line, erases=bool(event.value))
+        else:
+            node = Node(event.value, here.file, here.line)
+        if event.anchor:
+            self.anchors[event.anchor] = node, self.values - values_before, self.deepest - depth
+        self.deepest = max(self.deepest, deepest_before)
+        return node
+
+    def items(self) -> Iterator[Any]:
+        while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
+            yield event
+
+    def mapping(self, depth: int) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for event in self.items():
+            key = self.node(event, depth)
+            name = event.value if isinstance(event, yaml.ScalarEvent) else key.value
+            if not isinstance(name, str):
+                key.refuse("a key here is a list or a mapping", "Quote text that starts with `{` or `[`.")
+            value = self.node(next(self.events), depth)
+            if name == "<<":
+                for source in value.value if isinstance(value.value, list) else [value]:
+                    if not isinstance(source.value, dict):
+                        key.refuse("`<<` merges only mappings", "Write `<<: *anchor`.")
+                    merged = source.value | merged
+            elif name in own:
+                key.refuse(f"`{name}` is already set on line {own[name].line}", "Keep one of the two.")
+            else:
+                own[name] = value if value.line == key.line else replace(value, line=key.line)
+        return merged | own
+
+    def count(self, here: Node, values: int, depth: int) -> None:
+        self.values += values
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_DEPTH:
+            here.refuse(f"values are nested over {MAX_DEPTH} deep", "Check for brackets that are never closed.")
+        if self.values > MAX_VALUES:
+            here.refuse(f"the file expands to over {MAX_VALUES:,} values", "Use fewer aliases of aliases.")

@@ -1,0 +1,111 @@
+"""The kinds of value that a spec holds. The reader keeps scalars as text, and these give them meaning."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from blueprint import quantity
+from blueprint.spec.base import InvalidValueError
+
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_DNS_NAME = rf"(?=.{{1,253}}$){_DNS_LABEL}(?:\.{_DNS_LABEL})*"
+_LABEL_PART = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def matching(pattern: str, what: str, fix: str | Callable[[str], str]) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise InvalidValueError(f"{text!r} is not {what}", fix if isinstance(fix, str) else fix(text))
+        return text
+
+    return AfterValidator(check)
+
+
+def lowercased(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _nearest_name(text: str) -> str:
+    near = re.sub(r"[^a-z0-9]+", "-", text.lower())[:63].strip("-") or "my-name"
+    return f"Use up to 63 lowercase letters, digits and dashes, such as `{near}`."
+
+
+def _millicores(value: Any) -> int:
+    text = str(value).replace(" ", "")
+    cores = quantity.parse(text)
+    if cores is None or cores < 0 or text[-1] not in "0123456789.m":
+        raise InvalidValueError(f"{value!r} is not an amount of CPU", "Write cores or millicores: `4`, `0.5`, `500m`.")
+    if (cores * 1000).denominator != 1:
+        raise InvalidValueError(f"{value} is finer than one millicore", f"Write `{math.ceil(cores * 1000)}m`.")
+    return int(cores * 1000)
+
+
+def _bytes(value: Any) -> int:
+    text = str(value).replace(" ", "")
+    if spelled := re.fullmatch(r"([\d.]+)([kmgtp])(i?)(b?)", text, re.IGNORECASE):
+        number, prefix, binary, byte = spelled.groups()
+        meant = f"{number}{prefix.upper()}i"
+        if binary:
+            text = meant
+        elif prefix == "m" and not byte and (size := quantity.parse(text)):
+            raise InvalidValueError(f"{value} is {float(size):g} bytes: `m` means thousandths", f"Write `{meant}`.")
+        elif byte or quantity.parse(text) is None:
+            decimal = number + prefix.upper().replace("K", "k")
+            raise InvalidValueError(
+                f"{value} could count in 1024s or in 1000s",
+                f"Write `{meant}` (1024s) or `{decimal}` (1000s).",
+            )
+    size = quantity.parse(text)
+    if size is None or not 0 <= size < 2**60:
+        raise InvalidValueError(f"{value!r} is not a size", "Write a number and a unit: `512Mi`, `20Gi`, `2Ti`.")
+    if 0 < size < quantity.MI:
+        fix = f"Add a unit: `{text}Mi` or `{text}Gi`." if text[-1].isdigit() else "Write at least `1Mi`."
+        raise InvalidValueError(f"{value} is only {float(size):g} bytes", fix)
+    return math.ceil(size)
+
+
+def _seconds(value: Any) -> int:
+    text = str(value).replace(" ", "")
+    if text != "0" and not re.fullmatch(r"(\d{1,6}[smhd])+", text, re.ASCII):
+        raise InvalidValueError(f"{value!r} is not a duration", "Write a number and a unit: `90s`, `5m`, `1h30m`.")
+    return sum(int(number) * _SECONDS[unit] for number, unit in re.findall(r"(\d+)(\D)", text))
+
+
+_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+
+Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Line = Annotated[str, matching(r"[^\x00-\x1f]+", "one line of text", "Write it on one line.")]
+Name = Annotated[
+    str,
+    matching(_DNS_LABEL, "a name that Kubernetes accepts", _nearest_name),
+    WithJsonSchema({"type": "string", "pattern": f"^{_DNS_LABEL}$"}),
+]
+DnsName = Annotated[str, matching(_DNS_NAME, "a DNS name", "Use lowercase letters, digits, dashes and dots.")]
+LabelKey = Annotated[
+    str,
+    matching(rf"(?:{_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_LABEL_PART}", "a label key", "Write `example.com/name`."),
+]
+LabelValue = Annotated[
+    Text,
+    matching(f"(?:{_LABEL_PART})?", "a label value", "Use up to 63 letters, digits, dashes, dots and underscores."),
+]
+Labels = dict[LabelKey, LabelValue]
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Positive = Annotated[int, Field(ge=1, le=1_000_000)]
+Millicores = Annotated[int, Field(le=10**11), BeforeValidator(_millicores), _TEXT_OR_NUMBER]
+Bytes = Annotated[int, BeforeValidator(_bytes), _TEXT_OR_NUMBER]
+Seconds = Annotated[int, BeforeValidator(_seconds), _TEXT_OR_NUMBER]
+
+
+def _above_zero(amount: int) -> int:
+    if not amount:
+        raise InvalidValueError("it is zero", "Write an amount above zero.")
+    return amount
+
+
+SomeMillicores = Annotated[Millicores, AfterValidator(_above_zero)]
+SomeBytes = Annotated[Bytes, AfterValidator(_above_zero)]

@@ -1,0 +1,44 @@
+"""Programs from conda-forge, installed without root."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from blueprint.findings import CannotRunError
+from blueprint.tools import cache
+
+
+@dataclass(frozen=True)
+class CondaTool:
+    name: str
+    version: str
+    packages: tuple[str, ...]
+    with_dependencies: bool = True
+
+    def folder(self) -> Path:
+        """Its `bin` folder, installed if need be."""
+        return cache.installed(f"{self.name}-{self.version}", self._install) / "bin"
+
+    def _install(self, folder: Path) -> None:
+        import asyncio
+
+        import rattler
+
+        downloads = cache.root() / "conda"
+
+        async def solve_and_install() -> None:
+            records = await rattler.solve(
+                ["conda-forge"],
+                [f"{package}=={self.version}" for package in self.packages],
+                gateway=rattler.Gateway(cache_dir=downloads / "index"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+            wanted = [each for each in records if self.with_dependencies or each.name.normalized in self.packages]
+            await rattler.install(wanted, folder, cache_dir=downloads / "packages", show_progress=False)
+
+        cache.progress(f"Installing {self.name} {self.version}")
+        shutil.rmtree(folder)
+        try:
+            asyncio.run(solve_and_install())
+        except Exception as error:  # Its exceptions have no common base.
+            raise CannotRunError(f"cannot install {self.name} {self.version} from conda-forge: {error}") from None

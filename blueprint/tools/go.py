@@ -1,0 +1,117 @@
+"""Go programs, built from their modules. Go's own cache lets an interrupted build resume."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cache as remembered
+from pathlib import Path
+
+from blueprint.findings import CannotRunError
+from blueprint.tools import cache
+from blueprint.tools.conda import CondaTool
+
+_TOOLCHAIN = CondaTool("go", "1.26.3", ("go-nocgo",))
+# One go.mod for several projects, so that they share compiled Kubernetes libraries.
+_SHARED_MODULE = Path(__file__).with_name("go")
+# Without optimisation the sandbox's programs build much sooner, and still run fast enough.
+_QUICK_BUILD = ("-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w")
+
+
+@dataclass(frozen=True)
+class GoProgram:
+    name: str
+    version: str
+    package: str
+    seconds: int
+    """About how long it takes on two cores, after the programs before it."""
+    module: str | None = None
+    """Its own module, where the shared one cannot build it."""
+    edit: tuple[str, str, str] | None = None
+    """A file of that module, a text in it, and what replaces the text."""
+    optimised: bool = False
+
+    @property
+    def is_built(self) -> bool:
+        return cache.is_installed(f"{self.name}-{self.version}")
+
+    def path(self) -> Path:
+        return cache.installed(f"{self.name}-{self.version}", self._build) / self.name
+
+    def _build(self, folder: Path) -> None:
+        _go()
+        cache.progress(f"Building {self.name} {self.version} (about {duration(self.seconds)})")
+        source = module_folder(self.module, self.version) if self.module else _SHARED_MODULE
+        if self.edit:
+            source = _edited_copy(source, folder / "source", *self.edit)
+        _run(
+            source,
+            "build",
+            *(() if self.optimised else _QUICK_BUILD),
+            "-o",
+            str(folder / self.name),
+            self.package,
+        )
+        if self.edit:
+            shutil.rmtree(source)
+
+
+def duration(seconds: int) -> str:
+    return f"{seconds} seconds" if seconds < 90 else f"{round(seconds / 60)} minutes"
+
+
+def caches() -> Path:
+    return cache.root() / "go"
+
+
+def module_folder(module: str, version: str) -> Path:
+    with tempfile.TemporaryDirectory() as outside_any_module:
+        return Path(
+            json.loads(_run(Path(outside_any_module), "mod", "download", "-json", f"{module}@{version}"))["Dir"]
+        )
+
+
+def _edited_copy(source: Path, copy: Path, file: str, old: str, new: str) -> Path:
+    shutil.rmtree(copy, ignore_errors=True)
+    for path in source.rglob("*"):
+        # Not copytree, which would keep the module cache's folders read-only.
+        if path.is_file():
+            target = copy / path.relative_to(source)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+    text = (copy / file).read_text("utf-8")
+    if text.count(old) != 1:
+        raise CannotRunError(f"{source / file} no longer holds `{old}` exactly once")
+    (copy / file).write_text(text.replace(old, new), "utf-8")
+    return copy
+
+
+@remembered
+def _go() -> str:
+    if on_path := shutil.which("go"):
+        version = subprocess.run([on_path, "version"], capture_output=True, text=True).stdout
+        if (minor := re.search(r"go1\.(\d+)", version)) and int(minor[1]) >= 26:
+            return on_path
+    return str(_TOOLCHAIN.folder() / "go")
+
+
+def _run(folder: Path, *arguments: str) -> str:
+    environment = {
+        "GOCACHE": str(caches() / "build"),
+        "GOMODCACHE": str(caches() / "modules"),
+        "GOPATH": str(caches()),
+        **{name: value for name, value in os.environ.items() if name not in ("GOROOT", "GOOS", "GOARCH")},
+        "GOFLAGS": "-modcacherw -buildvcs=false",
+        "GOTOOLCHAIN": "local",
+        "GOWORK": "off",
+        "GOGC": "400",
+        "CGO_ENABLED": "0",
+    }
+    done = subprocess.run([_go(), *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        lines = [line for line in (done.stdout + done.stderr).splitlines() if not line.startswith("go: downloading")]
+        raise CannotRunError(f"`go {arguments[0]}` failed for {arguments[-1]}:\n" + "\n".join(lines[-15:]))
+    return done.stdout

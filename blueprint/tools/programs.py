@@ -1,0 +1,64 @@
+"""Every outside program, at its pinned version."""
+
+import shutil
+from collections.abc import Iterable
+
+from blueprint.tools import cache, go
+from blueprint.tools.conda import CondaTool
+from blueprint.tools.go import GoProgram
+
+KUBERNETES = CondaTool("kubernetes", "1.34.3", ("kubernetes-server",))
+KUBECTL = CondaTool("kubectl", "1.34.3", ("kubernetes-client",))
+ETCD = CondaTool("etcd", "3.4.16", ("etcd",))
+PROMETHEUS = CondaTool("prometheus", "2.34.0", ("prometheus",))
+# Its dependencies are a Python and an SDK, which would shadow the project's.
+PULUMI = CondaTool("pulumi", "3.125.0", ("pulumi-core", "pulumi-sdk-python"), with_dependencies=False)
+
+KUBECONFORM = GoProgram(
+    "kubeconform", "v0.8.0", "./cmd/kubeconform", 30, module="github.com/yannh/kubeconform", optimised=True
+)
+PROVIDER = GoProgram("pulumi-resource-kubernetes", "v4.25.0", "./provider", 360)
+KWOK = GoProgram("kwok", "v0.6.1", "sigs.k8s.io/kwok/cmd/kwok", 15)
+KUEUE = GoProgram("kueue", "v0.17.8", "sigs.k8s.io/kueue/cmd/kueue", 75)
+VOLCANO_SCHEDULER = GoProgram("volcano-scheduler", "v1.15.1", "volcano.sh/volcano/cmd/scheduler", 45)
+VOLCANO_CONTROLLERS = GoProgram("volcano-controllers", "v1.15.1", "volcano.sh/volcano/cmd/controller-manager", 15)
+VOLCANO_WEBHOOKS = GoProgram("volcano-webhooks", "v1.15.1", "volcano.sh/volcano/cmd/webhook-manager", 10)
+KSERVE = GoProgram(
+    "kserve",
+    "v0.20.0",
+    "./cmd/manager",
+    150,
+    module="github.com/kserve/kserve",
+    # It has no flag for this, and would listen on every address.
+    edit=(
+        "cmd/manager/main.go",
+        "Port: options.webhookPort,",
+        'Host: "127.0.0.1", Port: options.webhookPort,',
+    ),
+)
+PROMETHEUS_OPERATOR = GoProgram(
+    "prometheus-operator", "v0.91.0", "github.com/prometheus-operator/prometheus-operator/cmd/operator", 30
+)
+PROMETHEUS_ADAPTER = GoProgram(
+    "prometheus-adapter", "v0.12.0", "./cmd/adapter", 100, module="sigs.k8s.io/prometheus-adapter"
+)
+
+
+def kubeconform() -> str:
+    return shutil.which("kubeconform") or str(KUBECONFORM.path())
+
+
+def kubectl() -> str:
+    return shutil.which("kubectl") or str(KUBECTL.folder() / "kubectl")
+
+
+def build(wanted: Iterable[GoProgram]) -> None:
+    missing = [program for program in wanted if not program.is_built]
+    if missing:
+        cache.progress(
+            f"Building {', '.join(program.name for program in missing)}: about "
+            f"{go.duration(sum(program.seconds for program in missing))} on two cores, once. If you interrupt it, it "
+            f"resumes.\nThis takes up to 12 GB in {cache.root()}; `blueprint tools clean` frees all but 2 GB."
+        )
+    for program in missing:
+        program.path()
