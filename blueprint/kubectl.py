@@ -37,6 +37,12 @@ class Kubectl:
         found: list[Object] = json.loads(self.run("get", "--output=json", *arguments))["items"]
         return found
 
+    def existing(self, *objects: Object) -> set[str]:
+        """Those that exist, as `namespace/name`. Nothing else of them is read back."""
+        columns = "--output=custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name"
+        table = self.run("get", "--ignore-not-found", "--no-headers", columns, "--filename=-", stdin=_as_list(objects))
+        return {"/".join(line.split()) for line in table.splitlines()}
+
     def apply(self, *objects: Object) -> None:
         self.run("apply", "--server-side", "--validate=false", "--filename=-", stdin=_as_list(objects))
 

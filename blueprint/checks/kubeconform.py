@@ -15,10 +15,10 @@ from blueprint.pipeline import Compiled
 from blueprint.tools import programs
 
 
-def validate(compiled: Compiled, objects: list[Object] | None = None) -> Iterator[Finding]:
+def validate(compiled: Compiled) -> Iterator[Finding]:
     version = compiled.plan.cluster.kubernetes
     by_kind: defaultdict[Kind, list[Object]] = defaultdict(list)
-    for item in compiled.objects if objects is None else objects:
+    for item in compiled.objects:
         by_kind[Kind(item["apiVersion"], item["kind"])].append(item)
     with tempfile.TemporaryDirectory(prefix="blueprint-") as scratch:
         folder = Path(scratch)

@@ -123,8 +123,9 @@ def volcano_from_zero(compiled: Compiled) -> Iterator[Problem]:
 @RULES.add(
     "kueue-topology",
     "warning",
-    reason="With a fabric label, Kueue picks every pod's node itself, in all pools, and only among nodes that exist.",
-    remedy="Keep scaled pools and critical services on a cluster without `fabric.label`, or accept this.",
+    reason="With `admitByNode` or a fabric label, Kueue picks every pod's node itself, in all "
+    "pools, and only among nodes that exist.",
+    remedy="Keep scaled pools and critical services on a cluster without either, or accept this.",
 )
 def kueue_topology(compiled: Compiled) -> Iterator[Problem]:
     plan = compiled.plan

@@ -37,6 +37,7 @@ def inspect(compiled: Compiled, context: str) -> tuple[list[Object], list[Findin
         *_version_differs(compiled, f"{version['major']}.{version['minor'].rstrip('+')}"),
         *_missing_kinds(compiled, objects, resources),
         *_missing_namespaces(compiled, objects, kubectl),
+        *_missing_secrets(compiled, kubectl),
         *_foreign_objects(compiled, objects, resources, kubectl),
     ]
     return nodes, in_reading_order(findings)
@@ -87,6 +88,36 @@ def _missing_namespaces(compiled: Compiled, objects: list[Object], kubectl: Kube
             monitoring = namespace == compiled.plan.cluster.monitoring.namespace
             fix = "Set `cluster.monitoring.namespace` to where Prometheus runs." if monitoring else "Create it."
             yield compiled.finding("cluster-lacks", "error", item, f"the cluster has no namespace `{namespace}`", fix)
+
+
+def _missing_secrets(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
+    """A warning only: a new team's Secrets can be made only after its namespace."""
+    wanted = {
+        f"{team.namespace}/{secret}": ("teams", team.name, "services", service.name)
+        for team, service in compiled.plan.services
+        for secret in (service.store.secret, *(source.secret for source in service.spec.env.values()))
+        if secret
+    }
+    stubs = [
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": dict(zip(("namespace", "name"), key.split("/"), strict=True)),
+        }
+        for key in wanted
+    ]
+    try:
+        found = kubectl.existing(*stubs) if stubs else set()
+    except KubectlError as error:
+        yield compiled.finding(
+            "secret-missing", "warning", ("teams",), f"Secrets were not checked: {error}", "Check them yourself."
+        )
+        return
+    for key in wanted.keys() - found:
+        message = f"Secret {key} does not exist, and pods that need it cannot start"
+        yield compiled.finding(
+            "secret-missing", "warning", wanted[key], message, "Create it once the namespace exists."
+        )
 
 
 def _foreign_objects(

@@ -23,8 +23,7 @@ def grants(team: TeamPlan) -> dict[str, str]:
         GPUS_PER_POD: [
             f"{slot.per_pod} {slot.resource} in {holding.pool.label_value}"
             for holding in team.gpu_holdings
-            for slot in holding.pool.slots.values()
-            if slot.resource in holding.gpu_resources
+            for slot in holding.slots
         ],
     }
     granted = {key: ", ".join(items) for key, items in lists.items()}

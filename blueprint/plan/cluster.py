@@ -37,7 +37,7 @@ class Plan:
     @cached_property
     def topology_aware(self) -> bool:
         """All pools or none: Kueue keeps plain jobs off a topology flavor unless every flavor is one."""
-        return any(pool.fabric_label for pool in self.pools.values())
+        return self.cluster.admit_by_node or any(pool.fabric_label for pool in self.pools.values())
 
     @cached_property
     def gpu_resources(self) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from blueprint.plan.placement import Placement
-from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.plan.pools import Amounts, PoolPlan, Slot
 from blueprint.spec.teams import Share, Team
 
 
@@ -22,8 +22,13 @@ class Holding:
     """What they hold at their maximum."""
 
     @property
+    def slots(self) -> list[Slot]:
+        """The kinds of GPU here that the team may use."""
+        return [slot for slot in self.pool.slots.values() if self.ceiling[slot.resource]]
+
+    @property
     def gpu_resources(self) -> list[str]:
-        return [slot.resource for slot in self.pool.slots.values() if self.ceiling[slot.resource]]
+        return [slot.resource for slot in self.slots]
 
     @property
     def lendable(self) -> Amounts:

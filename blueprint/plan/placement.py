@@ -79,8 +79,7 @@ def place(role: Role, service: Service, team: Team, pools: dict[str, PoolPlan]) 
         if not (found := slot_of(size, pool)):
             return None
         slot, gpus = found
-        share = pool.with_node_share({slot.resource: gpus})
-        requests = {resource: max(amount - added.get(resource, 0), 1) for resource, amount in share.items()}
+        requests = pool.default_requests(slot, gpus)
     requests |= {"cpu": size.cpu or requests["cpu"], "memory": size.memory or requests["memory"]}
     footprint = {
         resource: max(amount + added.get(resource, 0), _DOWNLOADER.get(resource, 0))

@@ -53,6 +53,10 @@ class PoolPlan:
         return self.spec.gpu.time_slicing if self.spec.gpu else None
 
     @property
+    def has_whole_gpus(self) -> bool:
+        return WHOLE in self.slots and not self.time_slices
+
+    @property
     def fabric_label(self) -> str | None:
         return self.spec.fabric.label if self.spec.fabric else None
 
@@ -85,6 +89,12 @@ class PoolPlan:
             "memory": self.spec.memory * held // whole // MI * MI,
             **gpus,
         }
+
+    def default_requests(self, slot: Slot, gpus: int) -> Amounts:
+        """Three quarters of the GPUs' share, so that a full node still has room for DaemonSets and sidecars."""
+        share = self.with_node_share({slot.resource: gpus})
+        steps = {"cpu": 100, "memory": 64 * MI}
+        return share | {key: max(share[key] * 3 // 4 // step, 1) * step for key, step in steps.items()}
 
     def flavor(self, topology_aware: bool) -> str:
         """Kueue freezes a flavor's labels once it has a topology, so that flavor is named after them."""

@@ -39,6 +39,10 @@ class TeamPlan:
         return [tier for tier in names.TIERS if tier in self.spec.tiers]
 
     @property
+    def batch_tier(self) -> Tier:
+        return "training" if "training" in self.tiers else self.tiers[-1]
+
+    @property
     def gpu_holdings(self) -> list[Holding]:
         return [holding for holding in self.holdings.values() if holding.pool.slots]
 

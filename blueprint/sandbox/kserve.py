@@ -30,6 +30,6 @@ def start(site: Site, _: Plan) -> None:
         *of_kind(objects, "ClusterServingRuntime", "ClusterStorageContainer"),
         *webhooks_on_loopback(objects, port, certificates),
     )
-    command = [programs.KSERVE.path(), f"--webhook-port={port}", "--metrics-addr=0", "--health-probe-addr=0"]
+    command = [str(programs.KSERVE.path()), f"--webhook-port={port}", "--metrics-addr=0", "--health-probe-addr=0"]
     site.processes.start("kserve", command, TMPDIR=str(temporary), POD_NAMESPACE=_NAMESPACE)
     site.processes.wait_for_port("KServe", port)

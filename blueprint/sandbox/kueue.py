@@ -1,5 +1,7 @@
 """Kueue, with the configuration that Blueprint generates."""
 
+import json
+
 from blueprint.objects.kueue import configuration
 from blueprint.plan.cluster import Plan
 from blueprint.sandbox.certificates import write_certificates
@@ -9,7 +11,6 @@ from blueprint.sandbox.site import (
     core_object,
     encoded,
     loopback_client,
-    of_kind,
     upstream_objects,
     webhooks_on_loopback,
 )
@@ -18,7 +19,7 @@ from blueprint.tools import programs
 PROGRAMS = [programs.KUEUE]
 PROJECTS = ["kueue"]
 _NAMESPACE = "kueue-system"
-_CONVERTED = ("ClusterQueue", "LocalQueue", "MultiKueueCluster", "Workload")
+_CONVERTED = ("clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads")
 
 
 def start(site: Site, plan: Plan) -> None:
@@ -37,15 +38,11 @@ def start(site: Site, plan: Plan) -> None:
         "clientConfig": loopback_client(port, "/convert", certificates),
         "conversionReviewVersions": ["v1"],
     }
-    converted = [
-        crd for crd in of_kind(objects, "CustomResourceDefinition") if crd["spec"]["names"]["kind"] in _CONVERTED
-    ]
-    for crd in converted:
-        crd["spec"]["conversion"] = {"strategy": "Webhook", "webhook": converter}
+    patch = json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": converter}}})
+    site.kubectl.run("patch", "crd", *(f"{each}.kueue.x-k8s.io" for each in _CONVERTED), f"--patch={patch}")
     site.kubectl.apply(
         core_object("Namespace", _NAMESPACE),
         core_object("Secret", "kueue-webhook-server-cert", _NAMESPACE, data=secret),
-        *converted,
         *webhooks,
     )
     local = {

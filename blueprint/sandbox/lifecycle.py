@@ -8,35 +8,26 @@ from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 
-from blueprint import yaml_text
 from blueprint.findings import CannotRunError
 from blueprint.plan.cluster import Plan
-from blueprint.sandbox import control_plane, kserve, kueue, metrics, nodes, shell, volcano
+from blueprint.sandbox import control_plane, crds, kserve, kueue, metrics, nodes, shell, volcano
 from blueprint.sandbox.site import Site, core_object
-from blueprint.tools import programs, upstream
+from blueprint.tools import programs
 from blueprint.tools.cache import progress
 
 # CRDs with no controller: the API server checks these kinds and the guardrails judge them, but nothing runs.
-_KINDS_ONLY = [
-    "prometheus-operator",
-    "gateway-api",
-    "keda",
-    "kserve-llm",
-    "jobset",
-    "mpi-operator",
-    "training-operator",
-    "kuberay",
-]
+_PLATFORM_KINDS = ["prometheus-operator", "gateway-api", "keda"]
+_WORKLOAD_KINDS = ["kserve-llm", "jobset", "mpi-operator", "training-operator", "kuberay"]
 
 
-def up(site: Site, plan: Plan, *, with_metrics: bool = False) -> None:
+def up(site: Site, plan: Plan, *, with_metrics: bool = False, with_workload_kinds: bool = True) -> None:
     components = [kueue if plan.cluster.scheduler == "kueue" else volcano]
     components += [kserve] * bool(plan.services) + [metrics] * with_metrics
     programs.build(
         [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
     )
-    projects = dict.fromkeys([*(each for component in components for each in component.PROJECTS), *_KINDS_ONLY])
-    crds = [file.read() for project in projects for file in upstream.files_of(project) if file.crd]
+    projects = [each for component in components for each in component.PROJECTS]
+    definitions = crds.load(dict.fromkeys(projects + _PLATFORM_KINDS + _WORKLOAD_KINDS * with_workload_kinds))
     with _alone(site):
         if site.processes.running():
             named = "" if site.name == "default" else f" --name {site.name}"
@@ -50,7 +41,7 @@ def up(site: Site, plan: Plan, *, with_metrics: bool = False) -> None:
             progress(f"Starting Kubernetes {programs.KUBERNETES.version}")
             control_plane.start(site)
             nodes.start(site)
-            site.install_crds(crd for text in crds for crd in yaml_text.load_documents(text))
+            crds.install(site, definitions)
             control_plane.start_controllers(site)
             site.kubectl.apply(core_object("Namespace", plan.cluster.monitoring.namespace))
             for component in components:

@@ -66,8 +66,8 @@ def container_metrics(pods: list[Object]) -> str:
 
 
 def _pod_labels(pod: Object) -> str:
-    metadata = pod["metadata"]
-    return f'namespace="{metadata["namespace"]}",pod="{metadata["name"]}",container="{pod["spec"]["containers"][0]["name"]}"'
+    metadata, container = pod["metadata"], pod["spec"]["containers"][0]
+    return f'namespace="{metadata["namespace"]}",pod="{metadata["name"]}",container="{container["name"]}"'
 
 
 def _load(pod: Object) -> Load:

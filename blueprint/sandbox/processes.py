@@ -15,7 +15,7 @@ import psutil
 from blueprint.findings import CannotRunError
 
 LOOPBACK = "127.0.0.1"
-_START_SECONDS = 180
+_START_SECONDS = 120
 
 
 class Processes:

@@ -2,7 +2,6 @@
 
 import base64
 import re
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -34,24 +33,11 @@ class Site:
         path.write_text(yaml_text.dump(*documents), "utf-8")
         return path
 
-    def install_crds(self, crds: Iterable[Object]) -> None:
-        crds = list(crds)
-        self.kubectl.apply(*crds)
-        wanted = {crd["metadata"]["name"] for crd in crds}
-        established = "{range .items[*]}{.metadata.name}={.status.conditions[?(@.type=='Established')].status} {end}"
-        self.processes.wait_until(
-            "a CRD",
-            lambda: (
-                {f"{name}=True" for name in wanted}
-                <= set(self.kubectl.run("get", "crds", f"-o=jsonpath={established}").split())
-            ),
-        )
 
-
-def upstream_objects(*projects: str) -> list[Object]:
-    return [
-        item for each in projects for file in upstream.files_of(each) for item in yaml_text.load_documents(file.read())
-    ]
+def upstream_objects(project: str) -> list[Object]:
+    """All but its CRDs."""
+    files = (file for file in upstream.files_of(project) if not file.crd)
+    return [item for file in files for item in yaml_text.load_documents(file.read())]
 
 
 def of_kind(objects: list[Object], *kinds: str) -> list[Object]:

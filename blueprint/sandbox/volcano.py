@@ -1,6 +1,7 @@
 """Volcano's scheduler, controllers and webhooks, with the configuration that Blueprint generates."""
 
 import copy
+from pathlib import Path
 
 from blueprint import yaml_text
 from blueprint.objects import volcano
@@ -20,12 +21,11 @@ def start(site: Site, plan: Plan) -> None:
     processes, port = site.processes, site.processes.free_port()
     certificates = write_certificates(site.folder / "certificates/volcano", authority="volcano-ca", subject="volcano")
     objects = upstream_objects("volcano")
-    controllers = {"volcano-controller.conf": yaml_text.dump(volcano.controller_configuration(plan))}
     site.kubectl.apply(
         core_object("Namespace", _NAMESPACE),
-        core_object("ConfigMap", "volcano-controller-configmap", _NAMESPACE, data=controllers),
         *webhooks_on_loopback([*objects, _pod_group_webhook(objects)], port, certificates),
     )
+    settings = configure(site, plan)
     shared = [f"--kubeconfig={site.kubeconfig}", "--kube-api-qps=300", "--kube-api-burst=500"]
     processes.start(
         "volcano-webhooks",
@@ -49,16 +49,22 @@ def start(site: Site, plan: Plan) -> None:
         KUBE_POD_NAMESPACE=_NAMESPACE,
         HELM_RELEASE_NAME="volcano",
     )
-    # In a folder of its own, because the scheduler reloads on any change in it.
-    settings = site.write("volcano/scheduler.conf", volcano.scheduler_configuration(plan))
     command = [
-        programs.VOLCANO_SCHEDULER.path(),
+        str(programs.VOLCANO_SCHEDULER.path()),
         *shared,
         f"--scheduler-conf={settings}",
         "--cache-dumper=false",
     ]
     processes.start("volcano-scheduler", command, DEBUG_SOCKET_DIR="volcano-sockets")
     processes.wait_until("Volcano", lambda: (site.kubectl.get("queue", "default") or {}).get("status", {}).get("state"))
+
+
+def configure(site: Site, plan: Plan) -> Path:
+    """Returns the scheduler's file. Volcano picks both configurations up while it runs."""
+    controllers = {"volcano-controller.conf": yaml_text.dump(volcano.controller_configuration(plan))}
+    site.kubectl.apply(core_object("ConfigMap", "volcano-controller-configmap", _NAMESPACE, data=controllers))
+    # In a folder of its own, because the scheduler reloads on any change in it.
+    return site.write("volcano/scheduler.conf", volcano.scheduler_configuration(plan))
 
 
 def _pod_group_webhook(objects: list[Object]) -> Object:

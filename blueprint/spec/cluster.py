@@ -90,6 +90,8 @@ class Cluster(Model):
     """The node label whose value names a node's pool."""
     start_timeout: Seconds = Field(default=1800, ge=1, json_schema_extra={"default": "30m"})
     """Under Kueue, how long admitted pods may take to become ready before they are all requeued."""
+    admit_by_node: bool = False
+    """Have Kueue admit work only where each pod has room on a node. A pool's `fabric.label` turns it on too."""
     monitoring: Monitoring = Monitoring()
     gateway: Gateway = Gateway()
     operator_namespaces: Annotated[list[Name], OrOne()] = []

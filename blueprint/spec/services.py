@@ -94,9 +94,9 @@ class Size(Model):
     gpu_memory: SomeBytes | None = None
     """What the model needs. Without `gpus` it gets the pool's smallest slice or card that holds it."""
     cpu: SomeMillicores | None = None
-    """The request. The default is its GPUs' share of the node, or 1."""
+    """The request. The default is three quarters of its GPUs' share of the node, or 1."""
     memory: SomeBytes | None = None
-    """The request and the limit. The default is its GPUs' share of the node, or `2Gi`."""
+    """The request and the limit. The default is three quarters of its GPUs' share of the node, or `2Gi`."""
 
     @property
     def wants_gpus(self) -> bool:

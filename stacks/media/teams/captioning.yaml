@@ -1,7 +1,6 @@
 # yaml-language-server: $schema=../../../docs/schema/team.json
 groups: [captioning-eng]
 gpus: {l40s: 11}
-modelStore: {secret: model-store}
 services:
   transcribe:
     runtime: vllm

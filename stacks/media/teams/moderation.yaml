@@ -2,7 +2,6 @@
 groups: [moderation-eng]
 gpus: {l40s: 10}
 tiers: [critical, serving, training, preemptible]
-modelStore: {secret: model-store}
 services:
   screen-text:
     runtime: onnx

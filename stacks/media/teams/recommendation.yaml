@@ -2,7 +2,6 @@
 groups: [recommendation-eng]
 gpus:
   l40s: {guaranteed: 9, max: 16}
-modelStore: {secret: model-store}
 services:
   rank:
     runtime: triton

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: setup demo test test-offline lint docs
+
+setup: .venv/.installed
+	$(BIN)/blueprint check stacks/media
+
+demo: .venv/.installed
+	@$(BIN)/blueprint demo stacks/media
+
+test: .venv/.installed-dev
+	$(BIN)/pytest
+
+test-offline: .venv/.installed-dev
+	$(BIN)/pytest -m "not sandbox"
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/.installed
+	$(BIN)/python docs/generate.py
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

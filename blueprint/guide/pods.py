@@ -1,0 +1,88 @@
+"""The pod templates that starters are made of. They carry what real nodes need."""
+
+from typing import NamedTuple
+
+from blueprint.objects.manifest import Object, present
+from blueprint.plan import names
+from blueprint.plan.teams import TeamPlan
+from blueprint.quantity import MI, format_amounts, format_bytes
+
+PYTORCH_IMAGE = "pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime"
+_SMALL = {"cpu": 500, "memory": 2048 * MI}
+_SECONDS_TO_CHECKPOINT = 120
+
+
+class Starter(NamedTuple):
+    name: str
+    purpose: str
+    objects: list[Object]
+
+
+class StarterPods:
+    def __init__(self, team: TeamPlan) -> None:
+        self.team = team
+        # Whole cards first: NCCL does not run between slices of one.
+        choices = sorted(team.gpu_holdings, key=lambda holding: not holding.pool.has_whole_gpus) or team.cpu_holdings
+        self.holding = choices[0]
+        self.slot = next(iter(self.holding.slots), None)
+        self.volcano = team.cluster.scheduler == "volcano"
+
+    def workload(self, api_version: str, kind: str, name: str, **body: object) -> Object:
+        metadata = {"name": name, "namespace": self.team.namespace}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+    def template(self, container: Object, *, gpus: int, fabric: bool = False, **spec: object) -> Object:
+        team, on_gpus = self.team, bool(gpus and self.slot)
+        pool = self.holding.pool if on_gpus or not team.cpu_holdings else team.cpu_holdings[0].pool
+        routing = team.routing(pool, team.batch_tier, on_gpus)
+        # A gang has one queue, so its CPU-only pods name the GPU pool's.
+        annotations = dict(team.routing(self.holding.pool, team.batch_tier, on_gpus).annotations)
+        requests = pool.default_requests(self.slot, gpus) if self.slot and gpus else _SMALL
+        rdma = pool.spec.fabric if fabric and team.spec.rdma else None
+        if rdma and rdma.resource:
+            requests = requests | {rdma.resource: 1}
+        if rdma and rdma.network:
+            annotations["k8s.v1.cni.cncf.io/networks"] = rdma.network
+        volumes, mounts = self._volumes(requests["memory"])
+        limits = {resource: amount for resource, amount in requests.items() if resource != "cpu"}
+        own = present(
+            resources={"requests": format_amounts(requests), "limits": format_amounts(limits)},
+            volumeMounts=mounts,
+            # RDMA pins memory.
+            securityContext={"capabilities": {"add": ["IPC_LOCK"]}} if rdma else None,
+        )
+        return {
+            "metadata": {"labels": dict(sorted(team.spec.identity.pod_labels.items())), "annotations": annotations},
+            "spec": {
+                **routing.placement,
+                "serviceAccountName": names.WORKLOAD_ACCOUNT,
+                "restartPolicy": "Never",
+                "terminationGracePeriodSeconds": _SECONDS_TO_CHECKPOINT,
+                **spec,
+                "containers": [{"name": "main", **container, **own}],
+                "volumes": volumes,
+            },
+        }
+
+    def _volumes(self, memory: int) -> tuple[list[Object], list[Object]]:
+        # The default /dev/shm of 64 MiB is too small for data loaders and NCCL.
+        volumes: list[Object] = [
+            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": format_bytes(memory // 2)}}
+        ]
+        mounts = [{"name": "shm", "mountPath": "/dev/shm"}]
+        for index, (name, volume) in enumerate(sorted(self.team.spec.volumes.items())):
+            # Starters run side by side, on several nodes.
+            if volume.access != "ReadWriteOnce":
+                volumes.append({"name": f"volume-{index}", "persistentVolumeClaim": {"claimName": name}})
+                mounts.append({"name": f"volume-{index}", "mountPath": f"/volumes/{name}"})
+        return volumes, mounts
+
+
+def checkpoint_environment(run: str) -> list[Object]:
+    return [{"name": "CHECKPOINT", "value": f"/volumes/checkpoints/{run}.pt"}]
+
+
+def job_spec(template: Object, **more: object) -> Object:
+    # A preempted pod is no failure: its replacement resumes from the checkpoint.
+    preempted = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    return {**more, "backoffLimit": 3, "podFailurePolicy": {"rules": [preempted]}, "template": template}

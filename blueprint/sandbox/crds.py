@@ -1,0 +1,40 @@
+"""Installs upstream's CRDs."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from blueprint import yaml_text
+from blueprint.objects.manifest import Object
+from blueprint.sandbox.site import Site
+from blueprint.tools import cache, upstream
+
+
+def load(projects: Iterable[str]) -> list[Object]:
+    return [_slim(file) for project in projects for file in upstream.files_of(project) if file.crd]
+
+
+def install(site: Site, crds: list[Object]) -> None:
+    site.kubectl.create(*crds)
+    wanted = {crd["metadata"]["name"] for crd in crds}
+    site.processes.wait_until("a CRD", lambda: wanted <= set(site.kubectl.run("api-resources", "-o=name").split()))
+
+
+def _slim(file: upstream.PinnedFile) -> Object:
+    """As JSON and without descriptions, which are most of a CRD's size and of the time it takes to load."""
+    path = cache.root() / "files" / f"{file.sha256}.json"
+    if not path.exists():
+        (crd,) = yaml_text.load_documents(file.read())
+        cache.write_whole(path, json.dumps(_without_descriptions(crd)).encode())
+    slim: Object = json.loads(path.read_bytes())
+    return slim
+
+
+def _without_descriptions(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_descriptions(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # A field that is itself called `description` has a schema, not text.
+    kept = {key: item for key, item in value.items() if key != "description" or not isinstance(item, str)}
+    return {key: _without_descriptions(item) for key, item in kept.items()}

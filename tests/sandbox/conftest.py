@@ -1,0 +1,57 @@
+"""One sandbox for each scheduler, shared by every test. A module gets it bare, and leaves it so."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from blueprint.sandbox import lifecycle
+from blueprint.sandbox.site import Site
+from blueprint.verdict import load_sound
+from support.cluster import Cluster
+from support.specs import overlay
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.sandbox)
+
+
+@pytest.fixture(scope="session")
+def sandboxes(tmp_path_factory):
+    started = {}
+
+    def sandbox(scheduler):
+        if scheduler not in started:
+            spec = overlay(tmp_path_factory.mktemp(scheduler), f"cluster: {{scheduler: {scheduler}}}")
+            cluster = Cluster(Site(f"test-{scheduler}-{os.getpid()}"), scheduler)
+            lifecycle.up(cluster.site, load_sound(spec).plan, with_metrics=scheduler == "kueue")
+            started[scheduler] = cluster
+            cluster.admin.run("delete", "nodes", "--all")
+        return started[scheduler]
+
+    with lifecycle.signals_as_exits():
+        yield sandbox
+    for cluster in started.values():
+        lifecycle.down(cluster.site)
+
+
+def _borrowed(cluster):
+    yield cluster
+    cluster.reset()
+
+
+@pytest.fixture(scope="module")
+def kueue(sandboxes):
+    yield from _borrowed(sandboxes("kueue"))
+
+
+@pytest.fixture(scope="module")
+def volcano(sandboxes):
+    yield from _borrowed(sandboxes("volcano"))
+
+
+@pytest.fixture(scope="module", params=["kueue", "volcano"])
+def either(request, sandboxes):
+    yield from _borrowed(sandboxes(request.param))

@@ -1,0 +1,89 @@
+"""Manifests as a team member would write them."""
+
+TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}
+
+
+def cpu_template(**spec):
+    return {"metadata": {"labels": {}}, "spec": {"containers": [{"name": "main", "image": "example:1"}], **spec}}
+
+
+def gpu_template(scheduler, gpus=1, resource="nvidia.com/gpu", **spec):
+    named = {"schedulerName": "volcano"} if scheduler == "volcano" else {}
+    template = cpu_template(**{"tolerations": [TOLERATION], "runtimeClassName": "nvidia", **named, **spec})
+    template["spec"]["containers"][0]["resources"] = {"limits": {resource: gpus}}
+    template["spec"] = {key: value for key, value in template["spec"].items() if value is not None}
+    return template
+
+
+def _named(template, name, **spec):
+    metadata = template["metadata"] | {"labels": template["metadata"]["labels"] | {"app": name}}
+    return {"metadata": metadata, "spec": template["spec"] | spec}
+
+
+def _object(api_version, kind, name, spec):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def pod(name, template):
+    named = _named(template, name, restartPolicy="Never")
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": named["metadata"] | {"name": name}, "spec": named["spec"]}
+
+
+def job(name, template, size=1):
+    spec = {"parallelism": size, "completions": size, "template": _named(template, name, restartPolicy="Never")}
+    return _object("batch/v1", "Job", name, spec)
+
+
+def deployment(name, template, size=1, kind="Deployment"):
+    spec = {"replicas": size, "selector": {"matchLabels": {"app": name}}, "template": _named(template, name)}
+    return _object("apps/v1", kind, name, spec)
+
+
+def cron_job(name, template):
+    return _object(
+        "batch/v1", "CronJob", name, {"schedule": "0 0 * * *", "jobTemplate": {"spec": job(name, template)["spec"]}}
+    )
+
+
+def pytorch_job(name, template):
+    named = _named(template, name)
+    named["spec"]["containers"] = [named["spec"]["containers"][0] | {"name": "pytorch"}]
+    return _object(
+        "kubeflow.org/v1", "PyTorchJob", name, {"pytorchReplicaSpecs": {"Worker": {"replicas": 2, "template": named}}}
+    )
+
+
+def job_set(name, template):
+    jobs = [
+        {"name": "first", "template": {"spec": job(name, cpu_template())["spec"]}},
+        {"name": "second", "template": {"spec": job(name, template)["spec"]}},
+    ]
+    return _object("jobset.x-k8s.io/v1alpha2", "JobSet", name, {"replicatedJobs": jobs})
+
+
+def ray_cluster(name, template):
+    workers = [{"groupName": "gpu", "replicas": 1, "minReplicas": 1, "maxReplicas": 1, "template": template}]
+    return _object(
+        "ray.io/v1", "RayCluster", name, {"headGroupSpec": {"template": cpu_template()}, "workerGroupSpecs": workers}
+    )
+
+
+def volcano_job(name, template, size=1, **spec):
+    task = {"name": "worker", "replicas": size, "template": _named(template, name, restartPolicy="Never")}
+    return _object("batch.volcano.sh/v1alpha1", "Job", name, {"minAvailable": size, "tasks": [task], **spec})
+
+
+def gang(scheduler, name, size, gpus=1, **spec):
+    return (volcano_job if scheduler == "volcano" else job)(name, gpu_template(scheduler, gpus, **spec), size)
+
+
+KINDS = {
+    "Pod": pod,
+    "Job": job,
+    "CronJob": cron_job,
+    "Deployment": deployment,
+    "StatefulSet": lambda name, template: deployment(name, template, kind="StatefulSet"),
+    "PyTorchJob": pytorch_job,
+    "JobSet": job_set,
+    "RayCluster": ray_cluster,
+}
