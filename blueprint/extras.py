@@ -18,7 +18,10 @@ from blueprint.plan.teams import TeamPlan
 from blueprint.spec.loader import Source
 from blueprint.spec.reader import Node, read_bytes, shown
 
-_CLUSTER_SCOPED = re.compile(r"Cluster.*|.*Class|.*AdmissionPolicy.*|.*WebhookConfiguration|PersistentVolume|Namespace")
+_CLUSTER_SCOPED = re.compile(
+    r"Cluster.*|.*Class|.*AdmissionPolicy.*|.*WebhookConfiguration"
+    r"|PersistentVolume|Namespace|Queue|Cohort|ResourceFlavor|Topology"
+)
 
 
 class _JsonLoader(yaml.CSafeLoader):

@@ -1,6 +1,7 @@
 """Runs kubeconform, strict, over every object. A kind without a schema is an error, never a skip."""
 
 import json
+import re
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -36,9 +37,15 @@ def validate(compiled: Compiled) -> Iterator[Finding]:
         suspects = [item for item in known if (item["kind"], item["metadata"]["name"]) in refused]
         for result in _run(folder, version, {str(index): [item] for index, item in enumerate(suspects)}):
             item = suspects[int(Path(result["filename"]).stem)]
-            for fault in result.get("validationErrors") or [{"path": "", "msg": result["msg"]}]:
-                message = f"{identity(item)}: {fault['path'] or '/'}: {fault['msg']}"
+            for fault in _faults(result["msg"]):
+                message = f"{identity(item)}: {fault}"
                 yield compiled.finding("schema", "error", item, message, "Correct the value that becomes this field.")
+
+
+def _faults(report: str) -> list[str]:
+    """The innermost causes. kubeconform's own list has only the outermost, which name no field."""
+    causes = [cause.strip() for cause in re.split(r"\s+- at ", report)[1:]]
+    return [cause for cause in causes if not cause.endswith(" failed")] or [report]
 
 
 def _run(schemas: Path, version: str, files: dict[str, list[Object]]) -> list[dict[str, Any]]:

@@ -96,8 +96,8 @@ def _from_crd(crd: Schema, kind: Kind) -> Schema | None:
             root = version["schema"]["openAPIV3Schema"]
             # A CRD leaves metadata undescribed. Its fields are the same in every version that we support.
             envelope = {"apiVersion": {}, "kind": {}, "metadata": {"$ref": f"{_REFERENCE}{_METADATA}"}}
-            strict = _strict(root | {"properties": root.get("properties", {}) | envelope}, folded)
-            return _with_definitions({"allOf": [strict]}, _METADATA_VERSION, folded)
+            strict = _strict(root | {"type": "object", "properties": root.get("properties", {}) | envelope}, folded)
+            return _with_definitions(folded[strict["$ref"].removeprefix(_REFERENCE)], _METADATA_VERSION, folded)
     return None
 
 

@@ -15,6 +15,8 @@ _TEAMS, _POD_GROUPS, _OUTSIDERS = (
     "blueprint-gpus-are-for-teams",
 )
 _ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
+# The spec of a Volcano Job, or of the one in a Volcano CronJob.
+_JOB = "object.spec.?jobTemplate.?spec.orValue(object.spec)"
 _TOLERATION = f"tolerations: [{{key: {names.GPU}, operator: Exists, effect: NoSchedule}}]"
 
 # Work that predates a guardrail can still be scaled, finished and deleted.
@@ -121,11 +123,11 @@ def _grants(plan: Plan) -> Iterator[Object]:
 
     # A Volcano Job's class reaches its pods, and a pod with none is in the training tier.
     training = text(names.priority_class("training"))
-    inherited = f"({IS_VOLCANO_JOB} ? object.spec.?priorityClassName.orValue({training}) : {training})"
+    inherited = f"({IS_VOLCANO_JOB} ? {_JOB}.?priorityClassName.orValue({training}) : {training})"
     allowed = _among(f"t.spec.?priorityClassName.orValue({inherited})", admission.PRIORITY_CLASSES)
     yield _check(
-        f"variables.pods.all(t, {allowed}) && (!({IS_VOLCANO_JOB}) || !has(object.spec.priorityClassName)"
-        f" || {_among('object.spec.priorityClassName', admission.PRIORITY_CLASSES)})",
+        f"variables.pods.all(t, {allowed}) && (!({IS_VOLCANO_JOB}) || !has({_JOB}.priorityClassName)"
+        f" || {_among(f'{_JOB}.priorityClassName', admission.PRIORITY_CLASSES)})",
         "This team was not given that priority. Set priorityClassName to one of:",
         admission.PRIORITY_CLASSES,
     )
@@ -151,7 +153,8 @@ def _kueue() -> Iterator[Object]:
 
 def _names_volcano(template: str) -> str:
     """A Volcano Job hands its own scheduler to its pods."""
-    return f"({IS_VOLCANO_JOB} || {template}.spec.?schedulerName.orValue('') == 'volcano')"
+    inherited = f"{IS_VOLCANO_JOB} ? {_JOB}.?schedulerName.orValue('volcano') : ''"
+    return f"{template}.spec.?schedulerName.orValue({inherited}) == 'volcano'"
 
 
 def _own_queue(queue: str) -> str:
@@ -160,7 +163,7 @@ def _own_queue(queue: str) -> str:
 
 def _volcano() -> Iterator[Object]:
     # Volcano fills in `default`, and then gives the job's pod group the namespace's queue.
-    queue = "object.spec.?queue.orValue('default')"
+    queue = f"{_JOB}.?queue.orValue('default')"
     yield _check(
         _absent_or_granted("annotations", names.VOLCANO_QUEUE_ANNOTATION, admission.QUEUES)
         + f" && (!({IS_VOLCANO_JOB}) || {queue} == 'default' || {_own_queue(queue)})",

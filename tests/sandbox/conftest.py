@@ -1,6 +1,7 @@
 """One sandbox for each scheduler, shared by every test. A module gets it bare, and leaves it so."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -31,8 +32,9 @@ def sandboxes(tmp_path_factory):
             cluster.admin.run("delete", "nodes", "--all")
         return started[scheduler]
 
-    with lifecycle.signals_as_exits():
-        yield sandbox
+    # So that a cancelled run still stops its sandboxes.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    yield sandbox
     for cluster in started.values():
         lifecycle.down(cluster.site)
 

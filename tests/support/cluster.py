@@ -78,7 +78,7 @@ class Cluster:
         )
 
     def pods(self, namespace, selector=""):
-        pods = self.admin.items("pods", f"-n={namespace}", f"-l={selector}")
+        pods = self.admin.items("pods", f"-n={namespace}", f"--selector={selector}")
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
     def running(self, namespace, selector=""):
@@ -97,7 +97,13 @@ class Cluster:
         kinds += ",jobs.batch.volcano.sh" * (self.scheduler == "volcano")
         self.admin.run("delete", f"{kinds},pods", "--all", "-A", "--wait=false")
         tracked = "pods,workloads" if self.scheduler == "kueue" else "pods"
-        eventually(lambda: self.admin.run("delete", tracked, "--all", "-A", "--wait=false", "-o=name"), "")
+
+        def left():
+            # Controllers make a few more before they notice that their owner is gone.
+            self.admin.run("delete", tracked, "--all", "-A", "--wait=false")
+            return self.admin.items(tracked, "-A")
+
+        eventually(left, [])
 
     def reset(self):
         """Leaves the sandbox bare, and without nodes."""

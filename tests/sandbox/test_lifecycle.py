@@ -1,0 +1,120 @@
+"""The sandbox keeps to loopback, needs a credential, and leaves nothing behind."""
+
+import json
+import os
+import signal
+import ssl
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+
+from blueprint.findings import CannotRunError
+from blueprint.sandbox import kueue as kueue_component
+from blueprint.sandbox import lifecycle
+from blueprint.sandbox.site import Site
+from blueprint.tools import cache
+from blueprint.verdict import load_sound
+from support.cluster import eventually
+from support.specs import ROOT, STACKS
+
+BLUEPRINT = [sys.executable, "-m", "blueprint"]
+
+
+@pytest.fixture
+def site():
+    site = Site(f"test-lifecycle-{os.getpid()}")
+    yield site
+    lifecycle.down(site)
+
+
+def survivors(site):
+    """Found by their folder, and not through the sandbox's own record."""
+    processes = psutil.process_iter(["cwd", "name", "status"])
+    return [each.info["name"] for each in processes if (each.info["cwd"] or "").startswith(str(site.folder))]
+
+
+@pytest.mark.parametrize("scheduler", ["kueue", "volcano"])
+def test_nothing_listens_beyond_loopback(sandboxes, scheduler):
+    processes = sandboxes(scheduler).site.processes.running()
+    assert {"etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kwok", "kserve"} <= processes.keys()
+    sockets = [each for process in processes.values() for each in process.net_connections()]
+    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+
+
+def test_the_api_and_its_store_need_a_credential(sandboxes):
+    site = sandboxes("volcano").site
+
+    def fetch(name, authority, path):
+        port = min(
+            each.laddr.port
+            for each in site.processes.running()[name].net_connections()
+            if each.status == psutil.CONN_LISTEN
+        )
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        trust.load_verify_locations(site.folder / "certificates" / authority / "ca.crt")
+        urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)).open(
+            f"https://127.0.0.1:{port}{path}"
+        )
+
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        fetch("kube-apiserver", "api", "/api")
+    with pytest.raises(OSError, match=r"(?i)alert|reset|pipe|eof"):
+        fetch("etcd", "etcd", "/version")
+    assert site.folder.stat().st_mode & 0o077 == 0
+
+
+def test_up_then_plain_pulumi_in_the_checkout_then_down(site, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    environment = os.environ | {
+        "HOME": str(home),
+        "BLUEPRINT_CACHE": str(cache.root()),
+        "KUBECONFIG": str(home / "own"),
+    }
+
+    def run(*command):
+        return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+    up = [*BLUEPRINT, "sandbox", "up", str(STACKS / "research"), "--name", site.name]
+    started = run(*up, "--format=json")
+    assert started.returncode == 0, started.stderr
+    paths = json.loads(started.stdout)
+    assert paths["kubeconfig"] == str(site.kubeconfig)
+    again = run(*up)
+    assert (again.returncode, "already running" in again.stderr) == (2, True)
+
+    # With no `spec` setting, a stack deploys the folder of its name.
+    settings = STACKS / "Pulumi.research.yaml"
+    assert not settings.exists()
+    preview = run("sh", "-ec", '. "$0"; pulumi stack init research; pulumi preview', paths["environment"])
+    settings.unlink(missing_ok=True)
+    assert preview.returncode == 0, preview.stdout + preview.stderr
+    assert "Queue/vision-h100" in preview.stdout
+
+    assert "etcd" in survivors(site)
+    assert run(*BLUEPRINT, "sandbox", "down", "--name", site.name).returncode == 0
+    assert survivors(site) == []
+    assert not site.folder.exists()
+    assert list(home.iterdir()) == []
+
+
+def test_a_failed_start_names_the_cause_and_leaves_no_process(site, monkeypatch):
+    monkeypatch.setattr(kueue_component, "configuration", lambda _: {"apiVersion": "none"})
+    with pytest.raises(CannotRunError, match="kueue stopped with status"):
+        lifecycle.up(site, load_sound(ROOT / "tests/specs/incident.yaml").plan, with_workload_kinds=False)
+    assert survivors(site) == []
+
+
+@pytest.mark.parametrize("interruption", [signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_start_leaves_no_process(site, interruption):
+    starting = subprocess.Popen([*BLUEPRINT, "sandbox", "up", STACKS / "research", "--name", site.name])
+    eventually(lambda: "kube-apiserver" in site.processes.running())
+    starting.send_signal(interruption)
+    starting.wait()
+    if interruption == signal.SIGKILL:
+        lifecycle.down(site)
+    assert survivors(site) == []

@@ -1,0 +1,59 @@
+"""The docs are current, and their examples work."""
+
+import json
+import re
+import runpy
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+import yaml
+
+import blueprint
+from support.specs import MINIMAL, ROOT, STACKS, overlay, write
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    return [(page.name, text) for page in PAGES for text in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+
+
+def test_generated_files_are_current():
+    stale = [path.name for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["generated"]().items() if path.read_text() != text]
+    assert stale == [], "run `make docs`"
+
+
+@pytest.mark.parametrize("file", sorted(STACKS.glob("*/**/*.yaml")), ids=lambda path: str(path.relative_to(STACKS)))
+def test_each_example_names_a_schema_that_accepts_it(file):
+    named = re.match(r"# yaml-language-server: \$schema=(.+)", file.read_text())[1]
+    schema, data = json.loads((file.parent / named).read_text()), yaml.safe_load(file.read_text())
+    jsonschema.validate(data, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(data | {"typo": 1}, schema)
+
+
+@pytest.mark.parametrize("name", ["minimal", "serving", "fabric", "guarded"])
+def test_the_schema_accepts_every_short_form(name):
+    schema = json.loads((ROOT / "docs/schema/platform.json").read_text())
+    jsonschema.validate(yaml.safe_load((ROOT / f"tests/specs/{name}.yaml").read_text()), schema)
+
+
+@pytest.mark.parametrize(("page", "text"), [each for each in blocks("yaml") if re.match(r"version|cluster|pools|teams|departments", each[1])])
+def test_each_spec_in_the_docs_passes(tmp_path, page, text):
+    """One that is not whole is read as a change to the minimal spec."""
+    spec = write(tmp_path / "spec.yaml", text) if text.startswith("version") else overlay(tmp_path, text, MINIMAL)
+    assert [str(each) for each in blueprint.check(spec) if each.severity == "error"] == []
+
+
+def test_the_policy_tests_in_the_docs_pass(tmp_path):
+    (text,) = (text for page, text in blocks("python") if page == "policy-tests.md")
+    done = subprocess.run([sys.executable, "-m", "pytest", write(tmp_path / "test_policy.py", text)], cwd=ROOT, capture_output=True, text=True)
+    assert f"{text.count('def test_')} passed" in done.stdout, done.stdout
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
+    assert len(links) > 10
+    assert [link for page, link in links if not (page.parent / link).exists()] == []

@@ -1,0 +1,69 @@
+"""Owners' own templates: sandboxed, and values stay text."""
+
+import json
+
+import pytest
+
+import blueprint
+from support.specs import overlay, write
+
+HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ team.name }}-notes\ndata:\n"
+
+
+def load(tmp_path, template, note="plain"):
+    write(tmp_path / "extra.yaml.j2", template)
+    return blueprint.load(
+        overlay(tmp_path, f"extras: extra.yaml.j2\nteams: {{research: {{values: {{note: {json.dumps(note)}}}}}}}")
+    )
+
+
+@pytest.mark.parametrize(
+    "note", ["no", "1e3", "0123", "", "a: b # c", "\"'", "x\n---\nkind: Secret", "{{ 7 * 7 }}", "[a]", "*a"]
+)
+def test_a_value_stays_the_same_text_wherever_it_is_put(tmp_path, note):
+    lines = ["bare: %s", 'quoted: "%s"', "inside: a%sz", "block: |-", "  %s"]
+    body = "".join(f"  {line}\n" for line in lines).replace("%s", "{{ values.note }}")
+    platform = load(tmp_path, "{% if values.note is defined %}\n" + HEAD + body + "{% endif %}", note)
+    (made,) = platform.find("ConfigMap", team="research")
+    assert made["data"] == {"bare": note, "quoted": note, "inside": f"a{note}z", "block": note}
+    assert made["metadata"]["namespace"] == "research"
+
+
+def test_each_team_gets_its_own_with_loops_and_lists(tmp_path):
+    loop = "{% for pool, gpus in team.gpus.items() %}\n  {{ pool }}: '{{ gpus }}'\n{% endfor %}\n"
+    template = HEAD + loop + "listed: {{ team.groups }}"
+    made = load(tmp_path, template).get("ConfigMap", "captions-notes")
+    assert (made["data"], made["listed"]) == ({"l40s": "4"}, ["captions-eng"])
+
+
+@pytest.mark.parametrize(
+    ("tail", "words"),
+    [
+        ("  a: {{ team.__class__.__mro__ }}", "unsafe"),
+        ("  a: {{ team.groups.append('more') }}", "unsafe"),
+        ("  a: {% include 'spec.yaml' %}", "no loader"),
+        ("  a: {{ team.nmae }}", "nmae"),
+        ("  a: {{ 1 / 0 }}", "division by zero"),
+        ("  a: {{ team.name", "not valid Jinja2"),
+        ("  a: b: c", "not valid YAML"),
+    ],
+)
+def test_a_faulty_template_is_named_with_its_line(tmp_path, tail, words):
+    with pytest.raises(blueprint.SpecError) as raised:
+        load(tmp_path, HEAD + tail)
+    (finding,) = raised.value.findings
+    assert (finding.file, finding.line) == (str(tmp_path / "extra.yaml.j2"), 6)
+    assert words in finding.message
+
+
+@pytest.mark.parametrize(
+    "template", ["just text", "kind: ConfigMap", "{apiVersion: v1, kind: ../A, metadata: {name: a}}"]
+)
+def test_what_is_no_object_is_refused(tmp_path, template):
+    with pytest.raises(blueprint.SpecError, match="not a Kubernetes object"):
+        load(tmp_path, template)
+
+
+def test_a_missing_template_is_named_where_it_is_listed(tmp_path):
+    with pytest.raises(blueprint.SpecError, match=r"spec.yaml:2: error: cannot read .*gone.j2"):
+        blueprint.load(overlay(tmp_path, "extras: [gone.j2]"))

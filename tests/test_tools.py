@@ -1,0 +1,66 @@
+"""Pinned files, the cache, and the wheel."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from blueprint import CannotRunError
+from blueprint.tools import cache, upstream
+from support.specs import ROOT
+
+
+@pytest.fixture
+def pinned(tmp_path, monkeypatch):
+    """A pinned file's content, and an empty cache in which its module holds something else."""
+    file = upstream.crd_of("kueue.x-k8s.io", "Cohort")
+    content = file.read()
+    (tmp_path / "changed").write_bytes(content + b"# changed")
+    monkeypatch.setenv("BLUEPRINT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(upstream, "_module_folder", lambda *_: tmp_path)
+    return replace(file, path="changed"), content
+
+
+def test_a_copy_with_another_hash_is_refused(pinned):
+    with pytest.raises(CannotRunError, match="does not have SHA-256"):
+        pinned[0].read()
+
+
+def test_a_mirror_folder_serves_a_file_by_its_hash(pinned, tmp_path, monkeypatch):
+    file, content = pinned
+    (tmp_path / file.sha256).write_bytes(content)
+    monkeypatch.setenv("BLUEPRINT_MIRROR", str(tmp_path))
+    assert file.read() == content
+    (tmp_path / file.sha256).unlink()
+    assert file.read() == content
+
+
+def test_an_interrupted_install_runs_again_and_a_finished_one_does_not(tmp_path, monkeypatch):
+    monkeypatch.setenv("BLUEPRINT_CACHE", str(tmp_path))
+    attempts = []
+
+    def install(folder):
+        attempts.append(folder)
+        if len(attempts) == 1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.installed("tool", install)
+    assert cache.installed("tool", install) == cache.installed("tool", install)
+    assert len(attempts) == 2
+
+
+def test_the_wheel_holds_every_file_of_the_package(tmp_path):
+    source = tmp_path / "source"
+    for name in ("blueprint", "templates"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    expected = {str(path.relative_to(source)) for path in source.rglob("*") if path.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", source, "-w", tmp_path], check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        shipped = {name.replace("blueprint/templates/", "templates/") for name in wheel.namelist()}
+    assert expected - shipped == set()
