@@ -39,7 +39,8 @@ def _adapter(plan: Plan) -> Object:
             "url": names.prometheus_host(plan.cluster.monitoring.namespace),
             "port": names.PROMETHEUS_PORT,
         },
-        "rules": {"default": False, "existing": names.ADAPTER_CONFIG},
+        # The chart registers the metrics API only if `default` is on. Its default rules give way to `existing`.
+        "rules": {"default": True, "existing": names.ADAPTER_CONFIG},
     }
 
 

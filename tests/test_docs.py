@@ -17,11 +17,19 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(language):
-    return [(page.name, text) for page in PAGES for text in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
+    return [
+        (page.name, text)
+        for page in PAGES
+        for text in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    ]
 
 
 def test_generated_files_are_current():
-    stale = [path.name for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["generated"]().items() if path.read_text() != text]
+    stale = [
+        path.name
+        for path, text in runpy.run_path(str(ROOT / "docs/generate.py"))["generated"]().items()
+        if path.read_text() != text
+    ]
     assert stale == [], "run `make docs`"
 
 
@@ -40,7 +48,9 @@ def test_the_schema_accepts_every_short_form(name):
     jsonschema.validate(yaml.safe_load((ROOT / f"tests/specs/{name}.yaml").read_text()), schema)
 
 
-@pytest.mark.parametrize(("page", "text"), [each for each in blocks("yaml") if re.match(r"version|cluster|pools|teams|departments", each[1])])
+@pytest.mark.parametrize(
+    ("page", "text"), [each for each in blocks("yaml") if re.match(r"version|cluster|pools|teams|departments", each[1])]
+)
 def test_each_spec_in_the_docs_passes(tmp_path, page, text):
     """One that is not whole is read as a change to the minimal spec."""
     spec = write(tmp_path / "spec.yaml", text) if text.startswith("version") else overlay(tmp_path, text, MINIMAL)
@@ -49,7 +59,12 @@ def test_each_spec_in_the_docs_passes(tmp_path, page, text):
 
 def test_the_policy_tests_in_the_docs_pass(tmp_path):
     (text,) = (text for page, text in blocks("python") if page == "policy-tests.md")
-    done = subprocess.run([sys.executable, "-m", "pytest", write(tmp_path / "test_policy.py", text)], cwd=ROOT, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", write(tmp_path / "test_policy.py", text)],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+    )
     assert f"{text.count('def test_')} passed" in done.stdout, done.stdout
 
 

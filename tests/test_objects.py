@@ -213,7 +213,8 @@ def test_prefill_and_decode_are_sized_placed_and_counted_apart(tmp_path):
         teams:
           captions:
             gpus: {h100: %d}
-            services: {transcribe: {replicas: 3, scaleOn: null, prefill: {pool: h100, gpus: 2, replicas: 2}}}
+            services:
+              transcribe: {replicas: 3, scaleOn: null, host: a.example, prefill: {pool: h100, gpus: 2, replicas: 2}}
     """
     decode = blueprint.load(overlay(tmp_path, spec % 4)).get("LLMInferenceService", "transcribe")["spec"]
     sides = [

@@ -161,7 +161,7 @@ def maximum_unreachable(compiled: Compiled) -> Iterator[Problem]:
     for team, service in compiled.plan.services:
         placement = service.main.placement
         holding, pool = team.holdings[placement.pool.name], placement.pool
-        per_node = min(pool.per_node[resource] // amount for resource, amount in placement.footprint.items())
+        per_node = placement.per_node
         limits = {f"all that the nodes of `{pool.name}` hold": per_node * pool.nodes}
         for resource, amount in placement.footprint.items():
             ceiling = (
@@ -187,7 +187,7 @@ def maximum_unreachable(compiled: Compiled) -> Iterator[Problem]:
 def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
     for team, service in compiled.plan.services:
         placement, pool = service.main.placement, service.main.placement.pool
-        fits = {resource: pool.per_node[resource] // amount for resource, amount in placement.footprint.items()}
+        fits = placement.fits_by_resource
         binding = min(fits, key=lambda resource: fits[resource])
         if fits[binding] and fits[binding] * pool.nodes < placement.fewest:
             yield Problem(
@@ -200,26 +200,24 @@ def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
 
 
 @RULES.add(
-    "volumes-over-quota",
+    "quota-too-low",
     "error",
-    reason="The API server would refuse the team's own volumes.",
-    remedy="Raise the team's `quota`, or shrink its volumes.",
+    reason="The API server would refuse the team's own volumes or services.",
+    remedy="Raise the team's `quota`.",
 )
-def volumes_over_quota(compiled: Compiled) -> Iterator[Problem]:
-    for name, team in compiled.plan.spec.teams.items():
-        size = sum(volume.size for volume in team.volumes.values())
-        if team.quota.storage is not None and size > team.quota.storage:
-            message = f"the volumes of `{name}` take {format_bytes(size)}, over its {format_bytes(team.quota.storage)}"
-            yield Problem(
-                ("teams", name, "quota", "storage"),
-                message,
-                f"Write `storage: {format_bytes(size)}` or more.",
-            )
-        if len(team.volumes) > team.quota.objects.get("persistentvolumeclaims", len(team.volumes)):
-            yield Problem(
-                ("teams", name, "quota", "objects"),
-                f"`{name}` has {len(team.volumes)} volumes, over its quota",
-            )
+def quota_too_low(compiled: Compiled) -> Iterator[Problem]:
+    for team in compiled.plan.teams.values():
+        quota, path = team.spec.quota, ("teams", team.name, "quota")
+        size = sum(volume.size for volume in team.spec.volumes.values())
+        if quota.storage is not None and size > quota.storage:
+            message = f"the volumes of `{team.name}` take {format_bytes(size)}, over its {format_bytes(quota.storage)}"
+            yield Problem((*path, "storage"), message, f"Write `storage: {format_bytes(size)}` or more.")
+        servers = sum(len(service.servers) for service in team.services)
+        needed = {"persistentvolumeclaims": len(team.spec.volumes), "services": servers, "deployments.apps": servers}
+        for resource, number in needed.items():
+            if number > quota.objects.get(resource, number):
+                message = f"the spec gives `{team.name}` {number} {resource}, over its quota"
+                yield Problem((*path, "objects", resource), message, f"Write `{resource}: {number}` or more.")
 
 
 @RULES.add(

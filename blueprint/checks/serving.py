@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
+from blueprint.plan.ledger import add_up, times
 from blueprint.plan.services import ServicePlan
 from blueprint.prose import count
 from blueprint.quantity import format_cpu
@@ -51,6 +52,26 @@ def critical_single_point(compiled: Compiled) -> Iterator[Problem]:
                     f"{count(placement.pool.nodes, 'node')}"
                 )
                 yield Problem(service_path(team, service, "priority"), message)
+
+
+@RULES.add(
+    "drain-can-stall",
+    "warning",
+    reason="A drain evicts a critical service's next replica only once the last one runs on another node.",
+    remedy="Add a node to the pool, or lower the critical services' replicas.",
+)
+def drain_can_stall(compiled: Compiled) -> Iterator[Problem]:
+    critical = [(team, service) for team, service in compiled.plan.services if service.spec.priority == "critical"]
+    placed = [(team, service, server.placement) for team, service in critical for server in service.servers.values()]
+    for team, service, placement in placed:
+        pool = placement.pool
+        # Everything of a lower priority gives way, so only critical replicas count.
+        peak = add_up(times(each.footprint, each.most) for _, _, each in placed if each.pool is pool)
+        short = [each for each in placement.footprint if peak[each] > pool.per_node[each] * (pool.nodes - 1)]
+        too_many = placement.most > placement.per_node * (pool.nodes - 1)
+        if pool.nodes > 1 and min(placement.per_node, placement.most) > 1 and (short or too_many):
+            message = f"with one node of `{pool.name}` drained, the others cannot hold all critical replicas"
+            yield Problem(service_path(team, service, "priority"), message)
 
 
 @RULES.add(
@@ -132,6 +153,8 @@ def _conflicts(service: ServicePlan) -> Iterator[tuple[str, str, str]]:
                 "`prefill` is for standard vllm services with GPUs on both sides",
                 "Remove `prefill`.",
             )
+        if not spec.host:
+            yield "prefill", "only requests through the gateway are sent to a prefill pod", "Give it a `host`."
         if spec.fewest != spec.most or spec.scale_on.targets():
             yield (
                 "replicas",

@@ -97,9 +97,11 @@ def _token(api_version: str, kind: str) -> str:
     return f"kubernetes:{api_version if '/' in api_version else f'core/{api_version}'}:{kind}"
 
 
-def _other_versions(item: Object) -> list[pulumi.Alias]:
+def _other_versions(item: Object) -> list[str]:
     """The API version is part of a resource's type. Without an alias, moving to another would delete the object."""
     kind, (group, _, version) = item["kind"], item["apiVersion"].rpartition("/")
     if not group or (kind in PREREQUISITES and not kind.startswith("MutatingAdmissionPolicy")):
         return []
-    return [pulumi.Alias(type_=_token(f"{group}/{other}", kind)) for other in _API_VERSIONS if other != version]
+    stack = f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}"
+    others = (_token(f"{group}/{other}", kind) for other in _API_VERSIONS if other != version)
+    return [f"{stack}::{token}::{identity(item)}" for token in others]

@@ -82,7 +82,7 @@ def _nccl_test(pods: StarterPods, gpus: int) -> Object:
     )
     # OnFailure, because the workers may not be listening yet.
     launcher = pods.template(
-        {"image": _NCCL_IMAGE, "command": ["bash", "-c", measure]}, gpus=0, restartPolicy="OnFailure"
+        {"image": _NCCL_IMAGE, "command": ["bash", "-c", measure]}, gpus=0, gang=True, restartPolicy="OnFailure"
     )
     listen = "mkdir -p /run/sshd && exec /usr/sbin/sshd -De"
     worker = _worker(pods, {"image": _NCCL_IMAGE, "command": ["bash", "-c", listen]}, gpus)
@@ -105,7 +105,7 @@ def _ray(pods: StarterPods) -> Object:
     task = "import ray; print(ray.get(ray.remote(num_gpus=1)(lambda: ray.get_gpu_ids()).remote()))"
     cluster = {
         "rayVersion": _RAY_VERSION,
-        "headGroupSpec": {"rayStartParams": {"num-cpus": "0"}, "template": pods.template(container, gpus=0)},
+        "headGroupSpec": {"rayStartParams": {"num-cpus": "0"}, "template": pods.template(container, gpus=0, gang=True)},
         "workerGroupSpecs": [
             {
                 "groupName": "gpu",

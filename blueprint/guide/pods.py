@@ -31,12 +31,14 @@ class StarterPods:
         metadata = {"name": name, "namespace": self.team.namespace}
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
-    def template(self, container: Object, *, gpus: int, fabric: bool = False, **spec: object) -> Object:
+    def template(
+        self, container: Object, *, gpus: int, fabric: bool = False, gang: bool = False, **spec: object
+    ) -> Object:
         team, on_gpus = self.team, bool(gpus and self.slot)
         pool = self.holding.pool if on_gpus or not team.cpu_holdings else team.cpu_holdings[0].pool
         routing = team.routing(pool, team.batch_tier, on_gpus)
         # A gang has one queue, so its CPU-only pods name the GPU pool's.
-        annotations = dict(team.routing(self.holding.pool, team.batch_tier, on_gpus).annotations)
+        annotations = dict(team.routing(self.holding.pool if gang else pool, team.batch_tier, on_gpus).annotations)
         requests = pool.default_requests(self.slot, gpus) if self.slot and gpus else _SMALL
         rdma = pool.spec.fabric if fabric and team.spec.rdma else None
         if rdma and rdma.resource:

@@ -106,7 +106,7 @@ def _grants(plan: Plan) -> Iterator[Object]:
     )
 
     def asked(containers: str) -> str:
-        return f"{containers}.map(c, quantity(string(c.?resources.?limits[?r].orValue('0'))).asApproximateFloat())"
+        return f"{containers}.map(c, quantity(string(c.?resources.?limits[?r].orValue(dyn('0')))).asApproximateFloat())"
 
     # Entries read "4 nvidia.com/gpu in l40s". Init containers run one at a time, unless they are sidecars.
     init = "t.spec.?initContainers.orValue([])"
@@ -170,9 +170,23 @@ def _volcano() -> Iterator[Object]:
         "That is not this team's queue. Name none, or one of:",
         admission.QUEUES,
     )
+    priority = f"{_JOB}.?priorityClassName.orValue({text(names.priority_class('training'))})"
     yield _check(
-        f"{_granted(admission.QUEUES_CPU_PODS)} == '' || variables.cpuPods.all(t, {_names_volcano('t')})",
-        "This team has a CPU or memory ceiling, so all its pods go through the queue. Add schedulerName: volcano",
+        f"!({IS_VOLCANO_JOB}) || variables.pods.all(t, t.spec.?priorityClassName.orValue({priority}) == {priority})",
+        "Volcano ranks a Job by its own spec.priorityClassName, and not by its pods'. Move it there",
+    )
+    # A gang's launcher shares its workers' queue, and what a controller creates was judged as its owner.
+    exempt = (
+        f"{_granted(admission.CPU_QUEUES)} == '' || size(variables.gpuPods) > 0 || has(object.metadata.ownerReferences)"
+    )
+    annotated = f"t.?metadata.?annotations[?{text(names.VOLCANO_QUEUE_ANNOTATION)}].orValue('')"
+    named = _among(f"({IS_VOLCANO_JOB} ? {queue} : {annotated})", admission.CPU_QUEUES)
+    yield _check(
+        f"{exempt} || variables.pods.all(t, {_names_volcano('t')} && {named})",
+        "This team has a CPU or memory ceiling, so CPU-only work goes through a queue "
+        "too. Give the pods schedulerName: "
+        f"volcano, and the annotation {names.VOLCANO_QUEUE_ANNOTATION} (a Volcano Job: spec.queue) with one of:",
+        admission.CPU_QUEUES,
     )
 
 

@@ -122,7 +122,7 @@ def _located_at(path: str) -> str:
     for marker in ("[]", "{}"):
         if marker in path:
             items, inner = path.split(marker)
-            where = f"'{pointer(items)}/' + jsonpatch.escapeKey(string(i)) + '{pointer(inner)}'"
+            where = f"'{pointer(items)}/' + string(i) + '{pointer(inner)}'"
             located = f"{{'path': dyn({where}), 'template': dyn({_get('x', inner)})}}"
             return f"{_get('object', items, marker)}.transformList(i, x, {located})"
     return f"[{{'path': dyn('{pointer(path)}'), 'template': dyn({_get('object', path)})}}]"

@@ -21,7 +21,9 @@ def objects(plan: Plan) -> Iterator[Object]:
     for team in plan.teams.values():
         yield from _compute_quotas(plan, team)
         quota = team.spec.quota
-        hard = {f"count/{resource}": str(most) for resource, most in sorted(quota.objects.items())}
+        hard = {
+            f"count/{resource}": str(most) for resource, most in sorted(quota.objects.items()) if resource != "pods"
+        }
         if quota.storage is not None:
             hard["requests.storage"] = format_bytes(quota.storage)
         if hard:
@@ -40,8 +42,11 @@ def _compute_quotas(plan: Plan, team: TeamPlan) -> Iterator[Object]:
             "operator": operator,
             "values": [*map(names.priority_class, tiers)],
         }
+        hard = {f"requests.{resource}": amount for resource, amount in format_amounts(amounts).items()}
+        if scope != "serving" and "pods" in team.spec.quota.objects:
+            hard["pods"] = str(team.spec.quota.objects["pods"])
         spec = {
-            "hard": {f"requests.{resource}": amount for resource, amount in format_amounts(amounts).items()},
+            "hard": hard,
             "scopeSelector": {"matchExpressions": [classes]},
         }
         yield in_namespace(team, "v1", "ResourceQuota", f"blueprint-{scope}", spec=spec)

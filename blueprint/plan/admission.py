@@ -10,7 +10,7 @@ POOLS = "blueprint/pools"
 QUEUES = "blueprint/queues"
 PRIORITY_CLASSES = "blueprint/priority-classes"
 GPUS_PER_POD = "blueprint/gpus-per-pod"
-QUEUES_CPU_PODS = "blueprint/queues-cpu-pods"
+CPU_QUEUES = "blueprint/cpu-queues"
 
 
 def grants(team: TeamPlan) -> dict[str, str]:
@@ -26,8 +26,7 @@ def grants(team: TeamPlan) -> dict[str, str]:
             for slot in holding.slots
         ],
     }
-    granted = {key: ", ".join(items) for key, items in lists.items()}
     if volcano and any(share.max for share in [*team.spec.cpu.values(), *team.spec.memory.values()]):
-        # Volcano counts only the pods that it schedules, so a CPU ceiling needs them all to name it.
-        granted[QUEUES_CPU_PODS] = "true"
-    return granted
+        # Volcano counts only the pods in a queue, so a ceiling needs CPU-only work to name one.
+        lists[CPU_QUEUES] = [names.volcano_queue(team.name, holding.pool.name) for holding in team.cpu_holdings]
+    return {key: ", ".join(items) for key, items in lists.items()}

@@ -32,6 +32,15 @@ class Placement:
     fewest: int
     most: int
 
+    @property
+    def fits_by_resource(self) -> Amounts:
+        """How many replicas each resource of an empty node has room for."""
+        return {resource: self.pool.per_node[resource] // amount for resource, amount in self.footprint.items()}
+
+    @property
+    def per_node(self) -> int:
+        return min(self.fits_by_resource.values())
+
 
 def default_pool(team: Team, pools: dict[str, PoolPlan], gpus: bool) -> str | None:
     suitable = [name for name, pool in pools.items() if bool(pool.slots) == gpus and may_use(team, pool)]

@@ -98,7 +98,7 @@ class Quota(Model):
         ],
         Count,
     ] = {}
-    """The most objects by resource, such as `{services: 20, jobs.batch: 500}`."""
+    """The most objects by resource, such as `{services: 20, jobs.batch: 500}`. `pods` holds for each batch tier."""
     backlog: Annotated[int, Field(ge=1, le=1000)] = 10
     """A ResourceQuota counts waiting pods too, so it allows this many times the team's ceiling."""
 

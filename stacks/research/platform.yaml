@@ -15,7 +15,7 @@ pools:
     fabric: {resource: rdma/roce, network: network-operator/roce}
 teams:
   language:
-    groups: [language-research]
+    groups: [language-eng]
     gpus:
       h100: {guaranteed: 8, lend: 0}
     rdma: true
@@ -23,7 +23,7 @@ teams:
       datasets: {size: 20Ti, storageClass: shared-fs}
       checkpoints: {size: 10Ti, storageClass: shared-fs}
   vision:
-    groups: [vision-research]
+    groups: [vision-eng]
     gpus:
       h100: {guaranteed: 4, lend: 0}   # 4 GPUs are nobody's, and either team can borrow them
     rdma: true

@@ -140,6 +140,8 @@ def test_the_schedulers_own_ways_past_the_queue_are_closed(cluster):
     assert "schedulerName: volcano" in refusal(
         member, workloads.volcano_job("tried", gpu_template("kueue"), schedulerName="default-scheduler")
     )
+    on_pods_only = gpu_template("volcano", priorityClassName="blueprint-preemptible")
+    assert "Move it there" in refusal(member, workloads.volcano_job("tried", on_pods_only))
     group = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup", "metadata": {"name": "tried"}}
     assert "alpha-h100" in refusal(member, group | {"spec": {"queue": "beta-t4"}})
     assert refusal(member, group | {"spec": {"minMember": 1}}) is None

@@ -159,7 +159,11 @@ def test_training_displaces_preemptible_work(cluster, share):
 
 def test_cpu_only_work_stays_off_idle_gpu_nodes_and_within_its_ceiling(cluster, share):
     share(alpha="{gpus: {h100: 8}, cpu: {general: {guaranteed: 8, max: 24}}}")
-    template = workloads.cpu_template(**({"schedulerName": "volcano"} if cluster.scheduler == "volcano" else {}))
+    template = workloads.cpu_template()
+    if cluster.scheduler == "volcano":
+        assert "alpha-general" in refusal(cluster.member("alpha"), workloads.deployment("crunch", template))
+        template["spec"]["schedulerName"] = "volcano"
+        template["metadata"]["annotations"] = {"scheduling.volcano.sh/queue-name": "alpha-general"}
     template["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "8"}}
     cluster.member("alpha").create(workloads.deployment("crunch", template, 12))
     steadily(lambda: [pod["spec"]["nodeName"][:7] for pod in cluster.running("alpha")], ["general"] * 3)
@@ -197,13 +201,16 @@ def test_a_pod_that_states_no_requests_meets_the_quota_and_gets_no_gpu_or_limit(
 
 
 def test_storage_and_object_quotas_are_enforced(cluster, share):
-    share(alpha="{gpus: {h100: 4}, quota: {storage: 1Ti, objects: {services: 0}}}")
+    share(alpha="{gpus: {h100: 4}, quota: {storage: 1Ti, objects: {services: 0, pods: 0}}}")
 
     def claim(size):
         spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
         return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec}
 
     member = cluster.member("alpha")
+    assert "exceeded quota" in refusal(member, workloads.pod("batch", workloads.cpu_template()))
+    serving = workloads.cpu_template(priorityClassName="blueprint-serving")
+    assert refusal(member, workloads.pod("serving", serving)) is None
     assert refusal(member, claim("1Ti")) is None
     assert "exceeded quota" in refusal(member, claim("2Ti"))
     assert "exceeded quota" in refusal(

@@ -109,10 +109,10 @@ def test_the_starters_that_need_no_other_operator_run(cluster, spec):
 
 @pytest.mark.parametrize("either", ["kueue"], indirect=True)
 def test_kueue_admits_the_operators_kinds_as_one_workload_each(cluster, spec):
+    cluster.member("alpha").run("apply", "-f=-", stdin=starters(spec, "alpha")["nccl-test"])
     member, files = cluster.member("beta"), starters(spec, "beta")
     member.run("apply", "-f=-", stdin=files["ray"])
     member.create(workloads.pytorch_job("torch", gpu_template("kueue")))
-    cluster.member("alpha").run("apply", "-f=-", stdin=starters(spec, "alpha")["nccl-test"])
 
     def admitted():
         found = [each for each in cluster.admin.items("workloads", "-A") if "admission" in each.get("status", {})]

@@ -13,6 +13,7 @@ teams:
   alpha:
     groups: alpha-eng
     gpus: {h100: {guaranteed: 16, lend: 0}}
+    cpu: {general: {max: 16}}
     rdma: true
     volumes: {datasets: 1Ti, checkpoints: 100Gi}
     pullSecrets: registry

@@ -25,7 +25,7 @@ def eventually(observe, expected=True, seconds=90):
     deadline = time.monotonic() + seconds
     while (seen := observe()) != expected and time.monotonic() < deadline:
         time.sleep(0.5)
-    assert seen == expected
+    assert seen == expected, f"saw {seen} for {seconds} seconds"
 
 
 def steadily(observe, expected=True, seconds=5):
@@ -95,13 +95,15 @@ class Cluster:
     def clear_workloads(self):
         kinds = "inferenceservices,hpa,deployments,statefulsets,cronjobs.batch,jobs.batch,pytorchjobs,mpijobs,rayjobs"
         kinds += ",jobs.batch.volcano.sh" * (self.scheduler == "volcano")
-        self.admin.run("delete", f"{kinds},pods", "--all", "-A", "--wait=false")
+        self.admin.run("delete", kinds, "--all", "-A", "--wait=false")
         tracked = "pods,workloads" if self.scheduler == "kueue" else "pods"
 
         def left():
-            # Controllers make a few more before they notice that their owner is gone.
-            self.admin.run("delete", tracked, "--all", "-A", "--wait=false")
-            return self.admin.items(tracked, "-A")
+            found = self.admin.items(tracked, "-A")
+            # As one collection: kubectl would delete five a second.
+            for namespace in {each["metadata"]["namespace"] for each in found}:
+                self.admin.run("delete", f"--raw=/api/v1/namespaces/{namespace}/pods")
+            return [each["metadata"]["name"] for each in found]
 
         eventually(left, [])
 

@@ -36,7 +36,8 @@ def job(name, template, size=1):
 
 def deployment(name, template, size=1, kind="Deployment"):
     spec = {"replicas": size, "selector": {"matchLabels": {"app": name}}, "template": _named(template, name)}
-    return _object("apps/v1", kind, name, spec)
+    # Kueue reads its labels from the Deployment itself.
+    return _object("apps/v1", kind, name, spec) | {"metadata": {"name": name, "labels": template["metadata"]["labels"]}}
 
 
 def cron_job(name, template):
@@ -62,9 +63,21 @@ def job_set(name, template):
 
 
 def ray_cluster(name, template):
-    workers = [{"groupName": "gpu", "replicas": 1, "minReplicas": 1, "maxReplicas": 1, "template": template}]
+    workers = [
+        {
+            "groupName": "gpu",
+            "replicas": 1,
+            "minReplicas": 1,
+            "maxReplicas": 1,
+            "rayStartParams": {},
+            "template": template,
+        }
+    ]
     return _object(
-        "ray.io/v1", "RayCluster", name, {"headGroupSpec": {"template": cpu_template()}, "workerGroupSpecs": workers}
+        "ray.io/v1",
+        "RayCluster",
+        name,
+        {"headGroupSpec": {"rayStartParams": {}, "template": cpu_template()}, "workerGroupSpecs": workers},
     )
 
 
@@ -74,7 +87,10 @@ def volcano_job(name, template, size=1, **spec):
 
 
 def gang(scheduler, name, size, gpus=1, **spec):
-    return (volcano_job if scheduler == "volcano" else job)(name, gpu_template(scheduler, gpus, **spec), size)
+    template = gpu_template(scheduler, gpus, **spec)
+    if scheduler == "kueue":
+        return job(name, template, size)
+    return volcano_job(name, template, size, priorityClassName=spec.get("priorityClassName", "blueprint-training"))
 
 
 KINDS = {
