@@ -80,7 +80,9 @@ def commands_page() -> Iterator[str]:
     yield f"{NOTICE}\n# Commands\n"
     yield "Exit 0: fine, warnings allowed. 1: errors in what was examined. 2: could not run."
     yield "Results go to standard output, and progress to standard error.\n"
-    yield from helps(command, click.Context(command, info_name="blueprint", terminal_width=100))
+    yield from helps(
+        command, click.Context(command, info_name="blueprint", terminal_width=100, **command.context_settings)
+    )
 
 
 def generated() -> dict[Path, str]:

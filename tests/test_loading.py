@@ -94,6 +94,8 @@ def test_the_same_spec_saved_another_way(tmp_path, content):
         (replaced("[captions-eng]", "[captions-eng"), 21, "starts on line 20"),
         (replaced("studio", "studio # café").encode("cp1252"), 4, "Save the file as UTF-8"),
         (f"{CLEAN}\n---\nteams: {{}}\n", 38, "second YAML document"),
+        (replaced("cpu: 64", "cpu:\N{NO-BREAK SPACE}64"), 15, "no-break space"),
+        (f"```yaml\n{CLEAN}\n```", 1, "code fence"),
         ("# nothing yet\n", 1, "the file is empty"),
         ("- version: 1\n", 1, "a spec is a mapping"),
         ("a: " + "[" * 100 + "]" * 100, 1, "nested over"),

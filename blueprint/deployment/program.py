@@ -10,7 +10,7 @@ from blueprint.deployment import node_resource, preflight
 from blueprint.deployment.connection import current_context
 from blueprint.findings import CannotRunError, Finding, errors_among
 from blueprint.objects.manifest import Object, identity, team_of
-from blueprint.objects.order import PREREQUISITES, prerequisites
+from blueprint.objects.order import prerequisites
 from blueprint.plan import names
 from blueprint.prose import count
 from blueprint.verdict import examine
@@ -97,11 +97,8 @@ def _token(api_version: str, kind: str) -> str:
     return f"kubernetes:{api_version if '/' in api_version else f'core/{api_version}'}:{kind}"
 
 
-def _other_versions(item: Object) -> list[str]:
+def _other_versions(item: Object) -> list[pulumi.Alias]:
     """The API version is part of a resource's type. Without an alias, moving to another would delete the object."""
-    kind, (group, _, version) = item["kind"], item["apiVersion"].rpartition("/")
-    if not group or (kind in PREREQUISITES and not kind.startswith("MutatingAdmissionPolicy")):
-        return []
-    stack = f"urn:pulumi:{pulumi.get_stack()}::{pulumi.get_project()}"
-    others = (_token(f"{group}/{other}", kind) for other in _API_VERSIONS if other != version)
-    return [f"{stack}::{token}::{identity(item)}" for token in others]
+    group, _, version = item["apiVersion"].rpartition("/")
+    others = [other for other in _API_VERSIONS if group and other != version]
+    return [pulumi.Alias(type_=_token(f"{group}/{other}", item["kind"])) for other in others]

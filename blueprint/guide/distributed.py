@@ -28,7 +28,7 @@ def starters(pods: StarterPods) -> Iterator[Starter]:
 
 
 def _worker(pods: StarterPods, container: Object, gpus: int, **spec: object) -> Object:
-    template = pods.template(container, gpus=gpus, fabric=True, **spec)
+    template = pods.template(container, gpus=gpus, fabric=True, gang=True, **spec)
     if (label := pods.holding.pool.fabric_label) and not pods.volcano:
         template["metadata"]["annotations"]["kueue.x-k8s.io/podset-required-topology"] = label
     return template

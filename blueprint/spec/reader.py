@@ -4,6 +4,7 @@ Scalars stay text, so `1.30`, `no` and `0123` mean what the field that holds the
 """
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,14 @@ from blueprint.findings import CannotRunError, Finding, SpecError
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000
+
+# Common causes of a syntax error, which the parser reports as something else and often on another line.
+_STRAY_TEXT = (
+    (rb"^<<<<<<<", "the file holds a merge conflict", "Resolve it and remove the markers."),
+    (rb"^```", "this is a Markdown code fence", "Remove it, and the one that closes it."),
+    (rb"^ *\t+ *[^\s#]", "this line is indented with a tab", "Indent with spaces."),
+    (rb"^[^#\n]*\xc2\xa0", "this line holds a no-break space", "Type an ordinary space in its place."),
+)
 
 KeyPath = tuple[str | int, ...]
 
@@ -78,18 +87,15 @@ def read(path: Path) -> Node:
 
 
 def _explain_syntax(error: yaml.MarkedYAMLError, data: bytes, file: str) -> NoReturn:
-    lines = data.splitlines() or [b""]
-    line = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    line = min(error.problem_mark.line if error.problem_mark else 0, data.rstrip().count(b"\n"))
     message = f"this is not valid YAML: {error.problem}"
     if error.context_mark and error.context_mark.line != line:
         message += f", {error.context} that starts on line {error.context_mark.line + 1}"
-    if lines[line].lstrip(b" ").startswith(b"\t"):
-        message, fix = "this line is indented with a tab", "Indent with spaces."
-    elif any(each.startswith(b"<<<<<<<") for each in lines):
-        line = next(index for index, each in enumerate(lines) if each.startswith(b"<<<<<<<"))
-        message, fix = "the file holds a merge conflict", "Resolve it and remove the markers."
-    else:
-        fix = "Check the indentation, brackets and quotes here. Quote text that holds `: `, `{` or `#`."
+    fix = "Check the indentation, brackets and quotes here. Quote text that holds `: `, `{` or `#`."
+    for pattern, cause, cure in _STRAY_TEXT:
+        if stray := re.search(pattern, data, re.MULTILINE):
+            line, message, fix = data.count(b"\n", 0, stray.start()), cause, cure
+            break
     Node(None, file, line + 1).refuse(message, fix)
 
 

@@ -35,7 +35,8 @@ def test_the_stack_comes_up_and_both_teams_train(volcano, project):
 def test_launchers_may_use_gpu_nodes_when_there_are_no_others(volcano, project):
     plan = load_sound(SPEC).plan
     for text in (text for name, text in guide_files(plan, plan.teams["vision"]).items() if name.endswith(".yaml")):
-        assert "created" in volcano.member("vision").run("create", "--dry-run=server", "-f=-", stdin=text)
+        assert "created" in volcano.member("vision").run("create", "-f=-", stdin=text)
+    volcano.clear_workloads()
 
 
 def test_a_second_update_changes_nothing(project):
