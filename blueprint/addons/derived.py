@@ -1,0 +1,152 @@
+"""The Helm values that follow from the spec, by release."""
+
+from collections.abc import Callable
+
+from blueprint import yaml_text
+from blueprint.objects import kueue, volcano
+from blueprint.objects.manifest import Object, present
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.spec.pools import Gpu
+
+_UNSHARED = "unshared"
+
+
+def _kueue(plan: Plan) -> Object:
+    return {"managerConfig": {"controllerManagerConfigYaml": yaml_text.dump(kueue.configuration(plan))}}
+
+
+def _volcano(plan: Plan) -> Object:
+    return {
+        "custom": {
+            "enabled_admissions": ",".join(volcano.ADMISSIONS),
+            "scheduler_config_override": yaml_text.dump(volcano.scheduler_configuration(plan)),
+            "controller_config_override": yaml_text.dump(volcano.controller_configuration(plan)),
+        }
+    }
+
+
+def _kserve(plan: Plan) -> Object:
+    gateway: Object = {"disableIngressCreation": True}
+    if plan.is_on("knative"):
+        # Kourier carries Knative's requests, and there may be no Istio.
+        gateway["disableIstioVirtualHost"] = True
+    if plan.is_on("kserve-llm"):
+        # Its controller reads this release's ConfigMap.
+        gateway["ingressGateway"] = {"kserveGateway": f"{plan.cluster.gateway.namespace}/{plan.cluster.gateway.name}"}
+    return {
+        "kserve": {
+            "controller": {"deploymentMode": "Standard", "gateway": gateway},
+            # The default of 1Gi is too little to download a large model.
+            "storage": {"resources": {"limits": {"memory": "8Gi"}}},
+        }
+    }
+
+
+def _adapter(plan: Plan) -> Object:
+    return {
+        "prometheus": {
+            "url": names.prometheus_host(plan.cluster.monitoring.namespace),
+            "port": names.PROMETHEUS_PORT,
+        },
+        # The chart registers the metrics API only if `default` is on. Its default rules give way to `existing`.
+        "rules": {"default": True, "existing": names.ADAPTER_CONFIG},
+    }
+
+
+def _gpu_operator(plan: Plan) -> Object:
+    monitoring = plan.cluster.monitoring
+    monitor: Object = {"enabled": monitoring.enabled}
+    if monitoring.enabled:
+        monitor |= {"honorLabels": monitoring.dcgm_honor_labels, "additionalLabels": {"release": monitoring.release}}
+    return present(
+        operator=present(runtimeClass=plan.cluster.runtime_class),
+        driver={"enabled": not plan.images_have_drivers},
+        toolkit={"enabled": not plan.images_have_drivers},
+        devicePlugin=_device_plugin(plan),
+        mig={"strategy": plan.mig_strategy},
+        migManager=_mig_manager(plan),
+        dcgmExporter={"serviceMonitor": monitor},
+    )
+
+
+def _device_plugin(plan: Plan) -> Object:
+    shared = {
+        pool.device_plugin_config: {"sharing": _sharing(pool.spec.gpu)}
+        for pool in plan.pools.values()
+        if pool.device_plugin_config and pool.spec.gpu
+    }
+    if not shared:
+        return {}
+    configs: dict[str, Object] = {_UNSHARED: {}, **shared}
+    data = {key: yaml_text.dump({"version": "v1", **configs[key]}) for key in sorted(configs)}
+    return {"config": {"create": True, "name": "blueprint-device-plugin", "default": _UNSHARED, "data": data}}
+
+
+def _sharing(gpu: Gpu) -> Object:
+    resources = [{"name": names.GPU, "replicas": gpu.mps or gpu.time_slicing}]
+    # Two shares may be the same card, so a pod gets one.
+    return {"mps" if gpu.mps else "timeSlicing": {"failRequestsGreaterThanOne": True, "resources": resources}}
+
+
+def _mig_manager(plan: Plan) -> Object:
+    layouts = {
+        pool.mig_config: [{"devices": "all", "mig-enabled": True, "mig-devices": dict(sorted(gpu.mig.items()))}]
+        for pool in plan.pools.values()
+        if pool.mig_config and (gpu := pool.spec.gpu) and gpu.mig
+    }
+    if not layouts:
+        return {}
+    # This file replaces the operator's own, and the operator labels every other MIG-capable node `all-disabled`.
+    layouts["all-disabled"] = [{"devices": "all", "mig-enabled": False}]
+    text = yaml_text.dump({"version": "v1", "mig-configs": dict(sorted(layouts.items()))})
+    return {"config": {"create": True, "name": "blueprint-mig-layouts", "data": {"config.yaml": text}}}
+
+
+def _network_operator(plan: Plan) -> Object:
+    # Two node-feature-discoveries would remove each other's labels.
+    return {"nfd": {"enabled": not plan.is_on("gpu-operator")}}
+
+
+def _under_volcano(plan: Plan) -> bool:
+    return plan.cluster.scheduler == "volcano"
+
+
+def _pytorch_operator(plan: Plan) -> Object:
+    # Left to itself it also serves MPIJobs, which are the MPI operator's.
+    args = ["--enable-scheme=pytorchjob", "--enable-scheme=jaxjob"]
+    if _under_volcano(plan):
+        args.append("--gang-scheduler-name=volcano")
+    if mirror := plan.cluster.mirror.images:
+        args.append(f"--pytorch-init-container-image={mirror}/docker.io/library/alpine:3.10")
+    return {"args": args}
+
+
+def _mpi_operator(plan: Plan) -> Object:
+    return {"args": ["--gang-scheduling=volcano"]} if _under_volcano(plan) else {}
+
+
+def _kuberay(plan: Plan) -> Object:
+    return {"batchScheduler": {"name": "volcano"}} if _under_volcano(plan) else {}
+
+
+def _spark(plan: Plan) -> Object:
+    # By label, so that a new team does not upgrade the release.
+    values: Object = {"spark": {"jobNamespaces": [], "jobNamespaceSelector": names.TEAM_LABEL}}
+    if _under_volcano(plan):
+        values["controller"] = {"batchScheduler": {"enable": True, "default": "volcano"}}
+    return values
+
+
+DERIVED: dict[str, Callable[[Plan], Object]] = {
+    "prometheus-adapter": _adapter,
+    "gpu-operator": _gpu_operator,
+    "network-operator": _network_operator,
+    "volcano": _volcano,
+    "pytorch-operator": _pytorch_operator,
+    "mpi-operator": _mpi_operator,
+    "kuberay-operator": _kuberay,
+    "spark-operator": _spark,
+    "kueue": _kueue,
+    "kserve": _kserve,
+}
