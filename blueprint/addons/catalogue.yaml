@@ -47,7 +47,7 @@ kube-prometheus-stack:
         prometheusOperator.thanosImage.registry: quay.io
 
 metrics-server:
-  namespace: kube-system
+  namespace: metrics-server
   provides: [pods.metrics.k8s.io]
   releases:
     metrics-server:

@@ -32,7 +32,7 @@ _KNATIVE_REGISTRY = "gcr.io/knative-releases/knative.dev"
 _KNATIVE_SIDECAR = (
     f"{_KNATIVE_REGISTRY}/serving/cmd/queue@sha256:00ee4fa30c4ae21799edd702616890680c95499a306ec2bcdb8229e0cc05f0f8"
 )
-# By workload and container. A Job goes by its generateName, to which the operator may add the version.
+# By workload and container. A Job goes by its generateName.
 _KNATIVE_IMAGES = {
     "activator/activator": f"{_KNATIVE_REGISTRY}/serving/cmd/activator"
     "@sha256:b636c2a61f171ca24a4f7e8429056264b358273d5b97dfe119e20dd55e82314d",
