@@ -3,18 +3,18 @@
 from collections import defaultdict
 
 from blueprint import yaml_text
-from blueprint.objects.manifest import Object, team_of
+from blueprint.objects.manifest import Object, is_patch, team_of
 
-NODES_FILE = "nodes.yaml"
+_PATCHES = "patches.yaml"
 
 
 def as_files(objects: list[Object]) -> dict[str, str]:
     grouped: defaultdict[str, list[Object]] = defaultdict(list)
     for item in objects:
         team = team_of(item)
-        grouped[NODES_FILE if item["kind"] == "Node" else f"teams/{team}.yaml" if team else "cluster.yaml"].append(item)
-    # Not the nodes: applying one replaces all its taints, and pruning it deletes the node.
-    resources = [name for name in grouped if name != NODES_FILE]
+        grouped[_PATCHES if is_patch(item) else f"teams/{team}.yaml" if team else "cluster.yaml"].append(item)
+    # Not the patches: applying a Node replaces all its taints, and pruning a Node or a Cluster deletes it.
+    resources = [name for name in grouped if name != _PATCHES]
     kustomization = {
         "apiVersion": "kustomize.config.k8s.io/v1beta1",
         "kind": "Kustomization",

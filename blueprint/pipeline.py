@@ -29,9 +29,16 @@ class Compiled:
             return self.tree.at(where)
         if id(where) in self.templates:
             return self.templates[id(where)]
+        for label, block in ((names.NODE_POOL_LABEL, "pools"), (names.ADDON_LABEL, "addons")):
+            if name := where["metadata"]["labels"].get(label):
+                return self.tree.at((block, name))
         service = where["metadata"]["labels"].get(names.SERVICE_LABEL)
         path = ("teams", team_of(where), *(("services", service) if service else ()))
         return self.tree.at(path if team_of(where) else ("cluster",))
+
+    def chart_folder(self, addon: str) -> Path:
+        written = self.tree.at(("addons", addon, "chart"))
+        return Path(written.file).parent / str(written.value)
 
     def finding(self, rule: str, severity: Severity, where: KeyPath | Object, message: str, fix: str) -> Finding:
         origin = self.origin(where)

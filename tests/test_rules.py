@@ -10,6 +10,11 @@ VOLCANO = "cluster: {scheduler: volcano}\n"
 SLICED = "pools: {l40s: {gpu: {timeSlicing: 4}}}\n"
 MIXED = "pools: {l40s: {gpu: {model: H100, mig: {1g.10gb: 4, 3g.40gb: 1}}}}\n"
 CRITICAL = "teams: {captions: {tiers: [critical], services: {transcribe: {priority: critical, %s}}}}"
+EKS = "eks: {instanceTypes: g6e.12xlarge, role: nodes, ami: al2023@v20251120}"
+GKE = "gke: {machineType: g2-standard-48}"
+NKP = "nkp: {cluster: a, namespace: b, prismCluster: c, subnets: d, image: e, vcpus: 8, memory: 512Gi}"
+AMD = "gpuModels: {MI300X: {memory: 192Gi, resource: amd.com/gpu}}\n"
+OTHER = "pools: {other: {nodes: 1, cpu: 8, memory: 8Gi, gpu: {count: 1, %s}}, l40s: {gpu: {mps: 2}}}"
 PREFILL = "replicas: 1, scaleOn: null, prefill: {gpus: 1}"
 
 
@@ -41,6 +46,33 @@ CASES = [
     ("mig-geometry", "pools: {l40s: {gpu: {mig: {1g.10gb: 7}}}}", "L40S has no MIG"),
     ("mig-geometry", "pools: {l40s: {gpu: {model: H100, mig: {1g.10gb: 8}}}}", "7 of 1g.10gb"),
     ("mig-geometry", "pools: {l40s: {gpu: {model: H100, mig: {3g.40gb: 2, 1g.10gb: 1}}}}", "7 compute and 9 memory"),
+    ("sharing-conflict", OTHER % "model: H100, mig: {1g.10gb: 7}", "MPS fails under the mixed MIG strategy"),
+    ("sharing-conflict", "cluster: {migStrategy: single}\n" + MIXED, "migStrategy: mixed"),
+    ("sharing-conflict", AMD + "pools: {l40s: {gpu: {model: MI300X, timeSlicing: 2}}}", "only NVIDIA"),
+    ("settings-conflict", AMD + "pools: {l40s: {gpu: {model: MI300X}}}", "an `image` for this vendor"),
+    (
+        "provisioner-refuses",
+        f"pools: {{l40s: {{{EKS}, gpu: {{model: H100, mig: {{1g.10gb: 7}}}}}}}}",
+        "only whole cards",
+    ),
+    ("provisioner-refuses", f"pools: {{l40s: {{{EKS}, labels: {{node-role.kubernetes.io/gpu: x}}}}}}", "node-role"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{GKE}}}}}", "poolLabel: cloud.google.com/compute-class"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{GKE}}}}}", "Add `gpuType`"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{NKP}}}}}", "poolLabel: node.cluster.x-k8s.io/pool"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{NKP}}}}}", "more CPU or memory than its VMs"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{NKP}, spot: true}}}}", "no spot"),
+    ("provisioner-limit", f"pools: {{l40s: {{{EKS}}}}}", "nodes: {max: 2}"),
+    ("provisioner-limit", f"pools: {{general: {{{GKE}}}}}", "no maximum"),
+    ("addon-off", "addons: {kserve: off}", "teams.captions.services.transcribe needs `kserve`"),
+    ("addon-off", "addons: {kserve: install, cert-manager: false}", "`kserve` needs `cert-manager`"),
+    ("addon-off", SLICED + "addons: {gpu-operator: off}", "needs `gpu-operator`"),
+    ("addon-unusable", "addons: {kubray: install}", "Write `kuberay`"),
+    ("addon-unusable", "addons: {mine: {chart: oci://example.com/mine}}", "not pinned"),
+    ("addon-unusable", "addons: {mine: {chart: ./gone}}", "holds no Chart.yaml"),
+    ("addon-unusable", "addons: {kserve: {values: {replicas: 2}}}", "kserve-crd, kserve, kserve-runtimes"),
+    ("addon-unusable", "cluster: {kubernetes: 1.32}\naddons: {knative: install}", "needs Kubernetes 1.33"),
+    ("addon-needs-values", "addons: {kueue: existing}", "blueprint values SPEC kueue"),
+    ("secret-in-values", "addons: {mlflow: {values: {auth: {adminPassword: hunter2}}}}", "adminPassword"),
     ("pool-overlap", "pools: {general: {nodes: [a, b]}, l40s: {nodes: [b, c]}}", "node `b`"),
     ("pool-overlap", "pools: {general: {labelValue: l40s}}", "label value `l40s`"),
     ("reserved-label", "pools: {general: {labels: {blueprint/pool: x}}}", "blueprint/pool"),
@@ -177,6 +209,8 @@ def test_a_sound_spec_trips_nothing(spec):
         service("mode: knative, replicas: {min: 0}, scaleOn: {queueDepth: null, concurrency: 4}"),
         "cluster: {autoscaler: keda}\n"
         + service("replicas: {min: 0}, scaleOn: {queueDepth: null, custom: {query: jobs, target: 5}}"),
+        "addons: {gpu-operator: off}",
+        "cluster: {migStrategy: single}\n" + OTHER % "model: H100, mig: {1g.10gb: 7}",
         "pools: {l40s: {gpu: {model: NVIDIA H100 80GB}}}",
         "gpuModels: {RTX 6000: {memory: 48Gi}}\npools: {l40s: {gpu: {model: rtx-6000}}}",
         "pools: {l40s: {gpu: {model: h100, mig: {1g.10gb: 7}}}}\n" + service("cpu: 1, memory: 8Gi"),

@@ -38,6 +38,16 @@ def test_a_mirror_folder_serves_a_file_by_its_hash(pinned, tmp_path, monkeypatch
     assert file.read() == content
 
 
+def test_a_file_from_github_is_fetched_by_repository_and_tag(pinned, tmp_path, monkeypatch):
+    file, content = replace(pinned[0], source="owner/name", version="v1"), pinned[1]
+    monkeypatch.setattr(upstream, "_GITHUB_FILES", tmp_path.as_uri())
+    with pytest.raises(CannotRunError, match="BLUEPRINT_MIRROR"):
+        file.read()
+    (tmp_path / "owner/name/v1").mkdir(parents=True)
+    (tmp_path / "owner/name/v1/changed").write_bytes(content)
+    assert file.read() == content
+
+
 def test_an_interrupted_install_runs_again_and_a_finished_one_does_not(tmp_path, monkeypatch):
     monkeypatch.setenv("BLUEPRINT_CACHE", str(tmp_path))
     attempts = []

@@ -181,6 +181,7 @@ envoy-gateway:
 # The operator cannot share knative-serving: both have a ConfigMap called config-logging.
 knative:
   namespace: knative-operator
+  oldestMinor: 33
   provides: [services.serving.knative.dev]
   releases:
     knative-operator:

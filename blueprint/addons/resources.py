@@ -1,12 +1,11 @@
 """The custom resources that put an installed operator to work, by add-on."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from blueprint.objects.manifest import Object, manifest, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
-from blueprint.plan.pools import PoolPlan
 
 _GATEWAY_API = "gateway.networking.k8s.io/v1"
 _GATEWAY_CLASS = "blueprint"
@@ -58,16 +57,6 @@ _MELLANOX = "15b3"
 _RDMA_SHARES = 1000
 
 
-def _mirrored(plan: Plan, image: str) -> str:
-    mirror = plan.cluster.mirror.images
-    return f"{mirror}/{image}" if mirror else image
-
-
-def _tolerations(pools: Iterable[PoolPlan]) -> list[dict[str, str]]:
-    distinct = {(each["key"], each["effect"]): each for pool in pools for each in pool.tolerations}
-    return [distinct[key] for key in sorted(distinct)]
-
-
 def _envoy_gateway(plan: Plan) -> Iterator[Object]:
     controller = {"controllerName": "gateway.envoyproxy.io/gatewayclass-controller"}
     yield manifest(_GATEWAY_API, "GatewayClass", _GATEWAY_CLASS, spec=controller)
@@ -89,12 +78,11 @@ def _knative(plan: Plan) -> Iterator[Object]:
     if plan.cluster.mirror.images:
         images = _KNATIVE_IMAGES | {"queue-proxy": _KNATIVE_SIDECAR}
         spec["version"] = _KNATIVE_VERSION
-        spec["registry"] = {"override": {key: _mirrored(plan, image) for key, image in images.items()}}
-        config["deployment"] = {"queue-sidecar-image": _mirrored(plan, _KNATIVE_SIDECAR)}
-    if not plan.has_cpu_pool:
+        spec["registry"] = {"override": {key: plan.cluster.mirror.image(image) for key, image in images.items()}}
+        config["deployment"] = {"queue-sidecar-image": plan.cluster.mirror.image(_KNATIVE_SIDECAR)}
+    if plan.controller_tolerations:
         workloads = (key.partition("/")[0] for key in _KNATIVE_IMAGES)
-        spec["workloads"] = [{"name": name, "tolerations": _tolerations(plan.pools.values())} for name in workloads]
-    yield manifest("v1", "Namespace", _KNATIVE_NAMESPACE)
+        spec["workloads"] = [{"name": name, "tolerations": plan.tolerations} for name in workloads]
     api = "operator.knative.dev/v1beta1"
     yield manifest(api, "KnativeServing", "knative-serving", namespace=_KNATIVE_NAMESPACE, spec=spec)
 
@@ -107,12 +95,12 @@ def _network_operator(plan: Plan) -> Iterator[Object]:
     if not devices:
         return
     plugin = {
-        "repository": _mirrored(plan, "nvcr.io/nvidia/mellanox"),
+        "repository": plan.cluster.mirror.image("nvcr.io/nvidia/mellanox"),
         "image": "k8s-rdma-shared-dev-plugin",
         "version": "network-operator-v26.4.1",
         "config": json.dumps({"configList": [_rdma_resource(*each) for each in sorted(devices.items())]}, indent=1),
     }
-    spec = present(rdmaSharedDevicePlugin=plugin, tolerations=_tolerations(plan.pools.values()))
+    spec = present(rdmaSharedDevicePlugin=plugin, tolerations=plan.tolerations)
     # The operator ignores a policy with any other name.
     yield manifest("mellanox.com/v1alpha1", "NicClusterPolicy", "nic-cluster-policy", spec=spec)
 

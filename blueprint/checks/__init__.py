@@ -1,6 +1,6 @@
 """Judges a compiled spec: the policy rules, and kubeconform."""
 
-from blueprint.checks import capacity, generated, pools, references, scaling, schedulers, serving
+from blueprint.checks import addons, capacity, generated, pools, references, scaling, schedulers, serving
 from blueprint.checks.rule import Rule
 from blueprint.findings import Finding, in_reading_order
 from blueprint.pipeline import Compiled
@@ -8,6 +8,7 @@ from blueprint.pipeline import Compiled
 RULE_SETS = [
     references.RULES,
     pools.RULES,
+    addons.RULES,
     capacity.RULES,
     schedulers.RULES,
     serving.RULES,

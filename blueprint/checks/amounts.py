@@ -10,7 +10,8 @@ def said(resource: str, amount: int) -> str:
         return f"{format_amount(resource, amount)} CPU"
     if resource == "memory":
         return f"{format_amount(resource, amount)} of memory"
-    return count(amount, "GPU" if resource == names.GPU else f"{resource.removeprefix(names.MIG_PREFIX)} slice")
+    is_slice = resource.startswith(names.MIG_PREFIX)
+    return count(amount, f"{resource.removeprefix(names.MIG_PREFIX)} slice" if is_slice else "GPU")
 
 
 def spec_key(resource: str) -> str:

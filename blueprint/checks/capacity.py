@@ -77,8 +77,8 @@ def replica_too_large(compiled: Compiled) -> Iterator[Problem]:
                 key, needed = spec_key(resource), placement.footprint[resource]
                 fitting = format_amount(resource, most[resource] - needed + placement.requests[resource])
                 limit = f"a node of `{pool.name}` has {said(resource, most[resource])}"
-                if key == "gpus" and pool.time_slices:
-                    limit = f"two time slices of `{pool.name}` may be the same card"
+                if key == "gpus" and pool.shares_per_card:
+                    limit = f"two slices of `{pool.name}` may be the same card"
                 yield Problem(
                     service_path(team, service, key, role=placement.role),
                     f"a replica of `{service.name}` needs {said(resource, needed)}, and {limit}: it never fits",
@@ -99,8 +99,9 @@ def gpu_memory(compiled: Compiled) -> Iterator[Problem]:
             if not (slot and pool.card and needed and needed > slot.memory * placement.gpus):
                 continue
             fix = None
-            if pool.time_slices and pool.card.memory // needed >= 2:
-                fix = f"Write `timeSlicing: {pool.card.memory // needed}` on the pool, or use another pool."
+            if pool.shares_per_card and pool.card.memory // needed >= 2:
+                key = "mps" if pool.spec.gpu and pool.spec.gpu.mps else "timeSlicing"
+                fix = f"Write `{key}: {pool.card.memory // needed}` on the pool, or use another pool."
             elif slot.memory == pool.card.memory and (cards := -(-needed // slot.memory)) <= slot.per_pod:
                 fix = f"Write `gpus: {cards}`."
             yield Problem(

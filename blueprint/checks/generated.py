@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from blueprint.checks.rule import Problem, RuleSet
-from blueprint.objects.manifest import Identity, Object, identity, team_of
+from blueprint.objects.manifest import Identity, Object, identity, is_patch, team_of
 from blueprint.pipeline import Compiled
 
 RULES = RuleSet("Objects")
@@ -35,7 +35,7 @@ def name_collision(compiled: Compiled) -> Iterator[Problem]:
         key = identity(item)
         first = seen.setdefault(key, item)
         # `pool-overlap` reports nodes, and a shared namespace is one fault however much is in it.
-        if first is item or key.kind == "Node" or key.namespace in shared_namespaces:
+        if first is item or is_patch(item) or key.namespace in shared_namespaces:
             continue
         if key.kind == "Namespace":
             shared_namespaces.add(key.name)

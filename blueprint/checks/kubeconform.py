@@ -13,19 +13,25 @@ from blueprint.checks.schemas import Kind, schema_file
 from blueprint.findings import CannotRunError, Finding
 from blueprint.objects.manifest import Object, identity
 from blueprint.pipeline import Compiled
+from blueprint.plan import names
+from blueprint.provisioners import gke, nkp
 from blueprint.tools import programs
 
 
 def validate(compiled: Compiled) -> Iterator[Finding]:
     version = compiled.plan.cluster.kubernetes
     by_kind: defaultdict[Kind, list[Object]] = defaultdict(list)
-    for item in compiled.objects:
-        by_kind[Kind(item["apiVersion"], item["kind"])].append(item)
+    for generated in compiled.objects:
+        is_ours = names.NODE_POOL_LABEL in generated["metadata"]["labels"]
+        for item in nkp.as_whole_objects(generated) if is_ours and nkp.is_patch(generated) else [generated]:
+            by_kind[Kind(item["apiVersion"], item["kind"])].append(item)
     with tempfile.TemporaryDirectory(prefix="blueprint-") as scratch:
         folder = Path(scratch)
         known: list[Object] = []
         for kind, items in by_kind.items():
-            if schema := schema_file(kind, version, compiled.crds):
+            if schema := schema_file(
+                kind, version, [*compiled.crds, gke.partial_crd()] if kind.name == "ComputeClass" else compiled.crds
+            ):
                 (folder / kind.file_name).symlink_to(schema)
                 known += items
             else:

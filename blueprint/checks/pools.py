@@ -58,6 +58,53 @@ def mig_geometry(compiled: Compiled) -> Iterator[Problem]:
 
 
 @RULES.add(
+    "sharing-conflict",
+    "error",
+    reason="NVIDIA's device plugin has one MIG strategy for the whole cluster, and advertises nothing if it clashes.",
+    remedy="Use time-slicing in place of MPS; or one MIG profile a pool, with `migStrategy: single`.",
+)
+def sharing_conflict(compiled: Compiled) -> Iterator[Problem]:
+    plan = compiled.plan
+    partitioned = [pool.name for pool in plan.pools.values() if pool.mig_config]
+    for pool in plan.pools.values():
+        if not (gpu := pool.spec.gpu):
+            continue
+        path = ("pools", pool.name, "gpu")
+        if gpu.mps and plan.mig_strategy == "mixed":
+            yield Problem(path, f"MPS fails under the mixed MIG strategy, which {listed(partitioned)} has")
+        if len(gpu.mig) > 1 and plan.mig_strategy == "single":
+            yield Problem(
+                path, "mixed profiles need `migStrategy: mixed`", "Remove `migStrategy`, or keep one profile."
+            )
+        if (gpu.mig or pool.shares_per_card) and not pool.is_nvidia:
+            yield Problem(path, f"only NVIDIA cards can be shared, and {gpu.model} is not one", "Use whole GPUs.")
+
+
+@RULES.add(
+    "provisioner-refuses",
+    "error",
+    reason="The provisioner would refuse the pool, or make nodes that no queue can use.",
+    remedy="Change the pool as the finding says.",
+)
+def provisioner_refuses(compiled: Compiled) -> Iterator[Problem]:
+    for pool in compiled.plan.pools.values():
+        for key, message, fix in pool.maker.refusals(pool, compiled.plan.cluster) if pool.maker else ():
+            yield Problem(("pools", pool.name, key), f"`{pool.name}`: {message}", fix)
+
+
+@RULES.add(
+    "provisioner-limit",
+    "warning",
+    reason="The provisioner accepts the pool, and does not honour all of it.",
+    remedy="Change the pool as the finding says, or accept it.",
+)
+def provisioner_limit(compiled: Compiled) -> Iterator[Problem]:
+    for pool in compiled.plan.pools.values():
+        for key, message, fix in pool.maker.limitations(pool) if pool.maker else ():
+            yield Problem(("pools", pool.name, key), f"`{pool.name}`: {message}", fix)
+
+
+@RULES.add(
     "pool-overlap",
     "error",
     reason="A node in two pools has its capacity promised twice.",

@@ -138,6 +138,7 @@ def service_pool(compiled: Compiled) -> Iterator[Problem]:
 def reserved_namespace(compiled: Compiled) -> Iterator[Problem]:
     plan = compiled.plan
     reserved = {*_SYSTEM_NAMESPACES, *plan.trusted_namespaces, plan.cluster.gateway.namespace}
+    reserved |= {addon.namespace for addon in plan.addons.values()}
     for team in plan.teams.values():
         if team.namespace in reserved or team.namespace.startswith("kube-"):
             message = f"namespace `{team.namespace}` belongs to Kubernetes or to an add-on"

@@ -16,7 +16,10 @@ def _lacking(service: ServicePlan, signal: str, monitored: bool) -> str:
     if not monitored:
         return "a cluster without monitoring"
     if signal == "gpuUtilization":
-        return "a time-sliced pool" if service.main.placement.gpus else "a service without GPUs"
+        placement = service.main.placement
+        if not placement.gpus or not placement.pool.is_nvidia:
+            return "a service without NVIDIA GPUs"
+        return "an MPS pool" if placement.pool.spec.gpu and placement.pool.spec.gpu.mps else "a time-sliced pool"
     return f"the {service.spec.runtime} runtime"
 
 

@@ -77,14 +77,14 @@ def drain_can_stall(compiled: Compiled) -> Iterator[Problem]:
 @RULES.add(
     "critical-on-shared-gpu",
     "warning",
-    reason="Time slices share a card's memory and faults, so another pod can crash the service.",
+    reason="Pods that share a card by time-slicing or MPS share its faults, so another pod can crash the service.",
     remedy="Use whole GPUs or MIG for it.",
 )
 def critical_on_shared_gpu(compiled: Compiled) -> Iterator[Problem]:
     for team, service in compiled.plan.services:
         placement = service.main.placement
-        if service.spec.priority == "critical" and placement.gpus and placement.pool.time_slices:
-            message = f"`{service.name}` is critical, and time slices of `{placement.pool.name}` are not isolated"
+        if service.spec.priority == "critical" and placement.gpus and placement.pool.shares_per_card:
+            message = f"`{service.name}` is critical, and the slices of `{placement.pool.name}` are not isolated"
             yield Problem(service_path(team, service, "priority"), message)
 
 
@@ -174,6 +174,8 @@ def _conflicts(service: ServicePlan) -> Iterator[tuple[str, str, str]]:
                 "Give it a `modelStore` with only `secret`.",
             )
     for server in service.servers.values():
+        if server.placement.gpus and not server.placement.pool.is_nvidia and not spec.image:
+            yield "pool", "the runtimes' own images are for NVIDIA GPUs", "Give it an `image` for this vendor."
         if server.limits["cpu"] < (request := server.placement.requests["cpu"]):
             yield (
                 "cpuLimit",

@@ -6,10 +6,14 @@ from pathlib import Path
 
 import click
 
-from blueprint import addons, gitops, yaml_text
+from blueprint import gitops, yaml_text
+from blueprint.addons.catalogue import ADDONS
+from blueprint.addons.releases import releases_of
 from blueprint.cli.output import format_option, print_findings, spec_argument, tally
 from blueprint.findings import CannotRunError, errors_among
+from blueprint.plan.addons import AddonPlan, entry_of
 from blueprint.prose import count, suggest
+from blueprint.spec.addons import Addon
 from blueprint.tree import write_tree
 from blueprint.verdict import examine, load_sound
 
@@ -42,7 +46,10 @@ def check(context: click.Context, spec: Path, output_format: str) -> None:
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write a Kustomize tree here instead.")
 def render(spec: Path, out: Path | None) -> None:
     """Print the objects that a spec generates."""
-    objects = load_sound(spec).objects
+    compiled = load_sound(spec)
+    objects = compiled.objects
+    if installed := [addon.name for addon in compiled.plan.addons.values() if addon.installed]:
+        click.echo(f"Note: Helm releases are not rendered ({', '.join(installed)}); see `blueprint values`.", err=True)
     if out:
         write_tree(out, gitops.as_files(objects))
         click.echo(f"Wrote {count(len(objects), 'object')} to {out}", err=True)
@@ -57,10 +64,23 @@ def render(spec: Path, out: Path | None) -> None:
 
 @click.command()
 @spec_argument
-@click.argument("addon", type=click.Choice(list(addons.VALUES)))
-def values(spec: Path, addon: str) -> None:
+@click.argument("addon")
+@click.option("--release", help="Which one, for an add-on of several charts. The default is its main one.")
+def values(spec: Path, addon: str, release: str | None) -> None:
     """Print the Helm values that an add-on needs."""
-    click.echo(yaml_text.dump(addons.VALUES[addon](load_sound(spec).plan)), nl=False)
+    plan = load_sound(spec).plan
+    if not (entry := entry_of(addon, plan.spec)):
+        raise CannotRunError(f"there is no add-on `{addon}`. {suggest(addon, ADDONS)}")
+    planned = plan.addons.get(addon) or AddonPlan(
+        addon, entry, Addon(), entry.namespace, installed=False, is_stated=False
+    )
+    by_name = dict(zip(entry.releases, releases_of(plan, planned), strict=True))
+    wanted = release or (addon if addon in by_name else next(iter(by_name)))
+    if wanted not in by_name:
+        raise CannotRunError(f"`{addon}` has no release `{wanted}`. {suggest(wanted, by_name)}")
+    if len(by_name) > 1 and not release:
+        click.echo(f"These are for `{wanted}`. Its releases are {', '.join(by_name)}; choose with --release.", err=True)
+    click.echo(yaml_text.dump(by_name[wanted].values), nl=False)
 
 
 @click.command()

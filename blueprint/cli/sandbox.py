@@ -35,6 +35,8 @@ def up(spec: Path, name: str, metrics: bool, output_format: str) -> None:
             f"Note: the spec says Kubernetes {plan.cluster.kubernetes}, and the sandbox "
             f"is {programs.KUBERNETES.version}."
         )
+    if any(addon.installed for addon in plan.addons.values()):
+        progress("Note: the sandbox has its own operators. Deploy a spec that extends this one and installs none.")
     lifecycle.up(site, plan, with_metrics=metrics)
     script = shell.script_path(site)
     progress(

@@ -1,5 +1,6 @@
 """Finds each pool's nodes in the cluster, and says where they are not what the spec describes."""
 
+import re
 from collections.abc import Iterator
 
 from blueprint import quantity
@@ -9,6 +10,7 @@ from blueprint.objects.manifest import Object
 from blueprint.objects.nodes import node_patch
 from blueprint.pipeline import Compiled
 from blueprint.plan import names
+from blueprint.plan.cluster import Plan
 from blueprint.plan.pools import PoolPlan
 from blueprint.prose import count, listed, suggest
 
@@ -23,14 +25,14 @@ def match_nodes(compiled: Compiled, live: list[Object]) -> tuple[list[Object], l
         chosen = stated.names or [name for name, node in nodes.items() if selector.items() <= _labels(node).items()]
         members = {name: nodes[name] for name in chosen if name in nodes}
         errors += [(f"the cluster has no node `{name}`", suggest(name, nodes)) for name in chosen if name not in nodes]
-        warnings = list(_differences(pool, members, selector))
+        warnings = list(_differences(pool, members, selector, compiled.plan))
         if stated.names or stated.selector:
             for name, node in members.items():
                 if name in patches:
                     errors.append((f"node `{name}` is also in another pool", "Narrow the selector."))
                 patches[name] = node_patch(compiled.plan, pool, name)
                 errors += _clashes(name, node, patches[name])
-        else:
+        elif not pool.maker:
             warnings += _unprepared(pool, members)
         path = ("pools", pool.name, "nodes")
         findings += [compiled.finding("node-unusable", "error", path, *each) for each in errors]
@@ -43,7 +45,7 @@ def _labels(node: Object) -> dict[str, str]:
 
 
 def _clashes(name: str, node: Object, patch: Object) -> Iterator[tuple[str, str]]:
-    ours = set(added_to(node)["labels"]) - {names.OWNER_LABEL}
+    ours = set(added_to(node)["labels"]) - {names.OWNER_LABEL} | {names.MIG_CONFIG_LABEL}
     for key, value in _labels(patch).items():
         if (current := _labels(node).get(key, value)) != value and key not in ours:
             yield (
@@ -52,16 +54,22 @@ def _clashes(name: str, node: Object, patch: Object) -> Iterator[tuple[str, str]
             )
 
 
-def _differences(pool: PoolPlan, members: dict[str, Object], selector: dict[str, str]) -> Iterator[tuple[str, str]]:
+def _differences(
+    pool: PoolPlan, members: dict[str, Object], selector: dict[str, str], plan: Plan
+) -> Iterator[tuple[str, str]]:
     stated = pool.spec.nodes
-    if not stated.names and len(members) < stated.fewest:
-        labels = listed(f"{key}={value}" for key, value in selector.items())
+    if not stated.names and not pool.maker and len(members) < stated.fewest:
+        sought = listed(f"{key}={value}" for key, value in selector.items())
         yield (
             f"pool `{pool.name}` should have {count(stated.fewest, 'node')}, and the "
-            f"cluster has {len(members)} with {labels}",
+            f"cluster has {len(members)} with {sought}",
             "List the nodes' names under `nodes`, or label them.",
         )
+    operator = plan.addons.get("gpu-operator")
     for resource, amount in pool.per_node.items():
+        # Our own operator advertises the GPUs only once this update has run.
+        if operator and operator.installed and resource.startswith("nvidia.com/"):
+            continue
         offered = {name: node["status"].get("allocatable", {}).get(resource, "0") for name, node in members.items()}
         scale = 1000 if resource == "cpu" else 1
         if short := [f"{name} ({has})" for name, has in offered.items() if (quantity.parse(has) or 0) * scale < amount]:
@@ -69,6 +77,19 @@ def _differences(pool: PoolPlan, members: dict[str, Object], selector: dict[str,
                 f"the spec counts on {quantity.format_amount(resource, amount)} {resource} a node, "
                 f"and these have less: {listed(short)}",
                 "State what the nodes can allocate, or the guarantees will not fit.",
+            )
+    for name, node in members.items():
+        labels = _labels(node)
+        product = re.sub(r"(-MIG-.*)?(-SHARED)?$", "", labels.get(names.PRODUCT_LABEL, ""))
+        if product and pool.card and pool.card.products and product not in pool.card.products:
+            yield (
+                f"node `{name}` has {product}, which is not the pool's model",
+                "Correct `gpu.model`, or extend `gpuModels`.",
+            )
+        if names.MIG_CONFIG_LABEL in pool.labels and labels.get(names.MIG_CONFIG_LABEL) != pool.mig_config:
+            yield (
+                f"the cards of `{name}` will be repartitioned, which needs them idle and may reboot it",
+                "Drain it first.",
             )
     if pool.fabric_label and (
         bare := [name for name, node in members.items() if pool.fabric_label not in _labels(node)]

@@ -13,6 +13,7 @@ from pulumi import dynamic
 from blueprint.deployment.connection import connect
 from blueprint.kubectl import KubectlError
 from blueprint.objects.manifest import Object, identity
+from blueprint.plan import names
 
 _ADDED = "blueprint/added"
 """On the node: what we added, so that only that is ever removed."""
@@ -92,7 +93,8 @@ def _settle(props: dict[str, Any], labels: dict[str, str], taints: list[Object])
 def _merge(node: Object, labels: dict[str, str], taints: list[Object]) -> Object:
     """A merge patch that holds only while nobody else has written the node."""
     before = added_to(node)
-    foreign_labels = node["metadata"].get("labels", {}).keys() - set(before["labels"])
+    # The GPU Operator writes a MIG label of its own on every node that has none.
+    foreign_labels = node["metadata"].get("labels", {}).keys() - {*before["labels"], names.MIG_CONFIG_LABEL}
     our_labels = {key: value for key, value in labels.items() if key not in foreign_labels}
     foreign_taints = [taint for taint in node["spec"].get("taints", []) if taint_key(taint) not in before["taints"]]
     our_taints = [taint for taint in taints if taint_key(taint) not in map(taint_key, foreign_taints)]

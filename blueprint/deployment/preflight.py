@@ -4,10 +4,12 @@ import json
 from collections.abc import Iterator
 
 from blueprint.deployment.connection import connect
+from blueprint.deployment.live_addons import check_addons
 from blueprint.deployment.live_nodes import match_nodes
+from blueprint.deployment.live_pools import check_pool
 from blueprint.findings import CannotRunError, Finding, in_reading_order
 from blueprint.kubectl import Kubectl, KubectlError
-from blueprint.objects.manifest import Object, identity
+from blueprint.objects.manifest import Object, identity, is_patch
 from blueprint.pipeline import Compiled
 from blueprint.plan import names
 from blueprint.prose import listed
@@ -17,13 +19,14 @@ _PROVIDERS = {
     "scheduling.volcano.sh": "Install Volcano 1.15 or later",
     "serving.kserve.io": "Install KServe 0.20 or later",
     "monitoring.coreos.com": "Install kube-prometheus-stack, or write `monitoring: false` under `cluster`",
+    "karpenter.sh": "Install Karpenter",
     "keda.sh": "Install KEDA",
     "gateway.networking.k8s.io": "Install a Gateway API controller",
     "admissionregistration.k8s.io": "Correct `cluster.kubernetes`, or write `inject: false` under `cluster.guardrails`",
 }
 
 
-def inspect(compiled: Compiled, context: str) -> tuple[list[Object], list[Finding]]:
+def inspect(compiled: Compiled, context: str, management_context: str | None) -> tuple[list[Object], list[Finding]]:
     """The patches for the nodes that the spec names or selects, and what stands in the way."""
     kubectl = connect(context)
     try:
@@ -31,7 +34,7 @@ def inspect(compiled: Compiled, context: str) -> tuple[list[Object], list[Findin
     except KubectlError as error:
         raise CannotRunError(f"cannot reach the cluster of context `{context}`: {error}") from None
     nodes, findings = match_nodes(compiled, kubectl.items("nodes"))
-    objects = [item for item in compiled.objects if item["kind"] != "Node"]
+    objects = [item for item in compiled.objects if not is_patch(item)]
     resources = _served(kubectl, {item["apiVersion"] for item in objects})
     findings += [
         *_version_differs(compiled, f"{version['major']}.{version['minor'].rstrip('+')}"),
@@ -39,7 +42,17 @@ def inspect(compiled: Compiled, context: str) -> tuple[list[Object], list[Findin
         *_missing_namespaces(compiled, objects, kubectl),
         *_missing_secrets(compiled, kubectl),
         *_foreign_objects(compiled, objects, resources, kubectl),
+        *check_addons(compiled, kubectl),
     ]
+    for item in (item for item in compiled.objects if names.NODE_POOL_LABEL in item["metadata"]["labels"]):
+        if is_patch(item):
+            if not management_context:
+                raise CannotRunError(
+                    "an `nkp` pool needs its management cluster: `pulumi config set managementContext NAME`."
+                )
+            findings += check_pool(compiled, item, connect(management_context))
+        elif (item["apiVersion"], item["kind"]) in resources:
+            findings += check_pool(compiled, item, kubectl)
     return nodes, in_reading_order(findings)
 
 
@@ -68,8 +81,13 @@ def _missing_kinds(
     compiled: Compiled, objects: list[Object], resources: dict[tuple[str, str], str]
 ) -> Iterator[Finding]:
     missing: dict[str, dict[str, Object]] = {}
+    installing = (addon for addon in compiled.plan.addons.values() if addon.installed)
+    coming = {resource.partition(".")[2] for addon in installing for resource in addon.provides}
+    coming |= {
+        item["apiVersion"].partition("/")[0] for item in objects if names.ADDON_LABEL in item["metadata"]["labels"]
+    }
     for item in objects:
-        if (item["apiVersion"], item["kind"]) not in resources:
+        if (item["apiVersion"], item["kind"]) not in resources and item["apiVersion"].partition("/")[0] not in coming:
             missing.setdefault(item["apiVersion"], {}).setdefault(item["kind"], item)
     for api_version, kinds in missing.items():
         message = f"the cluster does not serve {listed(sorted(kinds))} in {api_version}"

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from blueprint.objects import (
+    addons,
     alerts,
     autoscaling,
     dashboards,
@@ -14,6 +15,7 @@ from blueprint.objects import (
     kueue,
     monitors,
     network,
+    node_pools,
     nodes,
     order,
     quotas,
@@ -40,6 +42,7 @@ def build_objects(plan: Plan, extras: Iterable[Object] = ()) -> list[Object]:
         autoscaling,
         gateway,
     ]
+    systems += [node_pools, addons]
     systems.append(kueue if plan.cluster.scheduler == "kueue" else volcano)
     if plan.cluster.monitoring.enabled:
         systems += [monitors, alerts, dashboards]

@@ -17,7 +17,6 @@ _TEAMS, _POD_GROUPS, _OUTSIDERS = (
 _ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
 # The spec of a Volcano Job, or of the one in a Volcano CronJob.
 _JOB = "object.spec.?jobTemplate.?spec.orValue(object.spec)"
-_TOLERATION = f"tolerations: [{{key: {names.GPU}, operator: Exists, effect: NoSchedule}}]"
 
 # Work that predates a guardrail can still be scaled, finished and deleted.
 _NEW_OR_CHANGED = {
@@ -34,10 +33,11 @@ def objects(plan: Plan) -> Iterator[Object]:
         *_grants(plan),
         *(_volcano() if plan.cluster.scheduler == "volcano" else _kueue()),
     ]
+    wants_gpus = cel.wants_gpus("t", *cel.vendors(plan))
     variables = {
         "pods": cel.templates(),
-        "gpuPods": f"variables.pods.filter(t, size({cel.gpu_resources('t')}) > 0)",
-        "cpuPods": f"variables.pods.filter(t, size({cel.gpu_resources('t')}) == 0)",
+        "gpuPods": f"variables.pods.filter(t, {wants_gpus})",
+        "cpuPods": f"variables.pods.filter(t, !({wants_gpus}))",
         "labelled": "[dyn(object)] + variables.pods",
     }
     yield from _for_teams(_TEAMS, cel.resource_rules("CREATE", "UPDATE"), [_NEW_OR_CHANGED], variables, checks)
@@ -72,15 +72,20 @@ def _placement(plan: Plan) -> Iterator[Object]:
         "nodeName skips the queue and the taints. Remove it, and choose a pool with "
         f"nodeSelector: {{{plan.cluster.pool_label}: <pool>}}",
     )
+    for vendor in cel.vendors(plan):
+        yield from _gpu_nodes(plan, vendor)
+
+
+def _gpu_nodes(plan: Plan, vendor: cel.Vendor) -> Iterator[Object]:
     if plan.has_cpu_pool:
         yield _check(
-            f"variables.cpuPods.all(t, !{cel.tolerates_gpu_taint('t')})",
-            f"GPU nodes are for GPU pods. Remove the toleration that matches {names.GPU} "
-            f"(one without a key matches it too), or request a GPU with resources.limits: {{{names.GPU}: 1}}",
+            f"variables.cpuPods.all(t, !{cel.tolerates('t', vendor)})",
+            f"GPU nodes are for GPU pods. Remove the toleration that matches {vendor.taint} "
+            f"(one without a key matches it too), or request a GPU with resources.limits: {{{vendor.taint}: 1}}",
         )
-    needs = [cel.tolerates_gpu_taint("t")]
-    lines = [_TOLERATION]
-    if runtime_class := plan.cluster.runtime_class:
+    needs = [cel.tolerates("t", vendor)]
+    lines = [f"tolerations: [{{key: {vendor.taint}, operator: Exists, effect: NoSchedule}}]"]
+    if (runtime_class := plan.cluster.runtime_class) and vendor is cel.NVIDIA:
         needs.append(f"t.spec.?runtimeClassName.orValue('') == {text(runtime_class)}")
         lines.append(f"runtimeClassName: {runtime_class}")
     if plan.cluster.scheduler == "volcano":
@@ -88,7 +93,7 @@ def _placement(plan: Plan) -> Iterator[Object]:
         lines.append("schedulerName: volcano")
     # One check, because the API server shows only the first refusal.
     yield _check(
-        f"variables.gpuPods.all(t, {' && '.join(needs)})",
+        f"variables.gpuPods.filter(t, {cel.wants_gpus('t', vendor)}).all(t, {' && '.join(needs)})",
         f"A GPU pod needs all of this in the pod's spec, beside containers: {'; '.join(lines)}",
     )
 
@@ -112,7 +117,7 @@ def _grants(plan: Plan) -> Iterator[Object]:
     init = "t.spec.?initContainers.orValue([])"
     together = f"(t.spec.containers + {init}.filter(c, has(c.restartPolicy)))"
     yield _check(
-        f"variables.gpuPods.all(t, {cel.gpu_resources('t')}.all(r,"
+        f"variables.gpuPods.all(t, {cel.gpu_resources('t', *cel.vendors(plan))}.all(r,"
         f" {_granted(admission.GPUS_PER_POD)}.split(', ').map(entry, entry.split(' ')).exists(e,"
         f" size(e) == 4 && e[1] == r && {selected}.orValue(e[3]) == e[3]"
         f" && ([0.0] + {asked(together)}).sum() <= double(e[0]) && {asked(init)}.all(n, n <= double(e[0])))))",
@@ -225,13 +230,14 @@ def _for_teams(
 
 def _outsiders(plan: Plan) -> Iterator[Object]:
     check = _check(
-        f"{cel.templates()}.all(t, size({cel.gpu_resources('t')}) == 0)",
+        f"{cel.templates()}.all(t, !({cel.wants_gpus('t', *cel.vendors(plan))}))",
         "GPUs are shared out among teams, and this namespace is no team's. Run this in a team's namespace, "
         "or have the namespace added to cluster.guardrails.gpuNamespaces in the Blueprint spec",
     )
     # This one sees system pods, which a fault in it must never stop.
     yield _policy(_OUTSIDERS, "Ignore", cel.resource_rules("CREATE", "UPDATE"), [_NEW_OR_CHANGED], {}, [check])
-    allowed = sorted({*names.GPU_OPERATOR_NAMESPACES, *plan.cluster.guardrails.gpu_namespaces})
+    operator = [addon.namespace for addon in plan.addons.values() if addon.name == "gpu-operator"]
+    allowed = sorted({*names.GPU_OPERATOR_NAMESPACES, *operator, *plan.cluster.guardrails.gpu_namespaces})
     outside = [
         {"key": names.TEAM_LABEL, "operator": "DoesNotExist"},
         {"key": names.NAMESPACE_LABEL, "operator": "NotIn", "values": allowed},

@@ -9,7 +9,6 @@ from blueprint.plan import names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS, Plan
 
 _NAME = "blueprint-gpu-pods"
-_TOLERATION = f"{{'key': {text(names.GPU)}, 'operator': 'Exists', 'effect': 'NoSchedule'}}"
 
 
 def objects(plan: Plan) -> Iterator[Object]:
@@ -20,7 +19,7 @@ def objects(plan: Plan) -> Iterator[Object]:
     # Other kinds' templates are immutable, and an untouched one must not start a rollout.
     editable = "request.resource.resource in ['deployments', 'statefulsets', 'cronjobs']"
     new = f"request.operation == 'CREATE' || ({editable} && {cel.templates()} != {cel.templates('oldObject')})"
-    gpu_pods = f"{cel.located_templates()}.filter(t, size({cel.gpu_resources('t.template')}) > 0)"
+    gpu_pods = f"{cel.located_templates()}.filter(t, {cel.wants_gpus('t.template', *cel.vendors(plan))})"
     spec = {
         "failurePolicy": "Fail",
         "reinvocationPolicy": "IfNeeded",
@@ -38,9 +37,14 @@ def objects(plan: Plan) -> Iterator[Object]:
 def _patches(plan: Plan) -> Iterator[str]:
     spec = "t.template.spec"
     yield _add(f"!has({spec}.tolerations)", "tolerations", "[]")
-    yield _add(f"!{cel.tolerates_gpu_taint('t.template')}", "tolerations/-", _TOLERATION)
-    if plan.cluster.runtime_class:
-        yield _add(f"!has({spec}.runtimeClassName)", "runtimeClassName", text(plan.cluster.runtime_class))
+    for vendor in cel.vendors(plan):
+        wanted = cel.wants_gpus("t.template", vendor)
+        toleration = f"{{'key': {text(vendor.taint)}, 'operator': 'Exists', 'effect': 'NoSchedule'}}"
+        yield _add(f"{wanted} && !{cel.tolerates('t.template', vendor)}", "tolerations/-", toleration)
+        if plan.cluster.runtime_class and vendor is cel.NVIDIA:
+            yield _add(
+                f"{wanted} && !has({spec}.runtimeClassName)", "runtimeClassName", text(plan.cluster.runtime_class)
+            )
     if plan.cluster.scheduler == "volcano":
         unnamed = f"{spec}.?schedulerName.orValue('default-scheduler') == 'default-scheduler'"
         yield _add(f"!({IS_VOLCANO_JOB}) && {unnamed}", "schedulerName", "'volcano'")

@@ -72,10 +72,11 @@ def _flavor(plan: Plan, pool: PoolPlan) -> Iterator[Object]:
     if plan.topology_aware:
         levels = [{"nodeLabel": label} for label in (pool.fabric_label, names.HOSTNAME_LABEL) if label]
         yield manifest(_API, "Topology", name, spec={"levels": levels})
-    # Taints and no tolerations: Kueue would add those to CPU-only jobs too, and admit them to GPU nodes.
+    # No toleration for the GPU taint: Kueue would add it to CPU-only jobs too, and admit them to GPU nodes.
     spec = present(
         nodeLabels=pool.selector,
         nodeTaints=[taint.model_dump() for taint in pool.taints],
+        tolerations=pool.provisioner_tolerations,
         topologyName=name if plan.topology_aware else None,
     )
     yield manifest(_API, "ResourceFlavor", name, spec=spec)

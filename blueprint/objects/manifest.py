@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from blueprint.plan import names
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan
+from blueprint.provisioners import nkp
 
 Object = dict[str, Any]
 
@@ -25,6 +26,11 @@ def identity(item: Object) -> Identity:
 def team_of(item: Object) -> str:
     """Empty for an object that all teams share."""
     return str(item["metadata"]["labels"].get(names.TEAM_LABEL, ""))
+
+
+def is_patch(item: Object) -> bool:
+    """Whether it is our part of an object that someone else owns."""
+    return item["kind"] == "Node" or nkp.is_patch(item)
 
 
 def present(**fields: Any) -> Object:

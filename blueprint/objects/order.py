@@ -4,6 +4,8 @@ from blueprint.objects.manifest import Object, identity, team_of
 
 _BEFORE_PODS = (
     "Node",
+    "NodePool",
+    "ComputeClass",
     "PriorityClass",
     "WorkloadPriorityClass",
     "ClusterStorageContainer",
@@ -19,6 +21,8 @@ _BEFORE_PODS = (
 # In the order of application. An object waits for its own team's objects of these kinds, and for shared ones.
 PREREQUISITES: dict[str, tuple[str, ...]] = {
     "Node": (),
+    **dict.fromkeys(("EC2NodeClass", "AKSNodeClass", "ComputeClass", "Cluster"), ()),
+    "NodePool": ("EC2NodeClass", "AKSNodeClass"),
     "PriorityClass": (),
     "WorkloadPriorityClass": (),
     "ClusterRole": (),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from blueprint.objects.manifest import Object
 from blueprint.plan import names
+from blueprint.plan.cluster import Plan
 
 
 class Workload(NamedTuple):
@@ -68,28 +69,41 @@ def located_templates() -> str:
     return f"({found}).filter(t, has(t.template.spec) && has(t.template.spec.containers))"
 
 
-def is_gpu(key: str) -> str:
-    return f"({key}.startsWith({text(names.GPU)}) || {key}.startsWith({text(names.MIG_PREFIX)}))"
+class Vendor(NamedTuple):
+    taint: str
+    prefixes: tuple[str, ...]
+    """Of its GPU resources' names."""
 
 
-def gpu_resources(template: str) -> str:
-    """The names of the GPU resources that a template requests. A GPU request always has a limit."""
+NVIDIA = Vendor(names.GPU, (names.GPU, names.MIG_PREFIX))
+
+
+def vendors(plan: Plan) -> list[Vendor]:
+    return [NVIDIA, *(Vendor(resource, (resource,)) for resource in plan.other_gpu_resources)]
+
+
+def gpu_resources(template: str, *of: Vendor) -> str:
+    """The names of these vendors' resources that a template requests. A GPU request always has a limit."""
+    is_gpu = " || ".join(f"k.startsWith({text(prefix)})" for vendor in of for prefix in vendor.prefixes)
     limits = f"{containers(template)}.map(c, c.?resources.?limits.orValue({{}}))"
-    return (
-        f"{limits}.map(l, l.filter(k, {is_gpu('k')} && string(l[k]) != "
-        "'0').join(',')).join(',').split(',').filter(k, k != '')"
-    )
+    per_container = f"{limits}.map(l, l.filter(k, ({is_gpu}) && string(l[k]) != '0').join(','))"
+    # Joined and split again, because CEL cannot flatten a list before Kubernetes 1.33.
+    return f"{per_container}.join(',').split(',').filter(k, k != '')"
+
+
+def wants_gpus(template: str, *of: Vendor) -> str:
+    return f"size({gpu_resources(template, *of)}) > 0"
 
 
 def containers(template: str) -> str:
     return f"({template}.spec.containers + {template}.spec.?initContainers.orValue([]))"
 
 
-def tolerates_gpu_taint(template: str) -> str:
+def tolerates(template: str, vendor: Vendor) -> str:
     return (
         f"{template}.spec.?tolerations.orValue([]).exists(o, o.?effect.orValue('') in ['', 'NoSchedule'] && ("
-        f"o.?operator.orValue('') == 'Exists' ? o.?key.orValue('') in ['', {text(names.GPU)}]"
-        f" : o.?key.orValue('') == {text(names.GPU)} && o.?value.orValue('') == 'true'))"
+        f"o.?operator.orValue('') == 'Exists' ? o.?key.orValue('') in ['', {text(vendor.taint)}]"
+        f" : o.?key.orValue('') == {text(vendor.taint)} && o.?value.orValue('') == 'true'))"
     )
 
 

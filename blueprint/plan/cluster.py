@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from blueprint.plan import names
+from blueprint.plan.addons import AddonPlan, plan_addons
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import Amounts, PoolPlan, plan_pool
 from blueprint.plan.services import ServicePlan
@@ -21,6 +22,8 @@ class Plan:
     spec: Spec
     pools: dict[str, PoolPlan]
     teams: dict[str, TeamPlan]
+    addons: dict[str, AddonPlan]
+    """Those that are installed or expected to exist, in the order of installation."""
 
     @property
     def cluster(self) -> Cluster:
@@ -48,7 +51,38 @@ class Plan:
         """Those whose pods may connect to every team."""
         cluster = self.cluster
         own = {cluster.monitoring.namespace, cluster.gateway.proxy_namespace, *cluster.operator_namespaces}
+        own |= {
+            addon.namespace for addon in self.addons.values() if addon.default_namespace in names.OPERATOR_NAMESPACES
+        }
         return sorted(own.union(names.OPERATOR_NAMESPACES))
+
+    @cached_property
+    def other_gpu_resources(self) -> list[str]:
+        """Of vendors other than NVIDIA."""
+        return [resource for resource in self.gpu_resources if not resource.startswith((names.GPU, names.MIG_PREFIX))]
+
+    @property
+    def mig_strategy(self) -> str:
+        """`single` where nothing is partitioned, because MPS fails under `mixed`."""
+        return self.cluster.mig_strategy if any(pool.mig_config for pool in self.pools.values()) else "single"
+
+    @property
+    def images_have_drivers(self) -> bool:
+        return all(pool.maker and pool.maker.brings_drivers for pool in self.pools.values() if pool.is_nvidia)
+
+    @cached_property
+    def tolerations(self) -> list[dict[str, str]]:
+        """For what must run on every node."""
+        found = {(each["key"], each["effect"]): each for pool in self.pools.values() for each in pool.tolerations}
+        return [found[key] for key in sorted(found)]
+
+    @property
+    def controller_tolerations(self) -> list[dict[str, str]]:
+        """An operator stays off tainted nodes, unless there are no others."""
+        return self.tolerations if all(pool.taints for pool in self.pools.values()) else []
+
+    def is_on(self, addon: str) -> bool:
+        return addon in self.addons
 
     @property
     def injects(self) -> bool:
@@ -68,6 +102,10 @@ class Plan:
 
 def plan_cluster(spec: Spec) -> Plan:
     models = CATALOGUE | spec.gpu_models
-    pools = {name: plan_pool(name, pool, spec.cluster, models) for name, pool in sorted(spec.pools.items())}
+    addons = plan_addons(spec, models)
+    operator_is_ours = "gpu-operator" in addons and addons["gpu-operator"].installed
+    pools = {
+        name: plan_pool(name, pool, spec.cluster, models, operator_is_ours) for name, pool in sorted(spec.pools.items())
+    }
     teams = {name: plan_team(name, team, spec.cluster, pools) for name, team in sorted(spec.teams.items())}
-    return Plan(spec, pools, teams)
+    return Plan(spec, pools, teams, addons)

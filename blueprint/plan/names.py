@@ -7,10 +7,15 @@ from blueprint.spec.teams import Tier
 OWNER_LABEL = "blueprint/owner"
 TEAM_LABEL = "blueprint/team"
 SERVICE_LABEL = "blueprint/service"
+NODE_POOL_LABEL = "blueprint/node-pool"
+ADDON_LABEL = "blueprint/addon"
 GUARDRAILS_LABEL = "blueprint/guardrails"
 
 GPU = "nvidia.com/gpu"
 MIG_PREFIX = "nvidia.com/mig-"
+DEVICE_PLUGIN_LABEL = "nvidia.com/device-plugin.config"
+MIG_CONFIG_LABEL = "nvidia.com/mig.config"
+PRODUCT_LABEL = "nvidia.com/gpu.product"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
@@ -23,6 +28,12 @@ VOLCANO_NODE_GROUP_LABEL = "volcano.sh/nodegroup-name"
 
 INFERENCE_SERVICE_LABEL = "serving.kserve.io/inferenceservice"
 DEPLOYMENT_MODE_ANNOTATION = "serving.kserve.io/deploymentMode"
+
+# The ConfigMap and key in which each scheduler's chart keeps its configuration.
+SCHEDULER_CONFIG = {
+    "kueue": ("kueue-manager-config", "controller_manager_config.yaml"),
+    "volcano": ("volcano-scheduler-configmap", "volcano-scheduler.conf"),
+}
 
 WORKLOAD_ACCOUNT = "workload"
 PROMETHEUS_PORT = 9090
@@ -58,6 +69,14 @@ def department_cohort(department: str) -> str:
 
 def volcano_queue(team: str, pool: str) -> str:
     return f"{team}-{pool}"
+
+
+def addon_record(addon: str) -> str:
+    return f"blueprint-addon-{addon}"
+
+
+def node_template_annotation(pool: str) -> str:
+    return f"{pool}.blueprint/node-template"
 
 
 def predictor(service: str) -> str:

@@ -1,9 +1,11 @@
 """What each pool offers, in the units that the scheduler counts."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from blueprint.plan import names
+from blueprint.provisioners import node_maker
+from blueprint.provisioners.base import NodeMaker
 from blueprint.quantity import GI, MI
 from blueprint.spec.base import MIG_PROFILE, WHOLE
 from blueprint.spec.cluster import Cluster
@@ -12,8 +14,6 @@ from blueprint.spec.pools import Gpu, Pool, Taint
 
 Amounts = dict[str, int]
 """By resource name: millicores, bytes, or GPUs."""
-
-GPU_TAINT = Taint(key=names.GPU, value="true")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,24 @@ class PoolPlan:
     card: GpuModel | None
     slots: dict[str, Slot]
     """By MIG profile, or under `WHOLE`."""
+    maker: NodeMaker | None
+
+    @property
+    def is_nvidia(self) -> bool:
+        return bool(self.slots) and (not self.card or self.card.resource == names.GPU)
+
+    @property
+    def device_plugin_config(self) -> str | None:
+        """Named by its content: the device plugin notices a new name, and not an edit."""
+        gpu = self.spec.gpu
+        return (
+            f"{'mps' if gpu.mps else 'time-slicing'}-{self.shares_per_card}" if gpu and self.shares_per_card else None
+        )
+
+    @property
+    def mig_config(self) -> str | None:
+        profiles = sorted(self.spec.gpu.mig.items()) if self.spec.gpu else []
+        return "_".join(f"{count}x{profile}" for profile, count in profiles) or None
 
     @property
     def label_value(self) -> str:
@@ -49,12 +67,12 @@ class PoolPlan:
         return self.spec.nodes.most
 
     @property
-    def time_slices(self) -> int | None:
-        return self.spec.gpu.time_slicing if self.spec.gpu else None
+    def shares_per_card(self) -> int | None:
+        return self.spec.gpu.time_slicing or self.spec.gpu.mps if self.spec.gpu else None
 
     @property
     def has_whole_gpus(self) -> bool:
-        return WHOLE in self.slots and not self.time_slices
+        return WHOLE in self.slots and not self.shares_per_card
 
     @property
     def fabric_label(self) -> str | None:
@@ -72,7 +90,13 @@ class PoolPlan:
     @property
     def tolerations(self) -> list[dict[str, str]]:
         # `Exists`, because clouds give the GPU taint values of their own.
-        return [{"key": taint.key, "operator": "Exists", "effect": taint.effect} for taint in self.taints]
+        own = [{"key": taint.key, "operator": "Exists", "effect": taint.effect} for taint in self.taints]
+        return own + self.provisioner_tolerations
+
+    @property
+    def provisioner_tolerations(self) -> list[dict[str, str]]:
+        keys = self.maker.tolerated if self.maker else ()
+        return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
 
     def slot(self, profile: str) -> Slot | None:
         """A pool with one kind of slot needs no profile named."""
@@ -100,24 +124,34 @@ class PoolPlan:
         """Kueue freezes a flavor's labels once it has a topology, so that flavor is named after them."""
         if not topology_aware:
             return self.name
-        frozen = repr((self.selector, self.fabric_label))
+        frozen = repr((self.selector, self.fabric_label, *self.provisioner_tolerations))
         return f"{self.name}.{hashlib.sha256(frozen.encode()).hexdigest()[:6]}"
 
 
-def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuModel]) -> PoolPlan:
+def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuModel], operator_is_ours: bool) -> PoolPlan:
     selector = {cluster.pool_label: pool.label_value or name}
     node_group = {names.VOLCANO_NODE_GROUP_LABEL: name} if cluster.scheduler == "volcano" else {}
     card = models.get(find_model(pool.gpu.model, models) or "") if pool.gpu else None
-    taints = {(taint.key, taint.effect): taint for taint in [*pool.taints, *([GPU_TAINT] if pool.gpu else [])]}
-    return PoolPlan(
+    resource = card.resource if card else names.GPU
+    taints = {
+        (taint.key, taint.effect): taint
+        for taint in [*pool.taints, *([Taint(key=resource, value="true")] if pool.gpu else [])]
+    }
+    planned = PoolPlan(
         name=name,
         spec=pool,
         selector=selector,
         labels=dict(sorted((pool.labels | selector | node_group).items())),
         taints=[taints[key] for key in sorted(taints)],
         card=card,
-        slots=_slots(pool.gpu, card.memory if card else 0) if pool.gpu else {},
+        slots=_slots(pool.gpu, card.memory if card else 0, resource, cluster) if pool.gpu else {},
+        maker=node_maker(pool),
     )
+    if not operator_is_ours:
+        # Another's operator has configurations of other names, and fails on one that it does not know.
+        return planned
+    sharing = {names.DEVICE_PLUGIN_LABEL: planned.device_plugin_config, names.MIG_CONFIG_LABEL: planned.mig_config}
+    return replace(planned, labels=planned.labels | {key: value for key, value in sharing.items() if value})
 
 
 def profile_size(profile: str) -> tuple[int, int]:
@@ -127,12 +161,12 @@ def profile_size(profile: str) -> tuple[int, int]:
     return int(match[1]), int(match[2]) * GI
 
 
-def _slots(gpu: Gpu, card_memory: int) -> dict[str, Slot]:
+def _slots(gpu: Gpu, card_memory: int, resource: str, cluster: Cluster) -> dict[str, Slot]:
     if gpu.mig:
         # CUDA gives a process one MIG slice, but a pod may run several processes.
         return {
             profile: Slot(
-                names.MIG_PREFIX + profile,
+                resource if cluster.mig_strategy == "single" else names.MIG_PREFIX + profile,
                 per_node=per_card * gpu.count,
                 per_pod=per_card * gpu.count,
                 memory=profile_size(profile)[1],
@@ -140,7 +174,7 @@ def _slots(gpu: Gpu, card_memory: int) -> dict[str, Slot]:
             )
             for profile, per_card in sorted(gpu.mig.items())
         }
-    if gpu.time_slicing:
-        # Two time slices may be the same card, so a pod gets one.
-        return {WHOLE: Slot(names.GPU, gpu.count * gpu.time_slicing, 1, card_memory // gpu.time_slicing, 1)}
-    return {WHOLE: Slot(names.GPU, gpu.count, gpu.count, card_memory, 1)}
+    if ways := gpu.time_slicing or gpu.mps:
+        # Two slices may be the same card, so a pod gets one.
+        return {WHOLE: Slot(resource, gpu.count * ways, 1, card_memory // ways, 1)}
+    return {WHOLE: Slot(resource, gpu.count, gpu.count, card_memory, 1)}

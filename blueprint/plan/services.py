@@ -7,6 +7,7 @@ from blueprint.plan.ledger import Holding
 from blueprint.plan.placement import Placement, Role
 from blueprint.plan.runtimes import HTTP_PORT, RUNTIMES, Runtime
 from blueprint.quantity import GI, MI
+from blueprint.spec.addons import Mirror
 from blueprint.spec.cluster import Monitoring
 from blueprint.spec.model_store import ModelStore
 from blueprint.spec.services import Service
@@ -136,7 +137,7 @@ class ServicePlan:
             return ["cpu"]
         placement = self.main.placement
         served = [name for name in signals.SERVER_SIGNALS if signals.supplied(name, self.runtime.metrics)]
-        measured = placement.slot and not placement.pool.time_slices
+        measured = placement.slot and placement.pool.is_nvidia and not placement.pool.shares_per_card
         return [*served, *(["gpuUtilization"] if measured else []), "cpu", "custom"]
 
 
@@ -150,13 +151,18 @@ def roles_of(service: Service) -> list[Role]:
 
 
 def plan_service(
-    name: str, service: Service, placements: list[Placement], holdings: dict[str, Holding], store: ModelStore
+    name: str,
+    service: Service,
+    placements: list[Placement],
+    holdings: dict[str, Holding],
+    store: ModelStore,
+    mirror: Mirror,
 ) -> ServicePlan:
-    servers = {each.role: _server(name, service, each, holdings[each.pool.name]) for each in placements}
+    servers = {each.role: _server(name, service, each, holdings[each.pool.name], mirror) for each in placements}
     return ServicePlan(name, service, RUNTIMES[service.runtime], service.model_store or store, servers)
 
 
-def _server(name: str, service: Service, placement: Placement, holding: Holding) -> Server:
+def _server(name: str, service: Service, placement: Placement, holding: Holding, mirror: Mirror) -> Server:
     runtime, canary, is_canary = RUNTIMES[service.runtime], service.canary, placement.role == "canary"
     model, image = service.model, service.image
     if canary and (is_canary or canary.traffic == 100):
@@ -168,7 +174,7 @@ def _server(name: str, service: Service, placement: Placement, holding: Holding)
         name=f"{name}-canary" if is_canary else name,
         placement=placement,
         model=model,
-        image=image or (runtime.gpu_image if placement.gpus else runtime.cpu_image),
+        image=image or mirror.image(runtime.gpu_image if placement.gpus else runtime.cpu_image),
         args=[*_derived_args(name, service, placement), *service.args],
         # KServe fills a missing limit with 1 CPU, so bursting takes an explicit one.
         limits=placement.requests | {"cpu": service.cpu_limit or 2 * placement.requests["cpu"]},
@@ -188,7 +194,7 @@ def _derived_args(name: str, service: Service, placement: Placement) -> list[str
         args.append("--backend=vllm")
     if "vllm" in runtime.metrics and placement.gpus > 1:
         args.append(f"--tensor-parallel-size={placement.gpus}")
-    if pool.time_slices and placement.slot and pool.card:
+    if pool.shares_per_card and placement.slot and pool.card:
         # Both servers take most of the card by default, which starves the pods that share it.
         fraction = min(placement.gpu_memory or pool.card.memory, placement.slot.memory * 0.9) / pool.card.memory
         if "vllm" in runtime.metrics:

@@ -68,9 +68,9 @@ class TeamPlan:
             "priorityClassName": names.priority_class(tier),
             "nodeSelector": pool.selector,
         }
-        if pool.taints:
+        if pool.tolerations:
             placement["tolerations"] = pool.tolerations
-        if gpus and self.cluster.runtime_class:
+        if gpus and pool.is_nvidia and self.cluster.runtime_class:
             placement["runtimeClassName"] = self.cluster.runtime_class
         if self.cluster.scheduler == "volcano":
             queue = {names.VOLCANO_QUEUE_ANNOTATION: names.volcano_queue(self.name, pool.name)}
@@ -103,7 +103,7 @@ def plan_team(name: str, team: Team, cluster: Cluster, pools: dict[str, PoolPlan
         for pool in sorted(usable, key=lambda pool: (bool(pool.slots), pool.name not in defaults))
     }
     services = [
-        plan_service(service, team.services[service], placements, holdings, team.model_store)
+        plan_service(service, team.services[service], placements, holdings, team.model_store, cluster.mirror)
         for service, placements in placed.items()
     ]
     return TeamPlan(name, team, cluster, holdings, services)

@@ -6,12 +6,20 @@ from typing import Any
 
 from blueprint import yaml_text
 from blueprint.objects.manifest import Object
+from blueprint.plan.cluster import Plan
+from blueprint.provisioners import gke
 from blueprint.sandbox.site import Site
 from blueprint.tools import cache, upstream
 
 
 def load(projects: Iterable[str]) -> list[Object]:
     return [_slim(file) for project in projects for file in upstream.files_of(project) if file.crd]
+
+
+def of_provisioners(plan: Plan) -> list[Object]:
+    drafts = [draft for pool in plan.pools.values() if pool.maker for draft in pool.maker.drafts(pool, plan.cluster)]
+    pinned = {upstream.crd_of(draft.api_version.partition("/")[0], draft.kind) for draft in drafts}
+    return [_slim(file) if file else gke.partial_crd() for file in pinned]
 
 
 def install(site: Site, crds: list[Object]) -> None:

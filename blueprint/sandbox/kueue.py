@@ -2,7 +2,9 @@
 
 import json
 
+from blueprint import yaml_text
 from blueprint.objects.kueue import configuration
+from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.sandbox.certificates import write_certificates
 from blueprint.sandbox.processes import LOOPBACK
@@ -40,9 +42,11 @@ def start(site: Site, plan: Plan) -> None:
     }
     patch = json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": converter}}})
     site.kubectl.run("patch", "crd", *(f"{each}.kueue.x-k8s.io" for each in _CONVERTED), f"--patch={patch}")
+    name, key = names.SCHEDULER_CONFIG["kueue"]
     site.kubectl.apply(
         core_object("Namespace", _NAMESPACE),
         core_object("Secret", "kueue-webhook-server-cert", _NAMESPACE, data=secret),
+        core_object("ConfigMap", name, _NAMESPACE, data={key: yaml_text.dump(configuration(plan))}),
         *webhooks,
     )
     local = {

@@ -28,6 +28,7 @@ def up(site: Site, plan: Plan, *, with_metrics: bool = False, with_workload_kind
     )
     projects = [each for component in components for each in component.PROJECTS]
     definitions = crds.load(dict.fromkeys(projects + _PLATFORM_KINDS + _WORKLOAD_KINDS * with_workload_kinds))
+    definitions += crds.of_provisioners(plan)
     with _alone(site):
         if site.processes.running():
             named = "" if site.name == "default" else f" --name {site.name}"

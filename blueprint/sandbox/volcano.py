@@ -6,6 +6,7 @@ from pathlib import Path
 from blueprint import yaml_text
 from blueprint.objects import volcano
 from blueprint.objects.manifest import Object
+from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.sandbox.certificates import write_certificates
 from blueprint.sandbox.processes import LOOPBACK
@@ -62,7 +63,11 @@ def start(site: Site, plan: Plan) -> None:
 def configure(site: Site, plan: Plan) -> Path:
     """Returns the scheduler's file. Volcano picks both configurations up while it runs."""
     controllers = {"volcano-controller.conf": yaml_text.dump(volcano.controller_configuration(plan))}
-    site.kubectl.apply(core_object("ConfigMap", "volcano-controller-configmap", _NAMESPACE, data=controllers))
+    name, key = names.SCHEDULER_CONFIG["volcano"]
+    site.kubectl.apply(
+        core_object("ConfigMap", "volcano-controller-configmap", _NAMESPACE, data=controllers),
+        core_object("ConfigMap", name, _NAMESPACE, data={key: yaml_text.dump(volcano.scheduler_configuration(plan))}),
+    )
     # In a folder of its own, because the scheduler reloads on any change in it.
     return site.write("volcano/scheduler.conf", volcano.scheduler_configuration(plan))
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from blueprint.spec.addons import Mirror
 from blueprint.spec.base import InvalidValueError, Model, OrOne
 from blueprint.spec.values import DnsName, LabelKey, Name, Seconds, lowercased
 
@@ -86,6 +87,11 @@ class Cluster(Model):
     """What scales services: HPAs through prometheus-adapter, or KEDA."""
     runtime_class: DnsName | None = None
     """The RuntimeClass that GPU pods need. Omit it with the GPU Operator's CDI default."""
+    mig_strategy: Literal["mixed", "single"] = "mixed"
+    """MIG slices are advertised as `nvidia.com/mig-<profile>`, or with `single` as `nvidia.com/gpu`."""
+    install_addons: bool = False
+    """Install the add-ons that the spec needs and `addons` does not mention. Otherwise they must exist."""
+    mirror: Mirror = Mirror()
     pool_label: LabelKey = "blueprint/pool"
     """The node label whose value names a node's pool."""
     start_timeout: Seconds = Field(default=1800, ge=1, json_schema_extra={"default": "30m"})

@@ -5,8 +5,8 @@ from importlib.resources import files
 from typing import Annotated
 
 from blueprint import yaml_text
-from blueprint.spec.base import MIG_PROFILE, Model
-from blueprint.spec.values import Positive, SomeBytes, matching
+from blueprint.spec.base import MIG_PROFILE, Model, OrOne
+from blueprint.spec.values import LabelValue, Positive, ResourceName, SomeBytes, matching
 
 Profile = Annotated[str, matching(MIG_PROFILE.pattern, "a MIG profile", "Write it like `1g.10gb`.")]
 
@@ -18,6 +18,10 @@ class GpuModel(Model):
     """Memory of one card."""
     mig: dict[Profile, Positive] = {}
     """For each MIG profile, the most that one card holds."""
+    products: Annotated[list[LabelValue], OrOne()] = []
+    """Values of the node label `nvidia.com/gpu.product` that mean this card."""
+    resource: ResourceName = "nvidia.com/gpu"
+    """What its device plugin advertises, such as `amd.com/gpu`. It is also the key of its nodes' taint."""
 
 
 (_DATA,) = yaml_text.load_documents(files(__package__).joinpath("gpu_models.yaml").read_bytes())
@@ -25,11 +29,13 @@ CATALOGUE = {name: GpuModel.model_validate(model) for name, model in _DATA.items
 
 
 def find_model(written: str, models: dict[str, GpuModel]) -> str | None:
-    """The catalogue's name for `l40s`, `NVIDIA L40S` or `H100 80GB`; None if there is not exactly one."""
+    """The catalogue's name for `l40s`, `NVIDIA L40S` or `H100 80GB`, or None."""
 
     def plain(name: str) -> str:
         return re.sub(r"nvidia|tesla|[^a-z0-9]|gb?$", "", name.lower())
 
+    if written in models:
+        return written
     for name, model in models.items():
         if plain(written) in (plain(name), f"{plain(name)}{model.memory >> 30}"):
             return name

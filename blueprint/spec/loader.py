@@ -29,6 +29,10 @@ def load_source(path: Path) -> Source:
     tree = _assemble(path, ())
     # `x-` keys only hold anchors.
     data = {key: value for key, value in tree.plain().items() if not key.startswith("x-")}
+    addons = data.get("addons")
+    for name, addon in addons.items() if isinstance(addons, dict) else ():
+        if isinstance(addon, dict) and "values" in addon:
+            addon["values"] = tree.at(("addons", name, "values")).typed()
     try:
         return Source(Spec.model_validate(data), tree)
     except ValidationError as error:

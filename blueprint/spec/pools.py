@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from blueprint.spec.base import InvalidValueError, Model, OrOne
 from blueprint.spec.gpu_models import Profile
+from blueprint.spec.provisioners import Aks, Eks, Gke, Nkp
 from blueprint.spec.values import (
     Count,
     DnsName,
@@ -15,6 +16,7 @@ from blueprint.spec.values import (
     LabelValue,
     Line,
     Positive,
+    ResourceName,
     SomeBytes,
     SomeMillicores,
     matching,
@@ -72,13 +74,15 @@ class Gpu(Model):
     """Cards per node."""
     time_slicing: Annotated[int, Field(ge=2, le=1000)] | None = None
     """How many pods the device plugin lets share one card."""
+    mps: Annotated[int, Field(ge=2, le=48)] | None = None
+    """The same through MPS, which also holds each pod to its part of the memory."""
     mig: dict[Profile, Positive] = {}
     """How each card is partitioned: slices by profile."""
 
     @model_validator(mode="after")
     def _is_shared_one_way(self) -> Self:
-        if self.time_slicing and self.mig:
-            raise InvalidValueError("it has both `timeSlicing` and `mig`", "Keep one, or make two pools.")
+        if sum(map(bool, (self.time_slicing, self.mps, self.mig))) > 1:
+            raise InvalidValueError("it has more than one of `timeSlicing`, `mps` and `mig`", "Keep one.")
         return self
 
 
@@ -104,8 +108,10 @@ class Fabric(Model):
     """The node label, already on the nodes, that names a node's segment. Omit it if there is one segment."""
     nodes_per_segment: Positive | None = None
     """How many nodes share a segment. The default is all."""
-    resource: Annotated[LabelKey, matching(r".+/.+", "an extended resource", "Write `rdma/name`.")] | None = None
+    resource: ResourceName | None = None
     """The RDMA device plugin's resource, such as `rdma/roce`."""
+    devices: Annotated[list[LabelValue], OrOne()] = []
+    """The network interfaces behind that resource, for a Network Operator that Blueprint installs."""
     network: Annotated[str, matching(r"[-a-z0-9./]+", "a network name", "Write `namespace/name`.")] | None = None
     """The NetworkAttachmentDefinition to join, as `namespace/name`."""
 
@@ -122,8 +128,28 @@ class Pool(Model):
     label_value: Annotated[LabelValue, Field(min_length=1)] | None = None
     """The value of `cluster.poolLabel` on these nodes. The default is the pool's name."""
     labels: Labels = {}
-    """More labels for the nodes that the pool names or selects."""
+    """More labels for its nodes."""
     # A Kueue flavor holds 8 taints, and one is the GPU taint.
     taints: Annotated[list[Taint], Field(max_length=7), OrOne()] = []
     """More taints. Services tolerate them; other pods opt in."""
     fabric: Fabric | None = None
+    eks: Eks | None = None
+    aks: Aks | None = None
+    gke: Gke | None = None
+    nkp: Nkp | None = None
+    zones: Annotated[list[LabelValue], OrOne()] = []
+    """Where a provisioner may make nodes. The default is anywhere."""
+    spot: bool = False
+    """Have a provisioner use spot capacity. A guarantee then holds only while the cloud has some."""
+
+    @model_validator(mode="after")
+    def _has_one_source_of_nodes(self) -> Self:
+        provisioners = sum(map(bool, (self.eks, self.aks, self.gke, self.nkp)))
+        if provisioners + bool(self.nodes.names or self.nodes.selector) > 1:
+            fix = "Keep one of `eks`, `aks`, `gke`, `nkp`, and nodes by name or selector."
+            raise InvalidValueError("its nodes come from more than one place", fix)
+        if (self.zones or self.spot) and not provisioners:
+            raise InvalidValueError(
+                "`zones` and `spot` do nothing to existing nodes", "Remove them, or add a provisioner."
+            )
+        return self

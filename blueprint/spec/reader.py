@@ -3,6 +3,7 @@
 Scalars stay text, so `1.30`, `no` and `0123` mean what the field that holds them says they mean.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -26,6 +27,9 @@ _STRAY_TEXT = (
     (rb"^[^#\n]*\xc2\xa0", "this line holds a no-break space", "Type an ordinary space in its place."),
 )
 
+# Without a trailing zero, so that a version such as 1.10 stays text.
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?", re.IGNORECASE | re.ASCII)
+
 KeyPath = tuple[str | int, ...]
 
 
@@ -36,6 +40,17 @@ class Node:
     line: int
     erases: bool = False
     """An explicit `null`, which removes an inherited key. A key that is merely empty does not."""
+    quoted: bool = False
+
+    def typed(self) -> Any:
+        """For values that no field of ours describes. As in JSON, bare numbers, true, false and null are not text."""
+        if isinstance(self.value, dict):
+            return {key: node.typed() for key, node in sorted(self.value.items())}
+        if isinstance(self.value, list):
+            return [node.typed() for node in self.value]
+        if self.value and not self.quoted and _JSON_SCALAR.fullmatch(self.value):
+            return json.loads(self.value.lower())
+        return self.value
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -135,7 +150,7 @@ class _Composer:
         elif not event.style and not event.tag and event.value in ("", "~", "null", "Null", "NULL"):
             node = Node(None, here.file, here.line, erases=bool(event.value))
         else:
-            node = Node(event.value, here.file, here.line)
+            node = Node(event.value, here.file, here.line, quoted=bool(event.style or event.tag))
         if event.anchor:
             self.anchors[event.anchor] = node, self.values - values_before, self.deepest - depth
         self.deepest = max(self.deepest, deepest_before)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
+from blueprint.spec.addons import Addon
 from blueprint.spec.base import InvalidValueError, Model, OrOne
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.gpu_models import GpuModel
@@ -34,6 +35,8 @@ class Spec(Model):
     pools: Annotated[dict[Name, Pool], Field(min_length=1)]
     teams: dict[Name, Team] = {}
     departments: dict[Name, Department] = {}
+    addons: dict[Name, Addon] = {}
+    """Operators, by their name in the catalogue or by one of your own."""
     gpu_models: dict[Line, GpuModel] = {}
     """Cards that the catalogue lacks."""
     extras: Annotated[list[Line], OrOne()] = []

@@ -89,6 +89,7 @@ LabelKey = Annotated[
     str,
     matching(rf"(?:{_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_LABEL_PART}", "a label key", "Write `example.com/name`."),
 ]
+ResourceName = Annotated[LabelKey, matching(r".+/.+", "an extended resource", "Write it like `example.com/name`.")]
 LabelValue = Annotated[
     Text,
     matching(f"(?:{_LABEL_PART})?", "a label value", "Use up to 63 letters, digits, dashes, dots and underscores."),

@@ -12,10 +12,13 @@ from blueprint import yaml_text
 from blueprint.findings import CannotRunError
 from blueprint.tools import cache, go
 
+_GITHUB_FILES = "https://raw.githubusercontent.com"
+
 
 @dataclass(frozen=True)
 class PinnedFile:
-    module: str
+    source: str
+    """A Go module, or for a project that Blueprint does not build, a GitHub repository as `owner/name`."""
     version: str
     path: str
     sha256: str
@@ -27,16 +30,30 @@ class PinnedFile:
         if cached.exists():
             return cached.read_bytes()
         for copy in self._copies():
-            if hashlib.sha256(content := copy.read_bytes()).hexdigest() == self.sha256:
-                cache.write_whole(cached, content)
-                return content
-        raise CannotRunError(f"{self.path} of {self.module} {self.version} does not have SHA-256 {self.sha256}")
+            if hashlib.sha256(copy).hexdigest() == self.sha256:
+                cache.write_whole(cached, copy)
+                return copy
+        raise CannotRunError(f"{self.path} of {self.source} {self.version} does not have SHA-256 {self.sha256}")
 
-    def _copies(self) -> Iterator[Path]:
+    def _copies(self) -> Iterator[bytes]:
         if mirror := os.environ.get("BLUEPRINT_MIRROR"):
             candidates = (Path(mirror, name) for name in (self.sha256, Path(self.path).name))
-            yield from filter(Path.is_file, candidates)
-        yield _module_folder(self.module, self.version) / self.path
+            yield from (candidate.read_bytes() for candidate in candidates if candidate.is_file())
+        if "." in self.source.partition("/")[0]:
+            yield (_module_folder(self.source, self.version) / self.path).read_bytes()
+        else:
+            yield _download(f"{_GITHUB_FILES}/{self.source}/{self.version}/{self.path}")
+
+
+def _download(address: str) -> bytes:
+    import urllib.request
+
+    cache.progress(f"Fetching {address}")
+    try:
+        with urllib.request.urlopen(address, timeout=60) as answer:
+            return bytes(answer.read())
+    except OSError as error:
+        raise CannotRunError(f"cannot fetch {address} ({error}); put a copy in the folder BLUEPRINT_MIRROR") from None
 
 
 @remembered
@@ -49,7 +66,7 @@ def _module_folder(module: str, version: str) -> Path:
 def _projects() -> dict[str, list[PinnedFile]]:
     (projects,) = yaml_text.load_documents(files(__package__).joinpath("upstream.yaml").read_bytes())
     return {
-        name: [PinnedFile(project["module"], project["version"], path, **pin) for path, pin in project["files"].items()]
+        name: [PinnedFile(project["source"], project["version"], path, **pin) for path, pin in project["files"].items()]
         for name, project in projects.items()
     }
 

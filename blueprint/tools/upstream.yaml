@@ -1,7 +1,7 @@
-# Files of upstream projects, by Go module, version and path. To move a pin, change the version and
-# take each hash from `sha256sum` in the folder that `go mod download -json MODULE@VERSION` names.
+# Files of upstream projects, by Go module or GitHub repository, version and path. To move a pin, change the version and
+# take each hash from `sha256sum`; `go mod download -json MODULE@VERSION` names a module's folder.
 kueue:
-  module: sigs.k8s.io/kueue
+  source: sigs.k8s.io/kueue
   version: v0.17.8
   files:
     config/components/crd/bases/kueue.x-k8s.io_admissionchecks.yaml:
@@ -40,7 +40,7 @@ kueue:
     config/components/webhook/manifests.yaml:
       sha256: "e7ed37c3e8dbb68147081f7b4f03f919fb7bb8e8780760d2930cb90551eff2e8"
 volcano:
-  module: volcano.sh/volcano
+  source: volcano.sh/volcano
   version: v1.15.1
   files:
     config/crd/volcano/bases/batch.volcano.sh_cronjobs.yaml:
@@ -79,7 +79,7 @@ volcano:
     installer/volcano-development.yaml:
       sha256: "b5fb45a57bcd1132be7055354999d244266873710609afd1f162005772d15c41"
 kserve:
-  module: github.com/kserve/kserve
+  source: github.com/kserve/kserve
   version: v0.20.0
   files:
     config/crd/full/serving.kserve.io_clusterservingruntimes.yaml:
@@ -119,14 +119,14 @@ kserve:
     config/runtimes/kserve-sklearnserver.yaml:
       sha256: "b4c94b8e261662c8f0d4f696931adeed02047165a4d0c0f2d3fea019d3f0d4d9"
 kserve-llm:
-  module: github.com/kserve/kserve
+  source: github.com/kserve/kserve
   version: v0.20.0
   files:
     config/crd/full/llmisvc/serving.kserve.io_llminferenceservices.yaml:
       crd: LLMInferenceService.serving.kserve.io
       sha256: "4377745d253c5c6407ccd46aecdfadcea160ba77a0976dd2d112f0ca9a1ac53f"
 kwok:
-  module: sigs.k8s.io/kwok
+  source: sigs.k8s.io/kwok
   version: v0.6.1
   files:
     kustomize/stage/node/fast/node-initialize.yaml:
@@ -134,7 +134,7 @@ kwok:
     kustomize/stage/pod/fast/pod-ready.yaml:
       sha256: "e65dd089b96403f7fbb4d63ec90b60a7c3597c6ceb13383831d970e7290c5997"
 prometheus-operator:
-  module: github.com/prometheus-operator/prometheus-operator
+  source: github.com/prometheus-operator/prometheus-operator
   version: v0.91.0
   files:
     example/prometheus-operator-crd/monitoring.coreos.com_podmonitors.yaml:
@@ -153,35 +153,35 @@ prometheus-operator:
       crd: Probe.monitoring.coreos.com
       sha256: "e2692ccf8adaf43c67fce19f13584f680150e89506085c437f9f140fbe3f7932"
 gateway-api:
-  module: sigs.k8s.io/gateway-api
+  source: sigs.k8s.io/gateway-api
   version: v1.5.1
   files:
     config/crd/standard/gateway.networking.k8s.io_httproutes.yaml:
       crd: HTTPRoute.gateway.networking.k8s.io
       sha256: "682203b109baecb18d38073a578f7bc2c17d22fe9b0c27bf030850abe014c370"
 keda:
-  module: github.com/kedacore/keda/v2
+  source: github.com/kedacore/keda/v2
   version: v2.18.0
   files:
     config/crd/bases/keda.sh_scaledobjects.yaml:
       crd: ScaledObject.keda.sh
       sha256: "44e8d3444bb884ed5c8dc4f1b118944a54fe9c81534048793c20b9394ae1de2c"
 jobset:
-  module: sigs.k8s.io/jobset
+  source: sigs.k8s.io/jobset
   version: v0.11.1
   files:
     config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml:
       crd: JobSet.jobset.x-k8s.io
       sha256: "2217e8cdd9fc17d358ab3aaa41ce1ac67a03b13ddcbd0a4e9dfaecb64638b6ed"
 mpi-operator:
-  module: github.com/kubeflow/mpi-operator
+  source: github.com/kubeflow/mpi-operator
   version: v0.8.0
   files:
     manifests/base/kubeflow.org_mpijobs.yaml:
       crd: MPIJob.kubeflow.org
       sha256: "78b0131f931fcc8d99f6ce0407281f41b62527e443ec691d26d9634b390ad3bb"
 training-operator:
-  module: github.com/kubeflow/training-operator
+  source: github.com/kubeflow/training-operator
   version: v1.9.3
   files:
     manifests/base/crds/kubeflow.org_pytorchjobs.yaml:
@@ -191,7 +191,7 @@ training-operator:
       crd: JAXJob.kubeflow.org
       sha256: "ab74b76f0041b611201daef8afeef5080a6e84ef8269ffe95242dda7b19e0f88"
 kuberay:
-  module: github.com/ray-project/kuberay/ray-operator
+  source: github.com/ray-project/kuberay/ray-operator
   version: v1.6.2
   files:
     config/crd/bases/ray.io_rayjobs.yaml:
@@ -200,3 +200,58 @@ kuberay:
     config/crd/bases/ray.io_rayclusters.yaml:
       crd: RayCluster.ray.io
       sha256: "1d51d8c4ce065b22c2069af0ebd72ae25f4a6968e5c5f93a3106ba6fc35bcc1d"
+karpenter-aws:
+  source: aws/karpenter-provider-aws
+  version: v1.14.0
+  files:
+    pkg/apis/crds/karpenter.sh_nodepools.yaml:
+      crd: NodePool.karpenter.sh
+      sha256: "3bb64a20c80776b77aa19a699ebdaf34480a7b2e7ec4ef890b43225b3517f878"
+    pkg/apis/crds/karpenter.k8s.aws_ec2nodeclasses.yaml:
+      crd: EC2NodeClass.karpenter.k8s.aws
+      sha256: "62dec59f01c0972d4503ca3ed25f243ba9c2f561be0d964ce7a14c8df406132f"
+karpenter-azure:
+  source: Azure/karpenter-provider-azure
+  version: v1.14.0
+  files:
+    pkg/apis/crds/karpenter.azure.com_aksnodeclasses.yaml:
+      crd: AKSNodeClass.karpenter.azure.com
+      sha256: "de66b67b890b0094fb9315c67247b4eb46d88eebfd19b49faf539d6ab012e4ff"
+cluster-api:
+  source: kubernetes-sigs/cluster-api
+  version: v1.14.0
+  files:
+    core/config/crd/bases/cluster.x-k8s.io_clusters.yaml:
+      crd: Cluster.cluster.x-k8s.io
+      sha256: "39768d1dbe14c7932e4fc4aacd90fcc08395f5922f74886e1a3d87868ce8d997"
+nutanix:
+  source: nutanix-cloud-native/cluster-api-runtime-extensions-nutanix
+  version: v0.50.0
+  files:
+    api/v1alpha1/crds/caren.nutanix.com_nutanixworkernodeconfigs.yaml:
+      crd: NutanixWorkerNodeConfig.caren.nutanix.com
+      sha256: "b35f58dc605770b29412176a737298ebeec3b13be17489146ddab89b1b6d0f73"
+gateways:
+  source: sigs.k8s.io/gateway-api
+  version: v1.5.1
+  files:
+    config/crd/standard/gateway.networking.k8s.io_gateways.yaml:
+      crd: Gateway.gateway.networking.k8s.io
+      sha256: "7416e8300eb4d8c0a71a23445609075bbacbe8bc80104584b019cfe1ebe77c31"
+    config/crd/standard/gateway.networking.k8s.io_gatewayclasses.yaml:
+      crd: GatewayClass.gateway.networking.k8s.io
+      sha256: "234ad4b2757ee1b3596a4187bb98df071c5bbdd9e1806f692f2dbf8387e6bef4"
+knative-operator:
+  source: knative/operator
+  version: knative-v1.21.4
+  files:
+    config/crd/bases/operator.knative.dev_knativeservings.yaml:
+      crd: KnativeServing.operator.knative.dev
+      sha256: "03b43ccc08149a178b6a11c61dfc51772e42cc6ddf9696d8e208bf2f73e2dfd3"
+network-operator:
+  source: Mellanox/network-operator
+  version: v26.4.1
+  files:
+    config/crd/bases/mellanox.com_nicclusterpolicies.yaml:
+      crd: NicClusterPolicy.mellanox.com
+      sha256: "6e7233dcad83ff1f2f2e14dde7b7bce85129cfd249ec87780f76d67c49fc67df"

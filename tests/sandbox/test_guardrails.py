@@ -7,7 +7,7 @@ import pytest
 
 from blueprint.kubectl import Kubectl, KubectlError
 from support import workloads
-from support.cluster import eventually, refusal
+from support.cluster import eventually, refusal, steadily
 from support.specs import ROOT, overlay
 from support.workloads import KINDS, TOLERATION, cpu_template, gpu_template
 
@@ -155,6 +155,35 @@ def test_a_team_without_the_training_tier_must_name_its_priority_and_gets_one_ti
     assert "one of: blueprint-preemptible" in refusal(member, job(1))
     assert "1 nvidia.com/gpu in t4" in refusal(member, job(2, priorityClassName="blueprint-preemptible"))
     assert refusal(member, job(1, priorityClassName="blueprint-preemptible")) is None
+
+
+def in_pool(cluster, pool, **spec):
+    template = gpu_template(cluster.scheduler, nodeSelector={"blueprint/pool": pool}, **spec)
+    template["metadata"]["annotations"] = {"scheduling.volcano.sh/queue-name": f"delta-{pool}"}
+    return template
+
+
+def test_a_team_on_a_time_sliced_pool_runs_as_many_pods_as_promised(cluster):
+    cluster.member("delta").create(workloads.deployment("slices", in_pool(cluster, "t4"), 6))
+    steadily(lambda: cluster.count("delta"), 3)
+    cluster.clear_workloads()
+
+
+def test_another_vendors_gpus_have_their_own_taint_and_no_runtime_class(cluster):
+    member, toleration = cluster.member("delta"), {"key": "amd.com/gpu", "operator": "Exists"}
+    assert "key: amd.com/gpu" in refusal(
+        member, workloads.job("tried", in_pool(cluster, "mi300", resource="amd.com/gpu"))
+    )
+    assert "GPU nodes are for GPU pods" in refusal(
+        member, workloads.job("tried", cpu_template(tolerations=[toleration]))
+    )
+    member.create(
+        workloads.job(
+            "rocm", in_pool(cluster, "mi300", resource="amd.com/gpu", tolerations=[toleration], runtimeClassName=None)
+        )
+    )
+    eventually(lambda: [pod["spec"]["nodeName"] for pod in cluster.running("delta")], ["mi300-1"])
+    cluster.clear_workloads()
 
 
 def test_a_running_pod_cannot_gain_a_toleration(cluster):

@@ -1,0 +1,79 @@
+"""The Helm releases of an add-on, with their finished values."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from blueprint.addons.catalogue import Chart
+from blueprint.addons.derived import DERIVED
+from blueprint.objects.manifest import Object
+from blueprint.plan.addons import AddonPlan
+from blueprint.plan.cluster import Plan
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    namespace: str
+    chart: str | None
+    repository: str | None
+    version: str | None
+    values: Object
+    manifests: dict[str, Any] | None
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.chart) and not self.repository and "://" not in (self.chart or "")
+
+
+def releases_of(plan: Plan, addon: AddonPlan) -> Iterator[Release]:
+    settings, several = addon.settings, len(addon.entry.releases) > 1
+    for name, chart in addon.entry.releases.items():
+        own = settings.values.get(name) if several else settings.values
+        address, repository = (settings.chart, settings.repository) if settings.chart else _source(plan, chart)
+        yield Release(
+            name=plan.cluster.monitoring.release if name == "kube-prometheus-stack" else name,
+            namespace=addon.namespace,
+            chart=address,
+            repository=repository,
+            version=settings.version or chart.version,
+            values=_merged(_values(plan, name, chart), own if isinstance(own, dict) else {}),
+            manifests=None if settings.chart else chart.manifests,
+        )
+
+
+def _source(plan: Plan, chart: Chart) -> tuple[str | None, str | None]:
+    mirror = (plan.cluster.mirror.charts or "").rstrip("/")
+    if not mirror or not chart.chart:
+        return chart.chart, chart.repository
+    name = chart.chart.rpartition("/")[2]
+    return (f"{mirror}/{name}", None) if mirror.startswith("oci://") else (name, mirror)
+
+
+def _values(plan: Plan, name: str, chart: Chart) -> Object:
+    values = _merged(chart.values, DERIVED[name](plan) if name in DERIVED else {})
+    for paths, tolerations in ((chart.tolerations, plan.controller_tolerations), (chart.every_node, plan.tolerations)):
+        for path in paths if tolerations else ():
+            parent, key = _parent(values, path)
+            parent[key] = [*(listed := parent.get(key, [])), *(each for each in tolerations if each not in listed)]
+    for path, default in chart.images.items() if plan.cluster.mirror.images else ():
+        parent, key = _parent(values, path)
+        parent[key] = plan.cluster.mirror.image(default)
+    return values
+
+
+def _parent(values: Object, path: str) -> tuple[Object, str]:
+    *steps, key = path.split(".")
+    for step in steps:
+        values = values.setdefault(step, {})
+    return values, key
+
+
+def _merged(base: Object, change: Object) -> Object:
+    """As Helm merges: mappings by key, and anything else replaces."""
+    merged = copy.deepcopy(base)
+    for key, value in change.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merged(merged[key], value) if both else copy.deepcopy(value)
+    return merged

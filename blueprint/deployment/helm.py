@@ -1,0 +1,54 @@
+"""Declares add-ons' Helm releases."""
+
+import os
+from pathlib import Path
+
+import pulumi
+from pulumi_kubernetes.helm import v3
+
+from blueprint.addons.releases import releases_of
+from blueprint.deployment.wrapped_chart import wrap
+from blueprint.pipeline import Compiled
+from blueprint.plan.addons import AddonPlan
+
+_TIMEOUT_SECONDS = 900
+
+
+def prepare(compiled: Compiled) -> dict[str, Path]:
+    """The folder of each chart that is on disk, by release. Before anything is declared, since it can fail."""
+    folders = {}
+    for addon in (addon for addon in compiled.plan.addons.values() if addon.installed):
+        for release in releases_of(compiled.plan, addon):
+            if release.manifests:
+                folders[release.name] = wrap(compiled.plan, release)
+            elif release.is_local:
+                folders[release.name] = compiled.chart_folder(addon.name)
+    return folders
+
+
+def declare(
+    compiled: Compiled,
+    addon: AddonPlan,
+    folders: dict[str, Path],
+    provider: pulumi.ProviderResource,
+    after: list[pulumi.Resource],
+) -> list[pulumi.Resource]:
+    """Returns the last release. A Release, and not a Chart, because several add-ons rely on Helm's hooks."""
+    for release in releases_of(compiled.plan, addon):
+        folder = folders.get(release.name)
+        made = v3.Release(
+            f"Release/{release.namespace}/{release.name}",
+            name=release.name,
+            namespace=release.namespace,
+            # Relative, so that the state is the same on every machine.
+            chart=f"./{os.path.relpath(folder)}" if folder else release.chart,
+            version=None if folder else release.version,
+            repository_opts=v3.RepositoryOptsArgs(repo=release.repository) if release.repository else None,
+            values=release.values,
+            allow_null_values=True,
+            wait_for_jobs=True,
+            timeout=_TIMEOUT_SECONDS,
+            opts=pulumi.ResourceOptions(provider=provider, depends_on=after, delete_before_replace=True),
+        )
+        after = [made]
+    return after

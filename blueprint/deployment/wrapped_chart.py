@@ -1,0 +1,49 @@
+"""Makes a Helm chart of a project that publishes only Kustomize manifests."""
+
+import os
+from pathlib import Path
+
+from blueprint import yaml_text
+from blueprint.addons.releases import Release
+from blueprint.deployment.connection import connect
+from blueprint.objects.manifest import Object
+from blueprint.plan.cluster import Plan
+from blueprint.tree import write_tree
+
+
+def wrap(plan: Plan, release: Release) -> Path:
+    """In the project's `.blueprint` folder."""
+    source = release.manifests
+    assert source
+    location = f"https://{source['module']}//{source['kustomize']}?ref={source['version']}"
+    if mirror := os.environ.get("BLUEPRINT_MIRROR"):
+        copy = Path(mirror, f"{release.name}-{source['version']}", source["kustomize"])
+        location = str(copy) if copy.is_dir() else location
+    built = yaml_text.load_documents(connect("").run("kustomize", location))
+    omitted = source.get("omit", [])
+    objects = [
+        _adapted(plan, release, item) for item in built if f"{item['kind']}/{item['metadata']['name']}" not in omitted
+    ]
+    folder = Path(".blueprint/charts", release.name)
+    files = {
+        "Chart.yaml": yaml_text.dump(
+            {"apiVersion": "v2", "name": release.name, "version": source["version"].lstrip("v")}
+        ),
+        # As a file, so that Helm runs nothing in it as a template.
+        "manifests.yaml": yaml_text.dump(*objects),
+        "templates/all.yaml": '{{ .Files.Get "manifests.yaml" }}\n',
+    }
+    write_tree(folder, files)
+    return folder
+
+
+def _adapted(plan: Plan, release: Release, item: Object) -> Object:
+    pinned_images = (release.manifests or {}).get("imageTags", {})
+    if item["kind"] == "Deployment":
+        pod = item["spec"]["template"]["spec"]
+        pod["tolerations"] = [*pod.get("tolerations", []), *plan.controller_tolerations]
+        for container in pod["containers"]:
+            container["args"] = [*container.get("args", []), *release.values.get("args", [])]
+            image = container["image"]
+            container["image"] = plan.cluster.mirror.image(pinned_images.get(image.rpartition(":")[0] or image, image))
+    return item

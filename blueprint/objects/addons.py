@@ -1,0 +1,29 @@
+"""What stands beside an installed add-on's Helm releases."""
+
+from collections.abc import Iterator
+
+from blueprint.addons.releases import releases_of
+from blueprint.addons.resources import RESOURCES
+from blueprint.objects.manifest import Object, manifest
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    namespaces: dict[str, bool] = {}
+    for addon in (addon for addon in plan.addons.values() if addon.installed):
+        own = {names.ADDON_LABEL: addon.name}
+        namespaces[addon.namespace] = namespaces.get(addon.namespace, False) or addon.entry.privileged
+        # A release carries no label of ours, so this says whose it is, and what goes when the add-on is turned off.
+        record = {"releases": " ".join(release.name for release in releases_of(plan, addon))}
+        yield manifest(
+            "v1", "ConfigMap", names.addon_record(addon.name), namespace=addon.namespace, labels=own, data=record
+        )
+        for item in RESOURCES[addon.name](plan) if addon.name in RESOURCES else ():
+            item["metadata"]["labels"] |= own
+            namespaces.setdefault(item["metadata"].get("namespace", addon.namespace), False)
+            yield item
+    for name, privileged in namespaces.items():
+        if name != "kube-system":
+            labels = {"pod-security.kubernetes.io/enforce": "privileged"} if privileged else {}
+            yield manifest("v1", "Namespace", name, labels=labels)

@@ -1,0 +1,100 @@
+"""Which add-ons a spec needs, who installs each, and in which order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from blueprint.addons.catalogue import ADDONS, Chart, Entry
+from blueprint.plan import names
+from blueprint.provisioners import node_maker
+from blueprint.spec.addons import Addon
+from blueprint.spec.gpu_models import GpuModel, find_model
+from blueprint.spec.reader import KeyPath
+from blueprint.spec.root import Spec
+
+
+class Need(NamedTuple):
+    addon: str
+    where: KeyPath
+    essential: bool = True
+    """Otherwise something that Blueprint does not know of may do the job, and the add-on may be off."""
+
+
+@dataclass(frozen=True)
+class AddonPlan:
+    name: str
+    entry: Entry
+    settings: Addon
+    namespace: str
+    installed: bool
+    is_stated: bool
+    """Whether `addons` mentions it."""
+
+    @property
+    def default_namespace(self) -> str:
+        return self.entry.namespace
+
+    @property
+    def provides(self) -> list[str]:
+        return [*self.entry.provides, *self.settings.provides]
+
+
+def needs_of_features(spec: Spec, models: dict[str, GpuModel]) -> Iterator[Need]:
+    cluster = spec.cluster
+    yield Need(cluster.scheduler, ("cluster", "scheduler"))
+    if cluster.monitoring.enabled:
+        yield Need("kube-prometheus-stack", ("cluster", "monitoring"))
+    for name, pool in spec.pools.items():
+        maker, card = node_maker(pool), models.get(find_model(pool.gpu.model, models) or "") if pool.gpu else None
+        if pool.gpu and card and card.resource == names.GPU and not (maker and maker.brings_device_plugin):
+            shared = bool(pool.gpu.time_slicing or pool.gpu.mps or pool.gpu.mig)
+            yield Need("gpu-operator", ("pools", name, "gpu"), essential=shared)
+        if pool.fabric and pool.fabric.resource:
+            yield Need("network-operator", ("pools", name, "fabric"))
+    for team_name, team in spec.teams.items():
+        for name, service in team.services.items():
+            path = ("teams", team_name, "services", name)
+            signals = service.scale_on.targets().keys() if service.mode == "standard" else set()
+            yield Need("kserve-llm" if service.prefill else "kserve", path)
+            wanted = {
+                "knative": ("mode", service.mode == "knative"),
+                "envoy-gateway": ("host", service.host),
+                "metrics-server": ("scaleOn", "cpu" in signals),
+                "keda": ("scaleOn", signals and cluster.autoscaler == "keda"),
+                "prometheus-adapter": ("scaleOn", signals - {"cpu"} and cluster.autoscaler == "hpa"),
+            }
+            yield from (Need(addon, (*path, key)) for addon, (key, used) in wanted.items() if used)
+
+
+def entry_of(name: str, spec: Spec) -> Entry | None:
+    """None for a name that is not in the catalogue and has no chart of its own."""
+    settings = spec.addons.get(name)
+    return ADDONS.get(name) or (Entry(name, {name: Chart()}) if settings and settings.chart else None)
+
+
+def plan_addons(spec: Spec, models: dict[str, GpuModel]) -> dict[str, AddonPlan]:
+    planned: dict[str, AddonPlan] = {}
+    seen: set[str] = set()
+
+    def add(name: str) -> None:
+        entry = entry_of(name, spec)
+        settings = spec.addons.get(name) or Addon(mode="install" if spec.cluster.install_addons else "existing")
+        if name in seen or not entry or settings.mode == "off":
+            return
+        seen.add(name)
+        installed = settings.mode == "install"
+        for needed in [*entry.needs, *settings.needs] if installed else ():
+            add(needed)
+        namespace = _fixed_namespace(name, spec) or settings.namespace or entry.namespace
+        planned[name] = AddonPlan(name, entry, settings, namespace, installed, name in spec.addons)
+
+    for name in sorted({*spec.addons, *(need.addon for need in needs_of_features(spec, models))}):
+        add(name)
+    # The catalogue's own order, and then the spec's own add-ons, each after what it needs.
+    return {name: planned[name] for name in [*ADDONS, *planned] if name in planned}
+
+
+def _fixed_namespace(name: str, spec: Spec) -> str | None:
+    """Where `cluster` already says where it runs."""
+    monitoring, gateway = spec.cluster.monitoring.namespace, spec.cluster.gateway.proxy_namespace
+    return {"kube-prometheus-stack": monitoring, "prometheus-adapter": monitoring, "envoy-gateway": gateway}.get(name)

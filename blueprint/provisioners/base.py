@@ -1,0 +1,68 @@
+"""What a provisioner's module gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from blueprint.quantity import GI
+from blueprint.spec.provisioners import Provisioner
+
+if TYPE_CHECKING:
+    from blueprint.plan.pools import PoolPlan
+    from blueprint.spec.cluster import Cluster
+
+
+class Draft(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    spec: dict[str, Any]
+    node_template: Any = None
+    """The part whose change replaces running nodes."""
+    namespace: str | None = None
+
+
+class Objection(NamedTuple):
+    key: str
+    """Of the pool."""
+    message: str
+    fix: str
+
+
+class NodeMaker:
+    brings_drivers = True
+    brings_device_plugin = False
+    tolerated: tuple[str, ...] = ()
+    """Keys of `NoSchedule` taints that it may add by itself."""
+
+    def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
+        raise NotImplementedError
+
+    def refusals(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Objection]:
+        """What would fail, or give nodes that no queue can use."""
+        raise NotImplementedError
+
+    def limitations(self, pool: PoolPlan) -> Iterator[Objection]:
+        """What it accepts and does not honour."""
+        return iter(())
+
+
+def disk_gibibytes(settings: Provisioner) -> int:
+    return -(-settings.disk // GI)
+
+
+def label_domain(key: str) -> str:
+    return key.rpartition("/")[0]
+
+
+def within(key: str, *domains: str) -> bool:
+    return any(f".{label_domain(key)}".endswith(f".{domain}") for domain in domains)
+
+
+def boot_label_refusals(pool: PoolPlan, *reserved: str) -> Iterator[Objection]:
+    """For provisioners whose kubelets label their own nodes."""
+    for key in pool.labels:
+        kubelets_may = within(key, "node.kubernetes.io", "kubelet.kubernetes.io")
+        if within(key, *reserved) or (within(key, "kubernetes.io", "k8s.io") and not kubelets_may):
+            yield Objection("labels", f"new nodes may not give themselves the label {key}", "Use a domain of your own.")

@@ -1,0 +1,83 @@
+"""GKE compute classes. GKE installs the driver and the device plugin, and shares the cards itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from blueprint import yaml_text
+from blueprint.provisioners.base import Draft, NodeMaker, Objection, boot_label_refusals, disk_gibibytes
+from blueprint.spec.provisioners import Gke
+
+if TYPE_CHECKING:
+    from blueprint.plan.pools import PoolPlan
+    from blueprint.spec.cluster import Cluster
+
+_CLASS_LABEL = "cloud.google.com/compute-class"
+
+
+@dataclass(frozen=True)
+class ComputeClass(NodeMaker):
+    settings: Gke
+    brings_device_plugin = True
+    tolerated = (_CLASS_LABEL, "cloud.google.com/gke-spot")
+
+    def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
+        priority: dict[str, Any] = {
+            "machineType": self.settings.machine_type,
+            "spot": pool.spec.spot,
+            "storage": {"bootDiskSize": disk_gibibytes(self.settings)},
+        }
+        if pool.spec.zones:
+            priority["location"] = {"zones": sorted(pool.spec.zones)}
+        if gpu := pool.spec.gpu:
+            priority["gpu"] = {"type": self.settings.gpu_type or "", "count": gpu.count, "driverVersion": "default"}
+            if gpu.mig:
+                priority["gpu"]["gpuSharing"] = {"gpuPartitionSize": min(gpu.mig)}
+            elif pool.shares_per_card:
+                strategy = "MPS" if gpu.mps else "TIME_SHARING"
+                priority["gpu"]["gpuSharing"] = {
+                    "sharingStrategy": strategy,
+                    "maxSharedClientsPerGPU": pool.shares_per_card,
+                }
+        # GKE adds the class's label and the GPU taint.
+        labels = {key: value for key, value in pool.labels.items() if key != _CLASS_LABEL}
+        taints = [taint.model_dump() for taint in pool.taints if taint.key != "nvidia.com/gpu"]
+        spec = {
+            "priorities": [priority],
+            "nodePoolAutoCreation": {"enabled": True},
+            "nodePoolConfig": {"nodeLabels": labels, "taints": taints},
+            "whenUnsatisfiable": "DoNotScaleUp",
+        }
+        if pool.spec.nodes.fewest:
+            spec["minimumCapacity"] = {"targetNodeCount": pool.spec.nodes.fewest}
+        # An edit reaches only new nodes, so there is no node template.
+        yield Draft("cloud.google.com/v1", "ComputeClass", pool.label_value, spec)
+
+    def refusals(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Objection]:
+        yield from boot_label_refusals(pool)
+        if cluster.pool_label != _CLASS_LABEL:
+            message = f"GKE makes nodes only for pods that select {_CLASS_LABEL}"
+            yield Objection("gke", message, f"Write `poolLabel: {_CLASS_LABEL}` under `cluster`.")
+        if not (gpu := pool.spec.gpu):
+            return
+        if not self.settings.gpu_type:
+            yield Objection("gke", "GKE needs its own name for the card", "Add `gpuType`, such as `nvidia-l4`.")
+        if gpu.mig and (cluster.mig_strategy != "single" or (pool.card and gpu.mig.items() - pool.card.mig.items())):
+            message = "GKE fills a card with one MIG profile, and advertises it as nvidia.com/gpu"
+            yield Objection(
+                "gpu", message, "Use the most slices of one profile, and `migStrategy: single` under `cluster`."
+            )
+
+    def limitations(self, pool: PoolPlan) -> Iterator[Objection]:
+        if not pool.slots:
+            # In a GPU pool the queues admit no more than the maximum's GPUs, and nothing else gets in.
+            message = "a compute class has no maximum, and pods outside the queues can make it grow"
+            yield Objection("nodes", message, "Bound it with the cluster's resource limits in GKE.")
+
+
+def partial_crd() -> dict[str, Any]:
+    (crd,) = yaml_text.load_documents(files(__package__).joinpath("gke_schema.yaml").read_bytes())
+    return crd

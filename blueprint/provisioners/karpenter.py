@@ -1,0 +1,91 @@
+"""Karpenter v1.14, on EKS and on AKS."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from blueprint.provisioners.base import Draft, NodeMaker, Objection, boot_label_refusals, disk_gibibytes
+from blueprint.spec.provisioners import Aks, Eks
+
+if TYPE_CHECKING:
+    from blueprint.plan.pools import PoolPlan
+    from blueprint.spec.cluster import Cluster
+
+_RESERVED = ("karpenter.sh", "karpenter.k8s.aws", "karpenter.azure.com", "eks.amazonaws.com", "kubernetes.azure.com")
+
+
+class _Karpenter(NodeMaker):
+    def refusals(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Objection]:
+        yield from boot_label_refusals(pool, *_RESERVED)
+        if pool.spec.gpu and pool.spec.gpu.mig:
+            message = "Karpenter knows only whole cards, so a pod that waits for a MIG slice gets no node"
+            yield Objection("gpu", message, "Use whole GPUs here, or existing nodes for MIG.")
+
+    def limitations(self, pool: PoolPlan) -> Iterator[Objection]:
+        if pool.spec.nodes.fewest:
+            yield Objection("nodes", "Karpenter keeps no minimum of nodes", f"Write `nodes: {{max: {pool.nodes}}}`.")
+        if pool.shares_per_card:
+            message = "Karpenter counts a card for each waiting slice, so it starts more nodes than are needed"
+            yield Objection("gpu", message, "Accept it, since empty nodes go again; or use whole GPUs.")
+
+    def with_node_pool(self, pool: PoolPlan, node_class: Draft, shapes: list[str]) -> Iterator[Draft]:
+        wanted = {
+            "node.kubernetes.io/instance-type": shapes,
+            "karpenter.sh/capacity-type": ["spot" if pool.spec.spot else "on-demand"],
+            "topology.kubernetes.io/zone": pool.spec.zones,
+        }
+        nodes = {
+            "nodeClassRef": {
+                "group": node_class.api_version.partition("/")[0],
+                "kind": node_class.kind,
+                "name": pool.name,
+            },
+            "requirements": [
+                {"key": key, "operator": "In", "values": sorted(each)} for key, each in wanted.items() if each
+            ],
+            "taints": [taint.model_dump() for taint in pool.taints],
+            # By default a node is replaced after 30 days, whatever runs on it.
+            "expireAfter": "Never",
+        }
+        template = {"metadata": {"labels": pool.labels}, "spec": nodes}
+        spec = {
+            "template": template,
+            "limits": {"nodes": str(pool.nodes)},
+            # By default it evicts running jobs to pack them tighter.
+            "disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "10m", "budgets": [{"nodes": "1"}]},
+        }
+        yield node_class._replace(node_template=node_class.spec)
+        yield Draft("karpenter.sh/v1", "NodePool", pool.name, spec, template)
+
+
+@dataclass(frozen=True)
+class OnEks(_Karpenter):
+    settings: Eks
+
+    def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
+        discovered = [{"tags": {"karpenter.sh/discovery": self.settings.discovery or cluster.name}}]
+        # Bottlerocket keeps images on its second volume.
+        device = "/dev/xvdb" if self.settings.ami.startswith("bottlerocket") else "/dev/xvda"
+        volume = {"volumeSize": f"{disk_gibibytes(self.settings)}Gi", "volumeType": "gp3", "encrypted": True}
+        spec = {
+            "role": self.settings.role,
+            "amiSelectorTerms": [{"alias": self.settings.ami}],
+            "subnetSelectorTerms": discovered,
+            "securityGroupSelectorTerms": discovered,
+            "blockDeviceMappings": [{"deviceName": device, "ebs": volume}],
+        }
+        node_class = Draft("karpenter.k8s.aws/v1", "EC2NodeClass", pool.name, spec)
+        return self.with_node_pool(pool, node_class, self.settings.instance_types)
+
+
+@dataclass(frozen=True)
+class OnAks(_Karpenter):
+    settings: Aks
+    tolerated = ("kubernetes.azure.com/scalesetpriority",)
+
+    def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
+        spec = {"imageFamily": "Ubuntu", "osDiskSizeGB": disk_gibibytes(self.settings)}
+        node_class = Draft("karpenter.azure.com/v1beta1", "AKSNodeClass", pool.name, spec)
+        return self.with_node_pool(pool, node_class, self.settings.sizes)

@@ -1,0 +1,140 @@
+"""The provisioners' objects against their upstream CRDs, through kubeconform, the API server and Pulumi.
+
+No provisioner runs. These CRDs are in no package registry: they come from GitHub, or from BLUEPRINT_MIRROR.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import blueprint
+from blueprint.kubectl import KubectlError
+from blueprint.provisioners import KINDS, nkp
+from blueprint.sandbox import crds, lifecycle
+from blueprint.sandbox.site import Site
+from blueprint.verdict import load_sound
+from support import workloads
+from support.cluster import Cluster, Project, eventually, refusal
+from support.specs import overlay
+
+POOLS, GKE = (Path(__file__).with_name(name) for name in ("pools.yaml", "gke.yaml"))
+FOREIGN = {"name": "md-0", "class": "default-worker", "replicas": 2}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """It is its own management cluster."""
+    cluster = Cluster(Site(f"test-provisioners-{os.getpid()}"), "kueue")
+    try:
+        lifecycle.up(cluster.site, load_sound(POOLS).plan, with_workload_kinds=False)
+        crds.install(cluster.site, crds.load(["nutanix"]) + crds.of_provisioners(load_sound(GKE).plan))
+        topology = {"classRef": {"name": "nkp"}, "version": "v1.34.3", "workers": {"machineDeployments": [FOREIGN]}}
+        cluster.admin.run("create", "namespace", "fleet")
+        cluster.admin.create(
+            {
+                "apiVersion": nkp.API,
+                "kind": "Cluster",
+                "metadata": {"name": "workload", "namespace": "fleet"},
+                "spec": {"topology": topology},
+            }
+        )
+        yield cluster
+    finally:
+        lifecycle.down(cluster.site)
+
+
+@pytest.fixture(scope="module")
+def project(cluster, tmp_path_factory):
+    return Project(cluster, tmp_path_factory.mktemp("clouds"), POOLS)
+
+
+def machine_deployments(cluster):
+    found = cluster.admin.get("cluster", "workload", "-n=fleet")["spec"]["topology"]["workers"]["machineDeployments"]
+    return {each["name"]: each for each in found}
+
+
+@pytest.mark.parametrize("spec", [POOLS, GKE])
+def test_kubeconform_and_the_api_server_accept_every_object(cluster, spec):
+    assert [each for each in blueprint.check(spec) if each.severity == "error"] == []
+    generated = [each for each in blueprint.load(spec).objects if each["kind"] in KINDS]
+    assert len(generated) >= 3
+    for item in generated:
+        for whole in nkp.as_whole_objects(item) if nkp.is_patch(item) else [item]:
+            text = json.dumps(whole | {"metadata": whole["metadata"] | {"name": "tried"}})
+            cluster.admin.run("create", "--dry-run=server", "--validate=strict", "-f=-", stdin=text)
+
+
+def test_the_crds_own_rules_are_in_force_and_agree_with_ours(cluster, tmp_path):
+    pool = blueprint.load(POOLS).get("NodePool", "aws")
+    pool["spec"]["template"]["metadata"]["labels"]["karpenter.sh/own"] = "x"
+    assert "restricted" in refusal(cluster.admin, pool)
+    with pytest.raises(blueprint.SpecError, match=r"karpenter\.sh/own"):
+        blueprint.load(overlay(tmp_path, "pools: {aws: {labels: {karpenter.sh/own: x}}}", POOLS))
+
+
+def test_pools_join_a_cluster_object_that_stays_its_owners(cluster, project):
+    assert "managementContext" in project.attempt("preview").stdout
+    project.pulumi("config", "set", "managementContext", cluster.admin.run("config", "current-context").strip())
+    project.up()
+    found = machine_deployments(cluster)
+    assert found["md-0"] == FOREIGN
+    assert found["nutanix-cpu"]["replicas"] == 3
+    scaled = found["nutanix-gpu"]
+    assert "replicas" not in scaled
+    assert scaled["metadata"]["annotations"]["cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"] == "0"
+    assert scaled["metadata"]["annotations"]["capacity.cluster-autoscaler.kubernetes.io/gpu-count"] == "4"
+    assert "labels" not in cluster.admin.get("cluster", "workload", "-n=fleet")["metadata"]
+    assert project.preview() == {}
+
+
+def test_a_job_runs_on_nodes_shaped_like_the_provisioners(cluster, project):
+    template = workloads.gpu_template(
+        "kueue", runtimeClassName=None, nodeSelector={"node.cluster.x-k8s.io/pool": "nutanix-gpu"}
+    )
+    cluster.member("research").create(workloads.job("train", template))
+    eventually(lambda: [pod["spec"]["nodeName"][:11] for pod in cluster.running("research")], ["nutanix-gpu"])
+
+
+def test_the_preview_says_which_edits_replace_nodes(project, tmp_path):
+    edits = """
+        pools:
+          aws: {labels: {example.com/tier: slow}}
+          azure: {nodes: {max: 12}}
+          nutanix-gpu: {nkp: {image: rocky-10}}
+          nutanix-cpu: {nodes: 4}
+    """
+    project.use(overlay(tmp_path, edits, POOLS))
+    said = project.pulumi("preview")
+    replaced = [
+        pool for pool in ("aws", "azure", "nutanix-gpu", "nutanix-cpu") if f"how the nodes of `{pool}` are made" in said
+    ]
+    assert replaced == ["aws", "nutanix-gpu"]
+
+
+def test_a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, project, tmp_path):
+    project.use(overlay(tmp_path, "pools: {nutanix-cpu: null}", POOLS))
+    assert "protect" in project.attempt("up", "--yes").stdout
+    assert len(machine_deployments(cluster)) == 3
+    (urn,) = (
+        word
+        for word in project.pulumi("stack", "--show-urns").split()
+        if word.startswith("urn:") and word.endswith("/nutanix-cpu") and "Patch" in word
+    )
+    project.pulumi("state", "unprotect", "--yes", urn)
+    project.up()
+    assert sorted(machine_deployments(cluster)) == ["md-0", "nutanix-gpu"]
+
+
+def test_anothers_machine_deployment_is_not_taken_over(project, tmp_path):
+    pool = json.dumps(load_sound(POOLS).tree.at(("pools", "nutanix-cpu")).plain())
+    project.use(overlay(tmp_path, f"pools: {{md-0: {pool}}}", POOLS))
+    assert "already has a machine deployment `md-0`" in project.attempt("preview").stdout
+
+
+def test_destroy_leaves_the_cluster_object_as_it_was(cluster, project):
+    project.destroy()
+    assert machine_deployments(cluster) == {"md-0": FOREIGN}
+    with pytest.raises(KubectlError, match="NotFound"):
+        cluster.admin.run("get", "nodepool", "aws")

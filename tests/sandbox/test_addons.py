@@ -1,0 +1,136 @@
+"""The Helm path, for real, with a small chart of our own. The tests run in order."""
+
+import json
+import re
+
+import pytest
+
+from blueprint.plan import names
+from support.cluster import Project
+from support.specs import ROOT, overlay, write
+
+BASE = ROOT / "tests/specs/sharing.yaml"
+CHART = ROOT / "tests/charts/gadgets"
+STOCK_VOLCANO = """
+actions: enqueue, allocate, backfill
+tiers:
+  - plugins: [{name: priority}, {name: gang}, {name: conformance}]
+  - plugins: [{name: overcommit}, {name: drf}, {name: predicates}, {name: proportion}]
+"""
+INSTALLED = f"""
+extras: gadget.yaml
+crds: {CHART}/templates/crd.yaml
+addons:
+  gadgets:
+    chart: {CHART}
+    provides: gadgets.example.com
+    values: {{replicas: 2, tag: 1.10, quoted: "2", on: true, mode: no}}
+"""
+
+
+@pytest.fixture(scope="module")
+def project(volcano, tmp_path_factory):
+    volcano.add_nodes(BASE)
+    return Project(volcano, tmp_path_factory.mktemp("addons"), BASE)
+
+
+@pytest.fixture
+def use(project, tmp_path):
+    def spec(text):
+        write(
+            tmp_path / "gadget.yaml",
+            "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: own}, spec: {size: 1}}",
+        )
+        head = "cluster: {scheduler: volcano, monitoring: false}\nteams: {beta: null, gamma: null}\n"
+        project.use(overlay(tmp_path, head + text, BASE))
+
+    return spec
+
+
+def test_an_existing_addon_that_is_absent_or_misconfigured_is_named_before_deploying(volcano, project, use):
+    name, key = names.SCHEDULER_CONFIG["volcano"]
+    ours = volcano.admin.get("configmap", name, "-n=volcano-system")["data"]
+
+    def configure(data):
+        volcano.admin.run(
+            "patch",
+            "configmap",
+            name,
+            "-n=volcano-system",
+            "--field-manager=kubectl",
+            f"--patch={json.dumps({'data': data})}",
+        )
+
+    configure({key: STOCK_VOLCANO})
+    use("addons: {cert-manager: existing, volcano: existing}")
+    done = project.attempt("up", "--yes", "--skip-preview")
+    configure(ours)
+    assert done.returncode != 0
+    assert "`cert-manager` should exist, and the cluster does not serve certificates.cert-manager.io" in done.stdout
+    assert "so it ignores `deserved`" in done.stdout
+    assert volcano.admin.get("namespace", "alpha") is None
+
+
+def test_one_update_brings_the_crd_and_then_its_objects(volcano, project, use):
+    use(INSTALLED)
+    assert volcano.admin.get("crd", "gadgets.example.com") is None
+    planned = project.preview()
+    assert planned["Release/gadgets/gadgets"] == planned["Gadget/alpha/own"] == "create"
+    assert "addon-misconfigured" not in project.up()
+    assert volcano.admin.get("gadgets.example.com", "own", "-n=alpha")["spec"] == {"size": 1}
+    values = json.loads(volcano.admin.get("configmap", "settings", "-n=gadgets")["data"]["values"])
+    assert values == {"replicas": 2, "tag": "1.10", "quoted": "2", "on": True, "mode": "no"}
+    assert project.preview() == {}
+
+
+def test_turning_it_off_never_deletes_a_crd_that_holds_objects(volcano, project, use):
+    volcano.admin.create({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": {"name": "theirs"}})
+    for addons, said in (
+        ("", "holds 1 object: Gadget/default/theirs"),
+        (f"addons: {{gadgets: {{chart: {CHART}, mode: existing}}}}", "To hand it over"),
+    ):
+        use(addons)
+        done = project.attempt("up", "--yes", "--skip-preview")
+        assert done.returncode != 0
+        assert said in done.stdout
+    assert len(volcano.admin.items("gadgets.example.com", "-A")) == 2
+
+
+def test_once_it_holds_none_its_objects_go_before_it(volcano, project, use):
+    volcano.admin.run("delete", "gadgets.example.com", "theirs")
+    use("")
+    deleted = re.findall(r"(\w+)/\S+ deleted", project.up())
+    assert list(dict.fromkeys(deleted))[:2] == ["Gadget", "Release"]
+    assert volcano.admin.get("crd", "gadgets.example.com") is None
+    assert volcano.admin.get("namespace", "gadgets")
+
+
+def test_a_project_without_a_chart_is_wrapped_in_one_and_anothers_release_is_left_alone(
+    volcano, project, use, tmp_path
+):
+    folder = tmp_path / "mpi-operator-v0.8.0/manifests/overlays/kubeflow"
+    write(folder / "kustomization.yaml", "namespace: kubeflow\nresources: [operator.yaml]")
+    container = {"name": "main", "image": "mpioperator/mpi-operator:latest", "args": ["{{ kept }}"]}
+    template = {"metadata": {"labels": {"app": "mpi"}}, "spec": {"containers": [container]}}
+    deployment = {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "mpi"},
+        "spec": {"selector": {"matchLabels": {"app": "mpi"}}, "template": template},
+    }
+    write(folder / "operator.yaml", json.dumps(deployment))
+    project.environment["BLUEPRINT_MIRROR"] = str(tmp_path)
+    use("addons: {mpi-operator: install}")
+
+    labels = {"owner": "helm", "name": "mpi-operator"}
+    volcano.admin.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "release", "labels": labels}})
+    assert "Blueprint did not install it" in project.attempt("preview").stdout
+    volcano.admin.run("delete", "secret", "release")
+
+    project.up()
+    (running,) = (pod["spec"]["containers"][0] for pod in volcano.running("kubeflow"))
+    assert running["image"] == "docker.io/mpioperator/mpi-operator:0.8.0"
+    assert running["args"] == ["{{ kept }}", "--gang-scheduling=volcano"]
+    project.destroy()
+    assert volcano.admin.items("deployments", "-n=kubeflow") == []
+    volcano.admin.run("delete", "namespace", "gadgets", "kubeflow")
