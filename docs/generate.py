@@ -26,6 +26,9 @@ OTHER_FINDINGS = """\
 | `schema-missing` | kubeconform | No schema is known for an object's kind. |
 | `not-ours` | `pulumi up` | An object exists, and another spec or no spec owns it. |
 | `cluster-lacks` | `pulumi up` | The cluster lacks a CRD or a namespace. |
+| `addon-in-use` | `pulumi up` | Uninstalling an add-on would delete objects, or what should stay. |
+| `addon-misconfigured` | `pulumi up` | Warning: an existing scheduler's configuration breaks a promise. |
+| `nodes-replaced` | `pulumi up` | Warning: the change replaces a provisioner's running nodes. |
 | `node-unusable` | `pulumi up` | A node is missing, is in two pools, or has another value for a label. |
 | `node-differs` | `pulumi up` | Warning: the nodes are fewer or smaller than the spec says, or lack a label or taint. |
 | `cluster-version` | `pulumi up` | Warning: the cluster's Kubernetes version is not the spec's. |
