@@ -171,18 +171,18 @@ def test_a_two_node_job_lands_in_the_one_segment_that_holds_it_or_either(cluster
     cluster.clear_workloads()
 
     # Two whole nodes are free, but in different segments.
-    occupy("h100-1", "h100-3")
+    occupy("hgx-1", "hgx-3")
     submit()
     steadily(segments, [])
     cluster.member("beta").run(
-        "delete", "jobs.batch.volcano.sh" if cluster.scheduler == "volcano" else "job", "on-h100-3"
+        "delete", "jobs.batch.volcano.sh" if cluster.scheduler == "volcano" else "job", "on-hgx-3"
     )
-    eventually(segments, ["h100-2", "h100-2"])
+    eventually(segments, ["hgx-2", "hgx-2"])
 
 
 def test_a_gang_that_fits_in_total_but_not_by_node_holds_nothing(cluster):
     """kueue#1476: 29 GPUs are free and 16 needed, but only one node has 8."""
-    for node in ("h100-1", "h100-2", "h100-3"):
+    for node in ("hgx-1", "hgx-2", "hgx-3"):
         cluster.member("beta").create(
             gang(cluster.scheduler, f"on-{node}", 1, nodeSelector={"kubernetes.io/hostname": node})
         )
