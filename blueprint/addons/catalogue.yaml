@@ -391,6 +391,8 @@ mlflow:
       values:
         fullnameOverride: mlflow
         storage: {enabled: true}
+        # The chart sets runAsNonRoot and its image names no user. fsGroup makes the volume writable.
+        podSecurityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000}
         mlflow:
           backendStoreUri: sqlite:////mlflow/mlflow.db
           artifactsDestination: /mlflow/artifacts
