@@ -84,7 +84,14 @@ def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[F
         )
         return
     staying = {identity(item) for item in compiled.objects}
-    for crd in _deleted_crds(kubectl, releases):
+    if claims := list(_deleted_with(kubectl, releases, "persistentvolumeclaims", f"--namespace={namespace}")):
+        message = f"uninstalling `{name}` would delete the data in its volume claims: {listed(claims)}"
+        fix = (
+            f"Keep the add-on, or save the data and run `kubectl delete pvc -n {namespace} "
+            f"{' '.join(claims)} --wait=false`."
+        )
+        yield compiled.finding("addon-in-use", "error", path, message, fix)
+    for crd in _deleted_with(kubectl, releases, "customresourcedefinitions"):
         # Ours that leave the spec are deleted first, and the chart's own go with it.
         held = [
             str(identity(item))
@@ -107,10 +114,12 @@ def _release_of(item: Object) -> str | None:
     return release
 
 
-def _deleted_crds(kubectl: Kubectl, releases: set[str]) -> Iterator[str]:
-    for crd in kubectl.items("customresourcedefinitions", "--selector=app.kubernetes.io/managed-by=Helm"):
-        if _release_of(crd) in releases and crd["metadata"]["annotations"].get("helm.sh/resource-policy") != "keep":
-            yield crd["metadata"]["name"]
+def _deleted_with(kubectl: Kubectl, releases: set[str], *listing: str) -> Iterator[str]:
+    for item in kubectl.items(*listing, "--selector=app.kubernetes.io/managed-by=Helm"):
+        metadata = item["metadata"]
+        kept = metadata.get("annotations", {}).get("helm.sh/resource-policy") == "keep"
+        if _release_of(item) in releases and not kept and "deletionTimestamp" not in metadata:
+            yield metadata["name"]
 
 
 def _scheduler_faults(plan: Plan, kubectl: Kubectl) -> Iterator[str]:

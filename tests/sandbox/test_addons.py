@@ -96,9 +96,11 @@ def test_turning_it_off_never_deletes_a_crd_that_holds_objects(volcano, project,
     assert len(volcano.admin.items("gadgets.example.com", "-A")) == 2
 
 
-def test_once_it_holds_none_its_objects_go_before_it(volcano, project, use):
+def test_once_its_data_is_named_for_deletion_its_objects_go_before_it(volcano, project, use):
     volcano.admin.run("delete", "gadgets.example.com", "theirs")
     use("")
+    refused = project.attempt("up", "--yes", "--skip-preview").stdout
+    volcano.admin.run(*re.search(r"run `kubectl (delete pvc [^`]*)`", refused)[1].split())
     deleted = re.findall(r"(\w+)/\S+ deleted", project.up())
     assert list(dict.fromkeys(deleted))[:2] == ["Gadget", "Release"]
     assert volcano.admin.get("crd", "gadgets.example.com") is None
