@@ -29,7 +29,9 @@ def cluster():
     cluster = Cluster(Site(f"test-provisioners-{os.getpid()}"), "kueue")
     try:
         lifecycle.up(cluster.site, load_sound(POOLS).plan, with_workload_kinds=False)
-        crds.install(cluster.site, crds.load(["nutanix"]) + crds.of_provisioners(load_sound(GKE).plan))
+        # Nutanix's file describes a variable, and has one keyword that the API server forbids in a CRD.
+        variable = json.loads(json.dumps(crds.load(["nutanix"])).replace('"uniqueItems": true', '"uniqueItems": false'))
+        crds.install(cluster.site, variable + crds.of_provisioners(load_sound(GKE).plan))
         topology = {"classRef": {"name": "nkp"}, "version": "v1.34.3", "workers": {"machineDeployments": [FOREIGN]}}
         cluster.admin.run("create", "namespace", "fleet")
         cluster.admin.create(
