@@ -111,12 +111,12 @@ def test_one_decision_reaches_node_operator_quota_queue_service_and_guardrail(
     )
 
 
-def test_a_service_gets_the_smallest_slice_that_holds_it(tmp_path):
+def test_a_service_gets_its_teams_smallest_slice_that_holds_it(tmp_path):
     spec = """
         pools: {l40s: {gpu: {model: H100, mig: {1g.10gb: 2, 2g.20gb: 1, 3g.40gb: 1}}}}
         teams:
           research: null
-          captions: {gpus: {l40s: {2g.20gb: 4}}, services: {transcribe: {gpus: null, gpuMemory: 12Gi}}}
+          captions: {gpus: {l40s: {2g.20gb: 4, 3g.40gb: 0}}, services: {transcribe: {gpus: null, gpuMemory: 8Gi}}}
     """
     model = blueprint.load(overlay(tmp_path, spec)).get("InferenceService", "transcribe")["spec"]["predictor"]["model"]
     assert model["resources"]["limits"]["nvidia.com/mig-2g.20gb"] == "1"

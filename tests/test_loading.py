@@ -96,6 +96,7 @@ def test_the_same_spec_saved_another_way(tmp_path, content):
         (f"{CLEAN}\n---\nteams: {{}}\n", 38, "second YAML document"),
         (replaced("cpu: 64", "cpu:\N{NO-BREAK SPACE}64"), 15, "no-break space"),
         (f"```yaml\n{CLEAN}\n```", 1, "code fence"),
+        (f"{CLEAN.rstrip()}\n    quota: {{objects: {{jobs: 5}}}}", 36, "`jobs.batch`"),
         ("# nothing yet\n", 1, "the file is empty"),
         ("- version: 1\n", 1, "a spec is a mapping"),
         ("a: " + "[" * 100 + "]" * 100, 1, "nested over"),

@@ -167,6 +167,8 @@ def test_a_model_on_a_shared_card_takes_only_its_part_of_the_memory(tmp_path):
 
 def test_a_model_on_two_cards_uses_both(tmp_path):
     assert predictor(tmp_path, service("gpus: 2"))["model"]["args"] == ["--tensor-parallel-size=2"]
+    own = "--pipeline-parallel-size=2"
+    assert predictor(tmp_path, service(f"gpus: 2, args: [{own}]"))["model"]["args"] == [own]
 
 
 def test_a_replica_has_time_to_load_and_to_finish_its_answers(tmp_path):
@@ -189,6 +191,26 @@ def test_a_replica_has_time_to_load_and_to_finish_its_answers(tmp_path):
 def test_a_rollout_surges_only_when_a_gpu_is_sure_to_be_free(tmp_path, change, surge):
     strategy = predictor(tmp_path, service(change))["deploymentStrategy"]["rollingUpdate"]
     assert strategy == {"maxSurge": surge, "maxUnavailable": 1 - surge}
+
+
+@pytest.mark.parametrize(("team", "cpu", "replicas"), [("cpu: {general: {max: 8}},", 4, 2), ("", 20, 4)])
+def test_a_cpu_service_with_no_room_for_one_more_does_not_surge(tmp_path, team, cpu, replicas):
+    changes = f"gpus: 0, pool: null, scaleOn: null, cpu: {cpu}, replicas: {replicas}"
+    spec = predictor(tmp_path, f"teams: {{captions: {{{team} services: {{transcribe: {{{changes}}}}}}}}}")
+    assert spec["deploymentStrategy"]["rollingUpdate"]["maxSurge"] == 0
+
+
+def test_a_cpu_service_keeps_off_a_tainted_pool_unless_it_names_it(tmp_path):
+    control = "pools: {control: {nodes: 3, cpu: 8, memory: 32Gi, taints: node-role.kubernetes.io/control-plane}}\n"
+    assert predictor(tmp_path, control + service("gpus: 0, pool: null"))["nodeSelector"] == {
+        "blueprint/pool": "general"
+    }
+
+
+def test_a_knative_service_has_no_field_that_knative_refuses(tmp_path):
+    spec = predictor(tmp_path, service("mode: knative, scaleOn: null"))
+    assert not {"terminationGracePeriodSeconds", "deploymentStrategy", "lifecycle"} & {*spec, *spec["model"]}
+    assert [port["name"] for port in spec["model"]["ports"]] == ["http1"]
 
 
 def test_a_canarys_gpus_are_counted(tmp_path):

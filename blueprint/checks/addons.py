@@ -14,6 +14,7 @@ from blueprint.spec.gpu_models import CATALOGUE
 
 RULES = RuleSet("Add-ons")
 
+_REFERENCE = re.compile(r"^existing|Ref$")
 _SECRET_KEY = re.compile(r"(password|token|apikey|secretkey|secretaccesskey|clientsecret)$", re.IGNORECASE)
 
 
@@ -100,7 +101,7 @@ def _secret_keys(values: Any) -> Iterator[str]:
         yield from (
             key for key, value in values.items() if value and isinstance(value, str) and _SECRET_KEY.search(key)
         )
-        values = list(values.values())
+        values = [value for key, value in values.items() if not _REFERENCE.search(key)]
     for item in values if isinstance(values, list) else ():
         yield from _secret_keys(item)
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from blueprint.checks.amounts import said, spec_key
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
-from blueprint.plan.ledger import Holding
+from blueprint.plan.ledger import Holding, add_up, times
+from blueprint.plan.packing import first_unplaced
+from blueprint.plan.pools import shareable
 from blueprint.plan.teams import TeamPlan
 from blueprint.prose import count, listed
 from blueprint.quantity import MI, format_amount, format_bytes
@@ -99,10 +101,14 @@ def gpu_memory(compiled: Compiled) -> Iterator[Problem]:
             if not (slot and pool.card and needed and needed > slot.memory * placement.gpus):
                 continue
             fix = None
-            if pool.shares_per_card and pool.card.memory // needed >= 2:
+            if pool.shares_per_card and shareable(pool.card.memory) // needed >= 2:
                 key = "mps" if pool.spec.gpu and pool.spec.gpu.mps else "timeSlicing"
-                fix = f"Write `{key}: {pool.card.memory // needed}` on the pool, or use another pool."
-            elif slot.memory == pool.card.memory and (cards := -(-needed // slot.memory)) <= slot.per_pod:
+                fix = f"Write `{key}: {shareable(pool.card.memory) // needed}` on the pool, or use another pool."
+            elif (
+                slot.memory == pool.card.memory
+                and (cards := 1 << ((needed - 1) // slot.memory).bit_length()) <= slot.per_pod
+            ):
+                # A power of two, which is what models split into.
                 fix = f"Write `gpus: {cards}`."
             yield Problem(
                 service_path(team, service, "gpuMemory", role=placement.role),
@@ -198,6 +204,29 @@ def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
                 f"{fits[binding]} of {said(binding, placement.footprint[binding])} on each "
                 f"of {count(pool.nodes, 'node')}",
             )
+
+
+@RULES.add(
+    "packing-not-proven",
+    "warning",
+    reason="Replicas of different shapes can add up to less than the pool and still leave one without a node.",
+    remedy="Choose requests that divide the node evenly, or add a node.",
+)
+def packing_not_proven(compiled: Compiled) -> Iterator[Problem]:
+    plan = compiled.plan
+    placed = [
+        (team, service, server.placement) for team, service in plan.services for server in service.servers.values()
+    ]
+    for pool in plan.pools.values():
+        placements = [each for _, _, each in placed if each.pool is pool]
+        needed = add_up(times(each.footprint, each.fewest) for each in placements)
+        # What cannot fit even alone, or in total, is another rule's finding.
+        alone = all(each.fewest <= each.per_node * pool.nodes for each in placements)
+        in_total = all(amount <= pool.total[resource] for resource, amount in needed.items())
+        if alone and in_total and (unplaced := first_unplaced(pool, placements)):
+            team, service = next((team, service) for team, service, each in placed if each is unplaced)
+            message = f"packed largest first, the minimum replicas in `{pool.name}` leave no node for `{service.name}`"
+            yield Problem(service_path(team, service), message)
 
 
 @RULES.add(

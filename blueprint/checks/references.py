@@ -125,7 +125,7 @@ def service_pool(compiled: Compiled) -> Iterator[Problem]:
             yield Problem((*path, "pool"), f"team `{path[1]}` was not given pool `{name}`", fix)
         elif len(profiles) > 1:
             yield Problem((*path, "gpus"), "a replica uses one MIG profile", f"Keep one of {listed(profiles)}.")
-        elif size.wants_gpus and not slot_of(size, pool):
+        elif size.wants_gpus and not slot_of(size, pool, team):
             yield Problem((*path, "gpus"), *_no_such_slot(pool, profiles[0] if profiles else WHOLE))
 
 

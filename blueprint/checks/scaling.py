@@ -19,6 +19,8 @@ def _lacking(service: ServicePlan, signal: str, monitored: bool) -> str:
         placement = service.main.placement
         if not placement.gpus or not placement.pool.is_nvidia:
             return "a service without NVIDIA GPUs"
+        if not placement.pool.shares_per_card:
+            return "a pool without the GPU Operator"
         return "an MPS pool" if placement.pool.spec.gpu and placement.pool.spec.gpu.mps else "a time-sliced pool"
     return f"the {service.spec.runtime} runtime"
 

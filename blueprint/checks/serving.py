@@ -13,6 +13,10 @@ from blueprint.quantity import format_cpu
 RULES = RuleSet("Serving")
 
 _SECRET_VARIABLE = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|API_?KEY|ACCESS_KEY|SECRET_KEY)$", re.IGNORECASE)
+# As `NAME=value`: a tokenizer's special token, a switch, a short number, or a reference to another variable.
+_HARMLESS = re.compile(
+    r"((\w+_)?(BOS|EOS|PAD|UNK|STOP|MASK|SEP)_TOKEN=.*|\w+=(true|false|\d{1,3}|\$\(.*))", re.IGNORECASE
+)
 _SECRET_FLAG = re.compile(r"(?:^|\s)(--(?:api[-_]key|hf[-_]token|token|password))[=\s]+(?!\$|-)\S")
 
 
@@ -91,7 +95,7 @@ def critical_on_shared_gpu(compiled: Compiled) -> Iterator[Problem]:
 @RULES.add(
     "rollout-can-stall",
     "warning",
-    reason="A rollout that starts the new replica first waits for ever if no GPU is free.",
+    reason="A rollout that starts the new replica first waits for ever if there is no room.",
     remedy="Guarantee the team one more replica's GPUs, or let the service replace its replicas one by one.",
 )
 def rollout_can_stall(compiled: Compiled) -> Iterator[Problem]:
@@ -100,14 +104,16 @@ def rollout_can_stall(compiled: Compiled) -> Iterator[Problem]:
             # Knative and LLMInferenceService always start new replicas first.
             surges = server.surges or not service.is_plain_deployment
             if surges and not team.holdings[server.placement.pool.name].has_spare_replica(server.placement):
-                message = f"a rollout of `{service.name}` needs a spare GPU, and `{team.name}` is not guaranteed one"
+                message = (
+                    f"a rollout of `{service.name}` needs room for one more replica, and `{team.name}` may have none"
+                )
                 yield Problem(service_path(team, service, "rollout"), message)
 
 
 @RULES.add(
     "rollout-downtime",
     "info",
-    reason="Without a spare GPU the old replica stops before the new one loads.",
+    reason="Without room for one more replica, the old replica stops before the new one loads.",
     remedy="Run 2 replicas, or guarantee the team one GPU more than its services' "
     "maximum. `rollout: replace` accepts it.",
 )
@@ -176,6 +182,8 @@ def _conflicts(service: ServicePlan) -> Iterator[tuple[str, str, str]]:
     for server in service.servers.values():
         if server.placement.gpus and not server.placement.pool.is_nvidia and not spec.image:
             yield "pool", "the runtimes' own images are for NVIDIA GPUs", "Give it an `image` for this vendor."
+        if server.placement.gpus > 1 and server.placement.pool.mig_config and "vllm" in service.runtime.metrics:
+            yield "gpus", "a model cannot be split over MIG slices", "Use one larger slice, or whole GPUs."
         if server.limits["cpu"] < (request := server.placement.requests["cpu"]):
             yield (
                 "cpuLimit",
@@ -206,6 +214,22 @@ def settings_conflict(compiled: Compiled) -> Iterator[Problem]:
 
 
 @RULES.add(
+    "model-volume-on-one-node",
+    "warning",
+    reason="Only one node can mount a ReadWriteOnce volume, so a replica on another never starts.",
+    remedy="Make the volume `ReadWriteMany` or `ReadOnlyMany`, or keep the model in an object store.",
+)
+def model_volume_on_one_node(compiled: Compiled) -> Iterator[Problem]:
+    for team, service in compiled.plan.services:
+        for server in service.servers.values():
+            scheme, _, rest = (server.model or "").partition("://")
+            volume = team.spec.volumes.get(rest.partition("/")[0]) if scheme == "pvc" else None
+            if volume and volume.access == "ReadWriteOnce" and (server.placement.most > 1 or server.surges):
+                message = f"`{service.name}` can have two replicas at once, and its model's volume is ReadWriteOnce"
+                yield Problem(service_path(team, service, "model"), message)
+
+
+@RULES.add(
     "load-time",
     "warning",
     reason="Kueue deletes pods that are not ready in time, so a slow load never finishes.",
@@ -231,7 +255,7 @@ def load_time(compiled: Compiled) -> Iterator[Problem]:
 def secret_in_spec(compiled: Compiled) -> Iterator[Problem]:
     for team, service in compiled.plan.services:
         for name, source in service.spec.env.items():
-            if source.value and not source.value.startswith("$(") and _SECRET_VARIABLE.search(name):
+            if source.value and _SECRET_VARIABLE.search(name) and not _HARMLESS.fullmatch(f"{name}={source.value}"):
                 yield Problem(service_path(team, service, "env", name), f"{name} looks like a secret")
         for key in ("command", "args"):
             if flag := _SECRET_FLAG.search(" ".join(getattr(service.spec, key))):

@@ -72,9 +72,9 @@ class Resources:
         """A patch with a field manager of its own, so that deleting it removes this pool and nothing else."""
         pool = item["metadata"]["labels"][names.NODE_POOL_LABEL]
         metadata = {key: item["metadata"][key] for key in ("name", "namespace")}
-        metadata["annotations"] = item["metadata"]["annotations"] | {
-            "pulumi.com/patchFieldManager": f"blueprint-{pool}"
-        }
+        # Forced, because every pool's patch writes its own manager's name into this one annotation.
+        manager = {"pulumi.com/patchFieldManager": f"blueprint-{pool}"}
+        metadata["annotations"] = item["metadata"]["annotations"] | _ANNOTATIONS | manager
         options = pulumi.ResourceOptions(provider=self.management_provider, protect=True)
         token = _token(item["apiVersion"], f"{item['kind']}Patch")
         return pulumi.CustomResource(token, f"{identity(item)}/{pool}", item | {"metadata": metadata}, options)

@@ -16,8 +16,7 @@ def objects(plan: Plan) -> Iterator[Object]:
             {"name": names.predictor(server.name), "port": 80, "weight": server.weight}
             for server in service.servers.values()
         ]
-        # Gateways cut requests off after 15 to 60 seconds by default, which ends a long answer midway.
-        rule = {"backendRefs": backends, "timeouts": {"request": "10m" if service.runtime.streams else "60s"}}
+        rule = {"backendRefs": backends, "timeouts": {"request": f"{service.request_seconds}s"}}
         spec = {"parentRefs": [gateway], "hostnames": [service.spec.host], "rules": [rule]}
         # KServe deletes a route that has the service's own name.
         name = f"{service.name}-gateway"

@@ -116,13 +116,15 @@ def _grants(plan: Plan) -> Iterator[Object]:
     # Entries read "4 nvidia.com/gpu in l40s". Init containers run one at a time, unless they are sidecars.
     init = "t.spec.?initContainers.orValue([])"
     together = f"(t.spec.containers + {init}.filter(c, has(c.restartPolicy)))"
+    entries = f"{_granted(admission.GPUS_PER_POD)}.split(', ').map(entry, entry.split(' '))"
+    possible = f"{entries}.filter(e, size(e) == 4 && e[1] == r && {selected}.orValue(e[3]) == e[3])"
+    fits = f"([0.0] + {asked(together)}).sum() <= double(e[0]) && {asked(init)}.all(n, n <= double(e[0]))"
+    # In every pool that it could be given, because a queue chooses by quota and not by the size of a node.
     yield _check(
         f"variables.gpuPods.all(t, {cel.gpu_resources('t', *cel.vendors(plan))}.all(r,"
-        f" {_granted(admission.GPUS_PER_POD)}.split(', ').map(entry, entry.split(' ')).exists(e,"
-        f" size(e) == 4 && e[1] == r && {selected}.orValue(e[3]) == e[3]"
-        f" && ([0.0] + {asked(together)}).sum() <= double(e[0]) && {asked(init)}.all(n, n <= double(e[0])))))",
-        "No node that this team may use can give one pod these GPUs. Ask for fewer, or spread them over "
-        "several pods. The most for one pod is:",
+        f" size({possible}) > 0 && {possible}.all(e, {fits})))",
+        "This pod could be sent to nodes that cannot give it these GPUs. Ask for fewer, or choose a pool with "
+        f"nodeSelector: {{{plan.cluster.pool_label}: <pool>}}. The most for one pod is:",
         admission.GPUS_PER_POD,
     )
 

@@ -95,7 +95,11 @@ def _knative(service: ServicePlan) -> tuple[dict[str, str], Object]:
     }
     if service.spec.scale_down.after is not None:
         annotations["autoscaling.knative.dev/scale-down-delay"] = f"{service.spec.scale_down.after}s"
-    scaling: Object = {"minReplicas": service.spec.fewest, "maxReplicas": service.spec.most}
+    scaling: Object = {
+        "minReplicas": service.spec.fewest,
+        "maxReplicas": service.spec.most,
+        "timeout": service.request_seconds,
+    }
     for signal, target in service.spec.scale_on.targets().items():
         scaling |= {
             "scaleMetric": "rps" if signal == "requestRate" else "concurrency",

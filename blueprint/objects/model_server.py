@@ -20,8 +20,10 @@ def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dic
     spec: Object = {
         **routing(team, service, server).placement,
         "serviceAccountName": service.account,
-        "terminationGracePeriodSeconds": service.grace_seconds,
     }
+    if service.spec.mode != "knative":
+        # Knative refuses it, and waits for requests by itself.
+        spec["terminationGracePeriodSeconds"] = service.grace_seconds
     if service.spec.priority == "critical":
         # A preference: as a rule it would leave a replica Pending beside idle GPUs.
         spread = {

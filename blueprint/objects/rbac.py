@@ -22,6 +22,7 @@ _WRITABLE = {
     "batch.volcano.sh": "cronjobs jobs",
     "jobset.x-k8s.io": "jobsets",
     "kubeflow.org": "jaxjobs mpijobs pytorchjobs",
+    "kubernetes.dask.org": "daskautoscalers daskclusters daskjobs daskworkergroups daskworkergroups/scale",
     "leaderworkerset.x-k8s.io": "leaderworkersets",
     "monitoring.coreos.com": "podmonitors servicemonitors",
     "policy": "poddisruptionbudgets",

@@ -60,6 +60,7 @@ def needs_of_features(spec: Spec, models: dict[str, GpuModel]) -> Iterator[Need]
                 "knative": ("mode", service.mode == "knative"),
                 "envoy-gateway": ("host", service.host),
                 "metrics-server": ("scaleOn", "cpu" in signals),
+                "gpu-operator": ("scaleOn", "gpuUtilization" in signals),
                 "keda": ("scaleOn", signals and cluster.autoscaler == "keda"),
                 "prometheus-adapter": ("scaleOn", signals - {"cpu"} and cluster.autoscaler == "hpa"),
             }

@@ -39,9 +39,12 @@ class Holding:
         return {resource: max(self.ceiling[resource] - amount, 0) for resource, amount in self.guaranteed.items()}
 
     def has_spare_replica(self, placement: Placement) -> bool:
-        """Whether one more replica can always start, on the team's own guarantee alone."""
+        """Whether one more replica can start. For GPUs, on the team's own guarantee alone."""
         if not placement.slot:
-            return True
+            # CPU is borrowed freely and batch work gives way, so it is enough that there can be room.
+            peak = add_up([self.serving_peak, placement.footprint])
+            within_ceiling = all(peak[resource] <= self.ceiling[resource] for resource in placement.footprint)
+            return within_ceiling and placement.most < placement.per_node * self.pool.nodes
         spare = {resource: self.guaranteed[resource] - self.serving_peak[resource] for resource in self.guaranteed}
         # Spare GPUs may be scattered, so one node is sure to have enough only past this many.
         scattered = self.pool.nodes * (placement.gpus - 1)

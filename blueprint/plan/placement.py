@@ -46,7 +46,8 @@ def default_pool(team: Team, pools: dict[str, PoolPlan], gpus: bool) -> str | No
     suitable = [name for name, pool in pools.items() if bool(pool.slots) == gpus and may_use(team, pool)]
     if team.default_pool in suitable:
         return team.default_pool
-    return suitable[0] if suitable else None
+    # A pool's own taints mean that it is for work that asks for it.
+    return min(suitable, key=lambda name: bool(pools[name].spec.taints), default=None)
 
 
 def may_use(team: Team, pool: PoolPlan) -> bool:
@@ -59,14 +60,17 @@ def pool_of(size: Size, team: Team, pools: dict[str, PoolPlan]) -> str | None:
     return size.pool or default_pool(team, pools, size.wants_gpus)
 
 
-def slot_of(size: Size, pool: PoolPlan) -> tuple[Slot, int] | None:
+def slot_of(size: Size, pool: PoolPlan, team: Team) -> tuple[Slot, int] | None:
     """The kind of GPU that a replica gets, and how many; None if the pool has no such kind."""
     wanted = {profile: count for profile, count in size.gpus.items() if count}
     profile, count = next(iter(wanted.items()), (WHOLE, 1))
     if len(wanted) > 1 or not pool.slots:
         return None
     if profile == WHOLE and size.gpu_memory:
-        by_size = sorted(pool.slots.values(), key=lambda slot: (slot.memory, slot.weight))
+        held = [
+            slot for each, share in team.gpus.get(pool.name, {}).items() if share.max != 0 and (slot := pool.slot(each))
+        ]
+        by_size = sorted(held or pool.slots.values(), key=lambda slot: (slot.memory, slot.weight))
         return next((slot for slot in by_size if slot.memory * count >= size.gpu_memory), by_size[-1]), count
     slot = pool.slot(profile)
     return (slot, count) if slot else None
@@ -85,7 +89,7 @@ def place(role: Role, service: Service, team: Team, pools: dict[str, PoolPlan]) 
     added = _sidecars(service, team)
     slot, gpus, requests = None, 0, {"cpu": 1000, "memory": 2 * GI}
     if size.wants_gpus:
-        if not (found := slot_of(size, pool)):
+        if not (found := slot_of(size, pool, team)):
             return None
         slot, gpus = found
         requests = pool.default_requests(slot, gpus)

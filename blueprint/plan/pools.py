@@ -154,6 +154,11 @@ def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuMode
     return replace(planned, labels=planned.labels | {key: value for key, value in sharing.items() if value})
 
 
+def shareable(card_memory: int) -> int:
+    """A card has less than its nominal memory, and each process on it takes some for itself."""
+    return card_memory * 9 // 10
+
+
 def profile_size(profile: str) -> tuple[int, int]:
     """A MIG profile's compute slices and bytes."""
     match = MIG_PROFILE.fullmatch(profile)
@@ -176,5 +181,5 @@ def _slots(gpu: Gpu, card_memory: int, resource: str, cluster: Cluster) -> dict[
         }
     if ways := gpu.time_slicing or gpu.mps:
         # Two slices may be the same card, so a pod gets one.
-        return {WHOLE: Slot(resource, gpu.count * ways, 1, card_memory // ways, 1)}
+        return {WHOLE: Slot(resource, gpu.count * ways, 1, shareable(card_memory) // ways, 1)}
     return {WHOLE: Slot(resource, gpu.count, gpu.count, card_memory, 1)}

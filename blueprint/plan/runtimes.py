@@ -49,7 +49,8 @@ RUNTIMES: dict[RuntimeName, Runtime] = {
         serving_runtime="kserve-vllmserver",
         cpu_image="vllm/vllm-openai-cpu:v0.24.0",
         gpu_image="vllm/vllm-openai:v0.24.0",
-        ready_path="/v1/models",
+        # Not /v1/models, which answers 401 once there is an API key.
+        ready_path="/health",
         name_flag="--served-model-name",
         metrics=("vllm",),
         streams=True,

@@ -1,5 +1,6 @@
 """Everything that is decided about one service."""
 
+import re
 from dataclasses import dataclass
 
 from blueprint.plan import names, signals
@@ -14,6 +15,7 @@ from blueprint.spec.services import Service
 
 PROBE_SECONDS = 10
 
+_PARALLELISM = re.compile(r"(--(tensor|pipeline|data)[-_]parallel[-_]size|-[tpd]p)\b")
 _VLLM_ONLY_SIGNALS = {"queueDepth", "concurrency", "kvCache"}
 _KNATIVE_SIGNALS = ["concurrency", "requestRate"]
 
@@ -73,6 +75,11 @@ class ServicePlan:
     @property
     def grace_seconds(self) -> int:
         return self.drain_seconds + 30
+
+    @property
+    def request_seconds(self) -> int:
+        """Gateways cut requests off after 15 to 60 seconds by default, which ends a long answer midway."""
+        return 600 if self.runtime.streams else 60
 
     @property
     def s3_models(self) -> list[str]:
@@ -138,6 +145,8 @@ class ServicePlan:
         placement = self.main.placement
         served = [name for name in signals.SERVER_SIGNALS if signals.supplied(name, self.runtime.metrics)]
         measured = placement.slot and placement.pool.is_nvidia and not placement.pool.shares_per_card
+        # A cloud's own device plugin comes without the GPU Operator, and so without its exporter.
+        measured = measured and not (placement.pool.maker and placement.pool.maker.brings_device_plugin)
         return [*served, *(["gpuUtilization"] if measured else []), "cpu", "custom"]
 
 
@@ -192,11 +201,11 @@ def _derived_args(name: str, service: Service, placement: Placement) -> list[str
     if service.runtime == "huggingface" and _VLLM_ONLY_SIGNALS & service.scale_on.targets().keys():
         # The other backend has none of these metrics, and would be chosen in silence.
         args.append("--backend=vllm")
-    if "vllm" in runtime.metrics and placement.gpus > 1:
+    if "vllm" in runtime.metrics and placement.gpus > 1 and not any(_PARALLELISM.match(arg) for arg in service.args):
         args.append(f"--tensor-parallel-size={placement.gpus}")
     if pool.shares_per_card and placement.slot and pool.card:
         # Both servers take most of the card by default, which starves the pods that share it.
-        fraction = min(placement.gpu_memory or pool.card.memory, placement.slot.memory * 0.9) / pool.card.memory
+        fraction = min(placement.gpu_memory or pool.card.memory, placement.slot.memory) / pool.card.memory
         if "vllm" in runtime.metrics:
             args.append(f"--gpu-memory-utilization={fraction:.3f}")
         elif service.runtime == "tensorflow":

@@ -66,15 +66,13 @@ class OnEks(_Karpenter):
 
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         discovered = [{"tags": {"karpenter.sh/discovery": self.settings.discovery or cluster.name}}]
-        # Bottlerocket keeps images on its second volume.
-        device = "/dev/xvdb" if self.settings.ami.startswith("bottlerocket") else "/dev/xvda"
         volume = {"volumeSize": f"{disk_gibibytes(self.settings)}Gi", "volumeType": "gp3", "encrypted": True}
         spec = {
             "role": self.settings.role,
             "amiSelectorTerms": [{"alias": self.settings.ami}],
             "subnetSelectorTerms": discovered,
             "securityGroupSelectorTerms": discovered,
-            "blockDeviceMappings": [{"deviceName": device, "ebs": volume}],
+            "blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": volume}],
         }
         node_class = Draft("karpenter.k8s.aws/v1", "EC2NodeClass", pool.name, spec)
         return self.with_node_pool(pool, node_class, self.settings.instance_types)

@@ -12,8 +12,8 @@ Shapes = Annotated[list[LabelValue], Field(min_length=1), OrOne()]
 PinnedAlias = Annotated[
     str,
     matching(
-        r"(al2023|bottlerocket)@v[\d.]+",
-        "a pinned AMI alias",
+        r"al2023@v[\d.]+",
+        "a pinned Amazon Linux 2023 alias",
         "Write it like `al2023@v20251120`. With `latest`, every new AMI replaces the nodes.",
     ),
 ]

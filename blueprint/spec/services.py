@@ -88,11 +88,11 @@ class Size(Model):
     """Where a replica runs, and what it takes."""
 
     pool: Name | None = None
-    """The default is the team's default pool if it needs GPUs, and else the first CPU pool by name."""
+    """The default is the team's default pool if it needs GPUs, and else its first untainted CPU pool by name."""
     gpus: Annotated[dict[str, Count], ByProfile()] = {}
     """Per replica, and by profile where MIG profiles are mixed."""
     gpu_memory: SomeBytes | None = None
-    """What the model needs. Without `gpus` it gets the pool's smallest slice or card that holds it."""
+    """What the model needs. Without `gpus` it gets the team's smallest slice or card that holds it."""
     cpu: SomeMillicores | None = None
     """The request. The default is three quarters of its GPUs' share of the node, or 1."""
     memory: SomeBytes | None = None

@@ -26,6 +26,16 @@ from blueprint.spec.values import (
 )
 
 Tier = Literal["critical", "serving", "training", "preemptible"]
+# Any other resource needs its API group. Without it the quota is accepted, and counts nothing.
+_CORE_RESOURCES = "configmaps|persistentvolumeclaims|pods|secrets|serviceaccounts|services"
+CountedResource = Annotated[
+    DnsName,
+    matching(
+        rf"{_CORE_RESOURCES}|[a-z0-9]+s\..+",
+        "a resource that a quota counts",
+        "Write the plural with its API group, such as `jobs.batch` or `deployments.apps`.",
+    ),
+]
 Weight = Annotated[float, Field(ge=0.001, le=1000)]
 
 
@@ -91,13 +101,7 @@ class Quota(Model):
 
     storage: Bytes | None = None
     """The sum of the team's volume claims."""
-    objects: dict[
-        Annotated[
-            DnsName,
-            matching(r"[a-z0-9]+s(\..+)?", "a plural resource name", "Write `secrets`, `jobs.batch`."),
-        ],
-        Count,
-    ] = {}
+    objects: dict[CountedResource, Count] = {}
     """The most objects by resource, such as `{services: 20, jobs.batch: 500}`. `pods` holds for each batch tier."""
     backlog: Annotated[int, Field(ge=1, le=1000)] = 10
     """A ResourceQuota counts waiting pods too, so it allows this many times the team's ceiling."""
@@ -165,7 +169,7 @@ class Team(Model):
     tiers: Annotated[list[Tier], Field(min_length=1), OrOne()] = ["serving", "training", "preemptible"]
     """The priority tiers that it may use."""
     default_pool: Name | None = None
-    """Where work that names no pool goes first. The default is its first GPU pool by name."""
+    """Where work that names no pool goes first. The default is its first GPU pool by name, untainted ones first."""
     quota: Quota = Quota()
     container_defaults: ContainerDefaults = ContainerDefaults()
     callers: Annotated[list[Caller], OrOne()] = []

@@ -46,6 +46,7 @@ def cases(scheduler):
             template["metadata"]["annotations"] = {"scheduling.volcano.sh/queue-name": queue}
         return template
 
+    h100 = {"nodeSelector": {"blueprint/pool": "h100"}}
     sidecar = gpu(4)["spec"]["containers"][0] | {"name": "side"}
     own, other = ("default", "beta") if scheduler == "kueue" else ("alpha-l4", "beta-t4")
     return {
@@ -80,13 +81,18 @@ def cases(scheduler):
             gpu(nodeSelector={"blueprint/pool": "l4"}),
         ),
         "pool by affinity": (gpu(affinity=affinity("l4", "t4")), "not given that pool", gpu(affinity=affinity("l4"))),
-        "too many gpus": (gpu(9), "8 nvidia.com/gpu in h100, 1 nvidia.com/gpu in l4", gpu(8)),
+        "too many gpus": (gpu(9, **h100), "8 nvidia.com/gpu in h100, 1 nvidia.com/gpu in l4", gpu(8, **h100)),
+        "too many for one of its pools": (gpu(2), "choose a pool", gpu(2, **h100)),
         # volcano#2814
-        "too many for its pool": (gpu(2, nodeSelector={"blueprint/pool": "l4"}), "1 nvidia.com/gpu in l4", gpu(2)),
+        "too many for its pool": (
+            gpu(2, nodeSelector={"blueprint/pool": "l4"}),
+            "1 nvidia.com/gpu in l4",
+            gpu(2, **h100),
+        ),
         "too many with a sidecar": (
-            gpu(5, initContainers=[sidecar | {"restartPolicy": "Always"}]),
+            gpu(5, initContainers=[sidecar | {"restartPolicy": "Always"}], **h100),
             "Ask for fewer",
-            gpu(5, initContainers=[sidecar]),
+            gpu(5, initContainers=[sidecar], **h100),
         ),
         "unknown gpu resource": (gpu(resource="nvidia.com/mig-1g.10gb"), "Ask for fewer", gpu()),
     }
