@@ -1,13 +1,12 @@
 """Declares one Pulumi resource for each object."""
 
 from collections import defaultdict
-from functools import cached_property
 
 import pulumi
 import pulumi_kubernetes
 
 from blueprint import provisioners
-from blueprint.deployment import node_resource
+from blueprint.deployment import cluster_entry, node_resource
 from blueprint.objects.manifest import Object, identity, is_patch, team_of
 from blueprint.objects.order import prerequisites
 from blueprint.plan import names
@@ -33,18 +32,17 @@ _API_VERSIONS = ("v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1", "v2")
 class Resources:
     def __init__(self, context: str, management_context: str | None) -> None:
         self.context, self.management_context = context, management_context
-        self.provider = _provider("cluster", context)
+        self.provider = _provider(context)
         self.declared: defaultdict[tuple[str, str], list[pulumi.Resource]] = defaultdict(list)
-
-    @cached_property
-    def management_provider(self) -> pulumi.ProviderResource:
-        return _provider("management", self.management_context)
 
     def declare(self, item: Object, after: list[pulumi.Resource]) -> pulumi.Resource:
         if item["kind"] == "Node":
             resource = node_resource.declare(item, self.context)
+        elif is_patch(item):
+            assert self.management_context
+            resource = cluster_entry.declare(item, self.management_context)
         else:
-            resource = self._pool_in_cluster(item) if is_patch(item) else self._object(item, after)
+            resource = self._object(item, after)
         self.declared[item["kind"], team_of(item)].append(resource)
         return resource
 
@@ -68,21 +66,10 @@ class Resources:
         properties = item | {"metadata": item["metadata"] | {"annotations": annotations}}
         return pulumi.CustomResource(_token(item["apiVersion"], kind), str(identity(item)), properties, options)
 
-    def _pool_in_cluster(self, item: Object) -> pulumi.Resource:
-        """A patch with a field manager of its own, so that deleting it removes this pool and nothing else."""
-        pool = item["metadata"]["labels"][names.NODE_POOL_LABEL]
-        metadata = {key: item["metadata"][key] for key in ("name", "namespace")}
-        # Forced, because every pool's patch writes its own manager's name into this one annotation.
-        manager = {"pulumi.com/patchFieldManager": f"blueprint-{pool}"}
-        metadata["annotations"] = item["metadata"]["annotations"] | _ANNOTATIONS | manager
-        options = pulumi.ResourceOptions(provider=self.management_provider, protect=True)
-        token = _token(item["apiVersion"], f"{item['kind']}Patch")
-        return pulumi.CustomResource(token, f"{identity(item)}/{pool}", item | {"metadata": metadata}, options)
 
-
-def _provider(name: str, context: str | None) -> pulumi.ProviderResource:
+def _provider(context: str) -> pulumi.ProviderResource:
     return pulumi_kubernetes.Provider(
-        name,
+        "cluster",
         # The ambient kubeconfig, so that neither its path nor its credentials are stored.
         kubeconfig="",
         # Stored, so that `pulumi destroy` goes to the same cluster after a switch of context.

@@ -122,7 +122,7 @@ def test_a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, proje
     (urn,) = (
         word
         for word in project.pulumi("stack", "--show-urns").split()
-        if word.startswith("urn:") and word.endswith("/nutanix-cpu") and "Patch" in word
+        if word.startswith("urn:") and word.endswith("/nutanix-cpu") and "MachineDeployment" in word
     )
     project.pulumi("state", "unprotect", "--yes", urn)
     project.up()

@@ -1,0 +1,56 @@
+"""A pool's entry in a Cluster API Cluster that someone else owns.
+
+The provider's patches will not do: they compare lists by position, so beside other entries ours always differs.
+Pulumi's state refers to `EntryProvider` by module and name, so both must stay.
+"""
+
+import json
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from blueprint.deployment.connection import connect
+from blueprint.objects.manifest import Object, identity
+from blueprint.plan import names
+
+
+def declare(patch: Object, context: str) -> pulumi.Resource:
+    pool = patch["metadata"]["labels"][names.NODE_POOL_LABEL]
+    # Our labels would mark the whole Cluster as ours.
+    metadata = {key: value for key, value in patch["metadata"].items() if key != "labels"}
+    # As text, because Pulumi would turn its whole numbers into floats.
+    properties = {"pool": pool, "context": context, "patch": json.dumps(patch | {"metadata": metadata})}
+    return _Entry(EntryProvider(), f"{identity(patch)}/{pool}", properties, pulumi.ResourceOptions(protect=True))
+
+
+class _Entry(dynamic.Resource, module="blueprint", name="MachineDeployment"):
+    pass
+
+
+class EntryProvider(dynamic.ResourceProvider):
+    serialize_as_secret_always = False
+
+    def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
+        _apply(props, props["patch"])
+        return dynamic.CreateResult(props["pool"], props)
+
+    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=any(_olds[key] != _news[key] for key in ("context", "patch")))
+
+    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self.create(_news).outs)
+
+    def delete(self, _id: str, _props: dict[str, Any]) -> None:
+        patch = json.loads(_props["patch"])
+        metadata = {key: patch["metadata"][key] for key in ("name", "namespace")}
+        nothing = json.dumps({"apiVersion": patch["apiVersion"], "kind": patch["kind"], "metadata": metadata})
+        # Applying to a Cluster that is gone would create one.
+        if connect(_props["context"]).existing(json.loads(nothing)):
+            _apply(_props, nothing)
+
+
+def _apply(props: dict[str, Any], patch: str) -> None:
+    """Under a field manager of the pool's own, so that what it leaves out is removed, and nothing else."""
+    manager = f"--field-manager=blueprint-{props['pool']}"
+    connect(props["context"]).run("apply", "--server-side", "--force-conflicts", manager, "--filename=-", stdin=patch)
