@@ -8,6 +8,7 @@ from blueprint.addons.releases import Release
 from blueprint.deployment.connection import connect
 from blueprint.objects.manifest import Object
 from blueprint.plan.cluster import Plan
+from blueprint.tools.upstream import without_descriptions
 from blueprint.tree import write_tree
 
 
@@ -39,6 +40,9 @@ def wrap(plan: Plan, release: Release) -> Path:
 
 def _adapted(plan: Plan, release: Release, item: Object) -> Object:
     pinned_images = (release.manifests or {}).get("imageTags", {})
+    if item["kind"] == "CustomResourceDefinition":
+        # Helm keeps a release in one Secret, which holds 1 MiB.
+        return item | {"spec": without_descriptions(item["spec"])}
     if item["kind"] == "Deployment":
         pod = item["spec"]["template"]["spec"]
         pod["tolerations"] = [*pod.get("tolerations", []), *plan.controller_tolerations]

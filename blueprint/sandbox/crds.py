@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from typing import Any
 
 from blueprint import yaml_text
 from blueprint.objects.manifest import Object
@@ -29,20 +28,10 @@ def install(site: Site, crds: list[Object]) -> None:
 
 
 def _slim(file: upstream.PinnedFile) -> Object:
-    """As JSON and without descriptions, which are most of a CRD's size and of the time it takes to load."""
+    """As JSON and without descriptions, so that it loads quickly."""
     path = cache.root() / "files" / f"{file.sha256}.json"
     if not path.exists():
         (crd,) = yaml_text.load_documents(file.read())
-        cache.write_whole(path, json.dumps(_without_descriptions(crd)).encode())
+        cache.write_whole(path, json.dumps(upstream.without_descriptions(crd)).encode())
     slim: Object = json.loads(path.read_bytes())
     return slim
-
-
-def _without_descriptions(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_descriptions(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    # A field that is itself called `description` has a schema, not text.
-    kept = {key: item for key, item in value.items() if key != "description" or not isinstance(item, str)}
-    return {key: _without_descriptions(item) for key, item in kept.items()}

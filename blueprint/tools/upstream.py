@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache as remembered
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from blueprint import yaml_text
 from blueprint.findings import CannotRunError
@@ -77,3 +78,14 @@ def files_of(project: str) -> list[PinnedFile]:
 
 def crd_of(group: str, kind: str) -> PinnedFile | None:
     return next((file for pins in _projects().values() for file in pins if file.crd == f"{kind}.{group}"), None)
+
+
+def without_descriptions(value: Any) -> Any:
+    """They are most of a CRD's size."""
+    if isinstance(value, list):
+        return [without_descriptions(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    # A field that is itself called `description` has a schema, not text.
+    kept = {key: item for key, item in value.items() if key != "description" or not isinstance(item, str)}
+    return {key: without_descriptions(item) for key, item in kept.items()}
