@@ -78,7 +78,10 @@ def test_every_starter_and_its_pods_are_admitted(cluster, spec, team, expected):
     member, files = cluster.member(team), starters(spec, team)
     assert files.keys() == expected
     for name, text in files.items():
-        member.run("apply", "--warnings-as-errors", "-f=-", stdin=text)
+        # Only the drift check is kept, for its account. Deleting a backlog at once has left Kueue counting
+        # topology for work that was gone, which starves the tests after this one.
+        dry_run = "none" if name == "drift-check" else "server"
+        member.run("apply", "--warnings-as-errors", f"--dry-run={dry_run}", "-f=-", stdin=text)
         templates = list(pod_templates(yaml_text.load_documents(text)))
         assert templates
         for template in templates:

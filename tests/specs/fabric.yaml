@@ -1,4 +1,3 @@
-# No other spec has these pools' names: the shared Kueue can remember usage on a deleted node of the same name.
 version: 1
 cluster: {name: fabric, kubernetes: "1.34", runtimeClass: nvidia}
 pools:
