@@ -60,7 +60,8 @@ def _nodes(pool: PoolPlan) -> Iterator[Object]:
             stated.selector if bare else pool.labels
         )
         if fabric and fabric.label:
-            labels[fabric.label] = f"{pool.name[:50]}-{index // (fabric.nodes_per_segment or pool.nodes) + 1}"
+            # Never a node's own name: Kueue keeps segments and hosts in one table.
+            labels[fabric.label] = f"{pool.name[:40]}-segment-{index // (fabric.nodes_per_segment or pool.nodes) + 1}"
         yield {
             "apiVersion": "v1",
             "kind": "Node",

@@ -78,10 +78,7 @@ def test_every_starter_and_its_pods_are_admitted(cluster, spec, team, expected):
     member, files = cluster.member(team), starters(spec, team)
     assert files.keys() == expected
     for name, text in files.items():
-        # Only the drift check is kept, for its account. Deleting a backlog at once has left Kueue counting
-        # topology for work that was gone, which starves the tests after this one.
-        dry_run = "none" if name == "drift-check" else "server"
-        member.run("apply", "--warnings-as-errors", f"--dry-run={dry_run}", "-f=-", stdin=text)
+        member.run("apply", "--warnings-as-errors", "-f=-", stdin=text)
         templates = list(pod_templates(yaml_text.load_documents(text)))
         assert templates
         for template in templates:
@@ -180,7 +177,7 @@ def test_a_two_node_job_lands_in_the_one_segment_that_holds_it_or_either(cluster
     cluster.member("beta").run(
         "delete", "jobs.batch.volcano.sh" if cluster.scheduler == "volcano" else "job", "on-hgx-3"
     )
-    eventually(segments, ["hgx-2", "hgx-2"])
+    eventually(segments, ["hgx-segment-2"] * 2)
 
 
 def test_a_gang_that_fits_in_total_but_not_by_node_holds_nothing(cluster):
