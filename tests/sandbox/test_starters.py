@@ -84,7 +84,12 @@ def test_every_starter_and_its_pods_are_admitted(cluster, spec, team, expected):
         for template in templates:
             if name == "statefulset":
                 template["spec"]["volumes"].append({"name": "work", "emptyDir": {}})
-            assert refusal(member, workloads.pod("tried", template)) is None, name
+            pod = workloads.pod("tried", template)
+            if cluster.scheduler == "volcano":
+                # As its controller would make it: a launcher may share its gang's queue, and a bare pod may not.
+                owner = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "name": name, "uid": "0"}
+                pod["metadata"]["ownerReferences"] = [owner]
+            assert refusal(member, pod) is None, name
 
 
 def test_the_starters_that_need_no_other_operator_run(cluster, spec):
