@@ -44,7 +44,8 @@ class Kubectl:
         return {"/".join(line.split()) for line in table.splitlines()}
 
     def apply(self, *objects: Object) -> None:
-        self.run("apply", "--server-side", "--validate=false", "--filename=-", stdin=_as_list(objects))
+        flags = ("--server-side", "--force-conflicts", "--validate=false")
+        self.run("apply", *flags, "--filename=-", stdin=_as_list(objects))
 
     def create(self, *objects: Object) -> None:
         self.run("create", "--validate=false", "--filename=-", stdin=_as_list(objects))
