@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-offline test-provisioners lint docs
+.PHONY: setup demo test test-offline test-fit test-provisioners lint docs
 
 setup: .venv/.installed
 	$(BIN)/blueprint check stacks/media
@@ -14,6 +14,9 @@ test: .venv/.installed-dev
 
 test-offline: .venv/.installed-dev
 	$(BIN)/pytest -m "not sandbox"
+
+test-fit: .venv/.installed-dev
+	FIT_SHAPES=240 $(BIN)/pytest tests/sandbox/test_fit.py
 
 test-provisioners: .venv/.installed-dev
 	$(BIN)/pytest tests/provisioners/test_provisioners.py

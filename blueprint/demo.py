@@ -101,7 +101,7 @@ def _newcomers(plan: Plan) -> str:
     text = f"groups: [{_TEAM}-eng]\n"
     for pool in plan.pools.values():
         for profile, slot in pool.slots.items():
-            share = str(min(plan.unpromised(pool)[slot.resource], 2))
+            share = str(min(plan.loads[pool.name].unpromised[slot.resource], 2))
             return f"{text}gpus: {{{pool.name}: {f'{{{profile}: {share}}}' if profile else share}}}\n"
     return text
 

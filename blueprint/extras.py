@@ -164,7 +164,7 @@ def _variables(team: TeamPlan) -> dict[str, Any]:
         "team": {
             "name": team.name,
             "namespace": team.namespace,
-            "groups": sorted(team.spec.groups),
+            "groups": team.groups,
             "department": team.spec.department or "",
             "gpus": gpus,
             "services": [service.name for service in team.services],

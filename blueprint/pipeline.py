@@ -6,7 +6,7 @@ from pathlib import Path
 from blueprint.extras import read_crds, render_extras
 from blueprint.findings import Finding, Severity
 from blueprint.objects import build_objects
-from blueprint.objects.manifest import Object, team_of
+from blueprint.objects.manifest import Object, service_of, team_of
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan, plan_cluster
 from blueprint.spec.loader import load_source
@@ -32,7 +32,7 @@ class Compiled:
         for label, block in ((names.NODE_POOL_LABEL, "pools"), (names.ADDON_LABEL, "addons")):
             if name := where["metadata"]["labels"].get(label):
                 return self.tree.at((block, name))
-        service = where["metadata"]["labels"].get(names.SERVICE_LABEL)
+        service = service_of(where)
         path = ("teams", team_of(where), *(("services", service) if service else ()))
         return self.tree.at(path if team_of(where) else ("cluster",))
 

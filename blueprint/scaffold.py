@@ -11,9 +11,16 @@ from blueprint.spec.json_schema import PARTS, json_schema
 from blueprint.spec.reader import shown
 
 DISTRIBUTION = "blueprint-gpu"
+_CI_FILES = {
+    "github": {
+        ".github/workflows/blueprint.yaml": "workflow.yaml",
+        ".github/actions/setup/action.yaml": "setup-action.yaml",
+    },
+    "gitlab": {".gitlab-ci.yml": "gitlab-ci.yml", "ci/comment.py": "gitlab-comment.py"},
+}
 
 
-def write_project(folder: Path, scheduler: str) -> None:
+def write_project(folder: Path, scheduler: str, ci: str = "github") -> None:
     name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:40].strip("-") or "cluster"
     templates = {
         "Pulumi.yaml": "Pulumi.yaml",
@@ -21,16 +28,18 @@ def write_project(folder: Path, scheduler: str) -> None:
         "requirements.txt": "requirements.txt",
         "README.md": "README.md",
         ".gitignore": "gitignore",
-        ".github/workflows/blueprint.yaml": "workflow.yaml",
+        ".pre-commit-config.yaml": "pre-commit-config.yaml",
+        "ci/preview-identity.yaml": "preview-identity.yaml",
+        **_CI_FILES[ci],
         "stacks/main/platform.yaml": "platform.yaml",
         "stacks/main/teams/research.yaml": "team.yaml",
         "tests/test_policy.py": "test_policy.py",
     }
-    variables = {"name": name, "scheduler": scheduler, "requirement": _requirement()}
+    variables = {"name": name, "scheduler": scheduler, "ci": ci, "requirement": _requirement()}
     files = {path: text_templates.render(f"init/{template}", **variables) for path, template in templates.items()}
     files |= {f"schema/{part}.json": json_schema(part) for part in PARTS}
-    # A new repository often has these two already.
-    for kept in ("README.md", ".gitignore"):
+    # A new repository often has these already.
+    for kept in ("README.md", ".gitignore", ".pre-commit-config.yaml"):
         if (folder / kept).exists():
             del files[kept]
     for path in files:

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from blueprint.checks import apply_rules
+from blueprint.checks import apply_rules, pools, references
 from blueprint.checks.kubeconform import validate
 from blueprint.findings import Finding, SpecError, errors_among, in_reading_order
 from blueprint.pipeline import Compiled, compile_spec
+from blueprint.plan.cluster import Plan
 
 
 def examine(path: Path) -> tuple[Compiled | None, list[Finding]]:
@@ -23,3 +24,11 @@ def load_sound(path: Path) -> Compiled:
     if errors := errors_among(apply_rules(compiled)):
         raise SpecError(errors)
     return compiled
+
+
+def load_plan(path: Path) -> Plan:
+    """For questions about room, which matter most when a spec does not add up. Only its names must be right."""
+    compiled = compile_spec(path)
+    if errors := errors_among(apply_rules(compiled, references.RULES.rules + pools.RULES.rules)):
+        raise SpecError(errors)
+    return compiled.plan

@@ -18,6 +18,19 @@ OTHER = "pools: {other: {nodes: 1, cpu: 8, memory: 8Gi, gpu: {count: 1, %s}}, l4
 PREFILL = "replicas: 1, scaleOn: null, prefill: {gpus: 1}"
 
 
+# Three of these fill each node exactly, and largest first does not find which.
+TIGHT = ", ".join(
+    f"m{index}: {{runtime: sklearn, model: s3://m/m, cpu: {cpu}}}" for index, cpu in enumerate((11, 10, 7, 6, 3, 3))
+)
+NOT_PROVEN = (
+    f"pools: {{general: {{nodes: 2, cpu: 20}}}}\nteams: {{research: {{cpu: {{general: 40}}, services: {{{TIGHT}}}}}}}"
+)
+
+
+def promise(terms):
+    return f"teams: {{research: {{promises: {{run: {{{terms}}}}}}}}}"
+
+
 def extra(kind, body, api="v1", name="own"):
     return f"{{apiVersion: {api}, kind: {kind}, metadata: {{name: {name}}}, {body}}}"
 
@@ -103,11 +116,31 @@ CASES = [
     ("maximum-unreachable", service("memory: 200Gi, replicas: {max: 5}"), "scaling stops at 4"),
     ("minimum-does-not-fit", service("memory: 300Gi, replicas: {min: 3}"), "`l40s` holds 2"),
     (
-        "packing-not-proven",
+        "minimum-does-not-fit",
         "pools: {l40s: {nodes: 3}}\nteams: {captions: {gpus: {l40s: 12}, services: {transcribe: {gpus: 3}, "
         "other: {runtime: vllm, model: s3://m/m, gpus: 3, replicas: 2}}}}",
-        "no node for `transcribe`",
+        "cannot fit together",
     ),
+    ("packing-not-proven", NOT_PROVEN, "not proven"),
+    (
+        "maximum-unreachable",
+        "teams: {research: {gpus: {l40s: {guaranteed: 4, lend: 0}}}, captions: {services: "
+        "{transcribe: {replicas: {max: 6}}}}}",
+        "scaling stops at 4",
+    ),
+    ("maximum-unreachable", service("memory: 200Gi, replicas: {max: 5}"), "(1) Right-size: with `memory: 128Gi`"),
+    ("promise-broken", promise("pods: 3, gpus: 1"), "needs 3 GPUs, and `research` is guaranteed 2"),
+    ("promise-broken", promise("pods: 2, gpus: 8"), "gets at most 4 GPUs"),
+    ("promise-broken", promise("pods: 3, gpus: 3"), "holds 2 such pods"),
+    ("promise-broken", promise("gpus: 1, pool: general"), "no GPUs in `general`"),
+    ("promise-broken", "teams: {captions: {promises: {run: {gpus: 2}}}}", "its services take up to 3"),
+    ("promise-broken", service("survivesNodeLoss: true, replicas: {min: 1}"), "1 replica"),
+    ("promise-broken", service("survivesNodeLoss: true, memory: 300Gi"), "Add 1 node"),
+    ("promise-not-proven", promise("gpus: 2"), "they leave room for 0 of the 1 pod"),
+    ("promise-not-proven", promise("gpus: 1, cpu: 20"), "bring 16 CPU a pod"),
+    ("unknown-name", promise("gpus: 1, pool: l4os"), "Write `l40s`"),
+    ("team-not-retired", "allowDeletion: Namespace/research", "`research` is not retired"),
+    ("deletion-names-nothing", "allowDeletion: Namespace/reserch", "Write `Namespace/research`"),
     (
         "model-volume-on-one-node",
         "teams: {captions: {volumes: {m: {size: 1Gi, access: ReadWriteOnce}}, services: {transcribe: {model: pvc://m/a}}}}",
@@ -234,6 +267,11 @@ def test_a_sound_spec_trips_nothing(spec):
         "cluster: {autoscaler: keda}\n"
         + service("replicas: {min: 0}, scaleOn: {queueDepth: null, custom: {query: jobs, target: 5}}"),
         "addons: {gpu-operator: off}",
+        promise("pods: 2, gpus: 1"),
+        "pools: {l40s: {nodes: 3}}\n"
+        + promise("gpus: 2").replace("{research", "{captions: {gpus: {l40s: {guaranteed: 4, max: 8}}}, research"),
+        service("survivesNodeLoss: true"),
+        "allowDeletion: Namespace/research\nteams: {research: {retired: true}}",
         service("env: {HF_HUB_DISABLE_IMPLICIT_TOKEN: 1, EOS_TOKEN: </s>}"),
         "addons: {mlflow: {values: {existingSecret: {secretKey: password}}}}",
         "cluster: {migStrategy: single}\n" + OTHER % "model: H100, mig: {1g.10gb: 7}",

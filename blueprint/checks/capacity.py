@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
-from blueprint.checks.amounts import said, spec_key
+from blueprint.capacity.advice import add_nodes, advise, in_order
+from blueprint.capacity.fit import fit
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
-from blueprint.plan.ledger import Holding, add_up, times
-from blueprint.plan.packing import first_unplaced
+from blueprint.plan.ledger import Holding
+from blueprint.plan.load import Placed, PoolLoad, at_minimum
+from blueprint.plan.packing import nodes_for, shape_of
 from blueprint.plan.pools import shareable
 from blueprint.plan.teams import TeamPlan
-from blueprint.prose import count, listed
+from blueprint.prose import count, listed, said, spec_key
 from blueprint.quantity import MI, format_amount, format_bytes
 
 RULES = RuleSet("Capacity")
@@ -24,14 +26,12 @@ RULES = RuleSet("Capacity")
 def overcommitted(compiled: Compiled) -> Iterator[Problem]:
     plan = compiled.plan
     for pool in plan.pools.values():
-        promised = plan.guaranteed(pool)
-        for resource in [slot.resource for slot in pool.slots.values()] or ["cpu", "memory"]:
+        promised = plan.loads[pool.name].guaranteed
+        for resource in pool.gpu_resources or ["cpu", "memory"]:
             if (excess := promised[resource] - pool.total[resource]) <= 0:
                 continue
-            holders = {name: team.holdings.get(pool.name) for name, team in plan.teams.items()}
-            held = {
-                name: each.guaranteed[resource] for name, each in holders.items() if each and each.guaranteed[resource]
-            }
+            holders = plan.loads[pool.name].holdings
+            held = {name: each.guaranteed[resource] for name, each in holders.items() if each.guaranteed[resource]}
             largest = max(held, key=lambda name: held[name])
             nodes = -(-promised[resource] // pool.per_node[resource])
             yield Problem(
@@ -136,7 +136,7 @@ def minimum_not_guaranteed(compiled: Compiled) -> Iterator[Problem]:
     for team in compiled.plan.teams.values():
         for holding in team.holdings.values():
             pool = holding.pool
-            for resource in [slot.resource for slot in pool.slots.values()] or ["cpu", "memory"]:
+            for resource in pool.gpu_resources or ["cpu", "memory"]:
                 if (needed := holding.serving_floor[resource]) > holding.guaranteed[resource]:
                     fix = f"Guarantee {format_amount(resource, needed)}, or lower the services' `replicas.min`."
                     path = ("teams", team.name, spec_key(resource), pool.name)
@@ -158,51 +158,71 @@ def beyond_node_share(compiled: Compiled) -> Iterator[Problem]:
                     yield Problem(("teams", team.name, "gpus", holding.pool.name), _short_of(team, holding, resource))
 
 
+def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
+    placement, others = placed.placement, at_minimum(each for each in load.placed if each is not placed)
+    return advise(load.pool, placement.footprint, replicas, placed.team.cluster.currency, placement.gpu_memory, others)
+
+
 @RULES.add(
     "maximum-unreachable",
     "warning",
-    reason="The autoscaler will ask for replicas that the queue never admits.",
-    remedy="Lower `replicas.max`, or raise the team's `max`.",
+    reason="The autoscaler will ask for replicas that the queue never admits, or that no node holds.",
+    remedy="Lower `replicas.max`, raise the team's `max`, or make room in the pool.",
 )
 def maximum_unreachable(compiled: Compiled) -> Iterator[Problem]:
-    for team, service in compiled.plan.services:
-        placement = service.main.placement
-        holding, pool = team.holdings[placement.pool.name], placement.pool
-        per_node = placement.per_node
-        limits = {f"all that the nodes of `{pool.name}` hold": per_node * pool.nodes}
-        for resource, amount in placement.footprint.items():
-            ceiling = (
-                "with the team's other services at their minimum, its ceiling of "
-                f"{said(resource, holding.ceiling[resource])}"
-            )
-            limits[ceiling] = placement.fewest + (holding.ceiling[resource] - holding.serving_floor[resource]) // amount
-        cause = min(limits, key=lambda each: limits[each])
-        if per_node and placement.fewest <= limits[cause] < placement.most:
-            yield Problem(
-                service_path(team, service, "replicas"),
-                f"`{service.name}` may have {placement.most} replicas, but scaling stops at {limits[cause]}: {cause}",
-                f"Write `max: {limits[cause]}`, or make room.",
-            )
+    for load in compiled.plan.loads.values():
+        for placed in (each for each in load.placed if each.placement.fewest < each.placement.most):
+            team, service, placement = placed
+            reach = load.reach(team, placement)
+            if placement.per_node and placement.fewest <= reach.replicas < placement.most:
+                stops = "scaling stops at" if reach.is_certain else "scaling is not proven past"
+                steps = (
+                    ["Raise the team's `max`."] if reach.is_teams_own_limit else _room_for(load, placed, placement.most)
+                )
+                yield Problem(
+                    service_path(team, service, "replicas"),
+                    f"`{service.name}` may have {placement.most} replicas, but {stops} {reach.replicas}: {reach.cause}",
+                    f"Write `max: {reach.replicas}`, or make room. {in_order(steps)}",
+                )
+
+
+def _too_many_alone(load: PoolLoad) -> list[Placed]:
+    return [each for each in load.placed if each.placement.per_node * load.pool.nodes < each.placement.fewest]
+
+
+def _left_out(load: PoolLoad) -> Placed:
+    unplaced = (each for each in load.placed if shape_of(each.placement.footprint) in load.packing.unplaced)
+    return max(unplaced, key=lambda each: each.placement.fewest)
 
 
 @RULES.add(
     "minimum-does-not-fit",
     "error",
     reason="Pods are packed node by node, so a pool can have enough in total and still hold too few.",
-    remedy="Choose requests that divide the node evenly, or add nodes.",
+    remedy="Choose requests that divide the node evenly, share the GPUs, or add nodes.",
 )
 def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
-    for team, service in compiled.plan.services:
-        placement, pool = service.main.placement, service.main.placement.pool
-        fits = placement.fits_by_resource
-        binding = min(fits, key=lambda resource: fits[resource])
-        if fits[binding] and fits[binding] * pool.nodes < placement.fewest:
+    for load in compiled.plan.loads.values():
+        pool, alone = load.pool, _too_many_alone(load)
+        # One that no node holds is `replica-too-large`.
+        for placed in (each for each in alone if each.placement.per_node):
+            team, service, placement = placed
+            found = fit(pool, placement.footprint)
+            binding = dict(shape_of(placement.footprint))[found.binding[0]]
             yield Problem(
-                service_path(team, service, "replicas"),
-                f"`{service.name}` needs {placement.fewest} replicas, and `{pool.name}` "
-                f"holds {fits[binding] * pool.nodes}: "
-                f"{fits[binding]} of {said(binding, placement.footprint[binding])} on each "
-                f"of {count(pool.nodes, 'node')}",
+                service_path(team, service, "replicas", role=placement.role),
+                f"`{service.name}` cannot fit: it needs {placement.fewest} replicas, and `{pool.name}` holds "
+                f"{found.total}, {found.per_node} of {said(found.binding[0], binding)} on "
+                f"each of {count(pool.nodes, 'node')}",
+                in_order(_room_for(load, placed, placement.fewest)),
+            )
+        if not alone and load.packing.verdict == "cannot fit":
+            placed = _left_out(load)
+            yield Problem(
+                service_path(placed.team, placed.service),
+                f"the minimum replicas of the services in `{pool.name}` cannot fit together, however they are "
+                f"packed: there is no node for `{placed.service.name}`",
+                in_order(_room_for(load, placed, placed.placement.fewest)),
             )
 
 
@@ -213,20 +233,16 @@ def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
     remedy="Choose requests that divide the node evenly, or add a node.",
 )
 def packing_not_proven(compiled: Compiled) -> Iterator[Problem]:
-    plan = compiled.plan
-    placed = [
-        (team, service, server.placement) for team, service in plan.services for server in service.servers.values()
-    ]
-    for pool in plan.pools.values():
-        placements = [each for _, _, each in placed if each.pool is pool]
-        needed = add_up(times(each.footprint, each.fewest) for each in placements)
-        # What cannot fit even alone, or in total, is another rule's finding.
-        alone = all(each.fewest <= each.per_node * pool.nodes for each in placements)
-        in_total = all(amount <= pool.total[resource] for resource, amount in needed.items())
-        if alone and in_total and (unplaced := first_unplaced(pool, placements)):
-            team, service = next((team, service) for team, service, each in placed if each is unplaced)
-            message = f"packed largest first, the minimum replicas in `{pool.name}` leave no node for `{service.name}`"
-            yield Problem(service_path(team, service), message)
+    for load in compiled.plan.loads.values():
+        if load.packing.verdict == "not proven":
+            pool, (team, service, _) = load.pool, _left_out(load)
+            more = nodes_for(pool.room, at_minimum(load.placed)) - pool.nodes
+            yield Problem(
+                service_path(team, service),
+                f"it is not proven that the minimum replicas fit `{pool.name}`: packed largest first, they leave "
+                f"no node for `{service.name}`",
+                f"Choose requests that divide the node evenly, or: {add_nodes(pool, more, team.cluster.currency)}",
+            )
 
 
 @RULES.add(

@@ -27,7 +27,7 @@ _SYSTEM_NAMESPACES = (
 
 def _sizes(spec: Spec) -> Iterator[tuple[KeyPath, Team, Size]]:
     for team_name, team in spec.teams.items():
-        for name, service in team.services.items():
+        for name, service in [] if team.retired else team.services.items():
             path = ("teams", team_name, "services", name)
             yield path, team, service
             if service.prefill:
@@ -53,6 +53,7 @@ def unknown_name(compiled: Compiled) -> Iterator[Problem]:
             ((*path, "defaultPool"), "pool", team.default_pool),
             ((*path, "department"), "department", team.department),
         ]
+        used += [((*path, "promises", key, "pool"), "pool", each.pool) for key, each in team.promises.items()]
         callers = {path: team.callers} | {(*path, "services", key): each.callers for key, each in team.services.items()}
         used += [
             ((*at, "callers", i), "team", each.team) for at, many in callers.items() for i, each in enumerate(many)

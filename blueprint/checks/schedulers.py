@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from blueprint.checks.amounts import said
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
 from blueprint.plan.teams import TeamPlan
-from blueprint.prose import listed
+from blueprint.prose import listed, said
 
 RULES = RuleSet("Schedulers")
 

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from blueprint.capacity.advice import add_nodes
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
-from blueprint.plan.ledger import add_up, times
+from blueprint.plan.load import at_maximum
+from blueprint.plan.packing import nodes_for, pack
 from blueprint.plan.services import ServicePlan
 from blueprint.prose import count
 from blueprint.quantity import format_cpu
@@ -65,17 +67,19 @@ def critical_single_point(compiled: Compiled) -> Iterator[Problem]:
     remedy="Add a node to the pool, or lower the critical services' replicas.",
 )
 def drain_can_stall(compiled: Compiled) -> Iterator[Problem]:
-    critical = [(team, service) for team, service in compiled.plan.services if service.spec.priority == "critical"]
-    placed = [(team, service, server.placement) for team, service in critical for server in service.servers.values()]
-    for team, service, placement in placed:
-        pool = placement.pool
+    for load in compiled.plan.loads.values():
         # Everything of a lower priority gives way, so only critical replicas count.
-        peak = add_up(times(each.footprint, each.most) for _, _, each in placed if each.pool is pool)
-        short = [each for each in placement.footprint if peak[each] > pool.per_node[each] * (pool.nodes - 1)]
-        too_many = placement.most > placement.per_node * (pool.nodes - 1)
-        if pool.nodes > 1 and min(placement.per_node, placement.most) > 1 and (short or too_many):
-            message = f"with one node of `{pool.name}` drained, the others cannot hold all critical replicas"
-            yield Problem(service_path(team, service, "priority"), message)
+        pool, peak = load.pool, at_maximum(load.critical)
+        if pool.nodes < 2 or (verdict := pack(pool.room, pool.nodes - 1, peak).verdict) == "fits":
+            continue
+        holds = "cannot hold" if verdict == "cannot fit" else "are not proven to hold"
+        message = f"with one node of `{pool.name}` drained, the others {holds} all critical replicas at their maximum"
+        more = add_nodes(pool, nodes_for(pool.room, peak) + 1 - pool.nodes, compiled.plan.cluster.currency)
+        for team, service, placement in load.critical:
+            if placement.per_node and placement.most > 1:
+                yield Problem(
+                    service_path(team, service, "priority"), message, f"Lower their `replicas.max`, or: {more}"
+                )
 
 
 @RULES.add(

@@ -1,7 +1,5 @@
 """Commands that need only the spec."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -9,8 +7,8 @@ import click
 from blueprint import gitops, yaml_text
 from blueprint.addons.catalogue import ADDONS
 from blueprint.addons.releases import releases_of
-from blueprint.cli.output import format_option, print_findings, spec_argument, tally
-from blueprint.findings import CannotRunError, errors_among
+from blueprint.cli.output import conclude, findings_format_option, named, spec_argument, strict_option
+from blueprint.findings import CannotRunError
 from blueprint.plan.addons import AddonPlan, entry_of
 from blueprint.prose import count, suggest
 from blueprint.spec.addons import Addon
@@ -20,25 +18,19 @@ from blueprint.verdict import examine, load_sound
 
 @click.command()
 @spec_argument
-@format_option
-@click.pass_context
-def check(context: click.Context, spec: Path, output_format: str) -> None:
+@findings_format_option
+@strict_option
+def check(spec: Path, output_format: str, strict: bool) -> None:
     """Check a spec with kubeconform and the policy rules."""
     compiled, findings = examine(spec)
-    if output_format == "json":
-        checked = len(compiled.objects) if compiled else 0
-        click.echo(json.dumps({"findings": [asdict(each) for each in findings], "objects": checked}, indent=2))
-    else:
-        print_findings(findings)
-        outcome = "The other checks run once the spec can be read."
-        if compiled:
-            plan = compiled.plan
-            outcome = (
-                f"Checked {count(len(plan.teams), 'team')}, {count(len(plan.services), 'service')} and "
-                f"{count(len(compiled.objects), 'object')} against Kubernetes {plan.cluster.kubernetes}."
-            )
-        click.echo(f"{tally(findings)}. {outcome}")
-    context.exit(1 if errors_among(findings) else 0)
+    outcome = "The other checks run once the spec can be read."
+    if compiled:
+        plan = compiled.plan
+        outcome = (
+            f"Checked {count(len(plan.teams), 'team')}, {count(len(plan.services), 'service')} and "
+            f"{count(len(compiled.objects), 'object')} against Kubernetes {plan.cluster.kubernetes}."
+        )
+    conclude(findings, output_format, outcome, strict, objects=len(compiled.objects) if compiled else 0)
 
 
 @click.command()
@@ -97,11 +89,9 @@ def guide(spec: Path, out: Path, team: str | None) -> None:
     from blueprint.guide import guide_files
 
     plan = load_sound(spec).plan
-    if team and team not in plan.teams:
-        raise CannotRunError(f"there is no team `{team}`. {suggest(team, plan.teams)}")
-    for name in [team] if team else plan.teams:
-        write_tree(out / name, guide_files(plan, plan.teams[name]))
-        click.echo(out / name / "README.md")
+    for each in [named("team", team, plan.teams)] if team else plan.teams.values():
+        write_tree(out / each.name, guide_files(plan, each))
+        click.echo(out / each.name / "README.md")
 
 
 COMMANDS = [check, render, values, guide]

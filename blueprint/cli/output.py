@@ -1,24 +1,45 @@
-"""What commands have in common: the spec argument, and how findings are printed."""
+"""What commands have in common: their arguments, and how results and findings are printed."""
 
+import json
 import os
 from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
-from blueprint.findings import Finding
-from blueprint.prose import count
+from blueprint import finding_formats
+from blueprint.findings import CannotRunError, Finding, errors_among
+from blueprint.prose import count, suggest
+
+T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def formats(*choices: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--format", "output_format", type=click.Choice(choices), default=choices[0], help="How to print the result."
+    )
+
 
 spec_argument = click.argument("spec", type=click.Path(path_type=Path))
-format_option = click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    help="How to print the result.",
-)
+format_option = formats("text", "json")
+findings_format_option = formats("text", "json", "github", "gitlab", "sarif")
+strict_option = click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
+
+
+def named(noun: str, name: str, choices: Mapping[str, T]) -> T:
+    if name not in choices:
+        raise CannotRunError(f"there is no {noun} `{name}`. {suggest(name, choices)}")
+    return choices[name]
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value, indent=2))
 
 
 def print_findings(findings: list[Finding], to_stderr: bool = False) -> None:
@@ -28,6 +49,23 @@ def print_findings(findings: list[Finding], to_stderr: bool = False) -> None:
         click.echo(text, err=to_stderr, color=False if os.environ.get("NO_COLOR") else None)
 
 
-def tally(findings: list[Finding]) -> str:
-    severities = Counter(finding.severity for finding in findings)
-    return f"{count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}"
+def conclude(findings: list[Finding], output_format: str, outcome: str, strict: bool = False, **more: Any) -> None:
+    """Prints the findings and exits. `more` are the other keys of the JSON."""
+    if output_format == "json":
+        print_json({"findings": [asdict(each) for each in findings], **more})
+    elif output_format == "sarif":
+        from importlib.metadata import version
+
+        print_json(finding_formats.sarif(findings, version("blueprint-gpu")))
+    elif output_format == "gitlab":
+        print_json(finding_formats.gitlab_code_quality(findings))
+    else:
+        if output_format == "github":
+            for finding in findings:
+                click.echo(finding_formats.github_annotation(finding))
+        else:
+            print_findings(findings)
+        severities = Counter(finding.severity for finding in findings)
+        click.echo(f"{count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}. {outcome}")
+    failing = errors_among(findings) or (strict and any(finding.severity == "warning" for finding in findings))
+    click.get_current_context().exit(1 if failing else 0)

@@ -13,11 +13,14 @@ from blueprint.tools import cache, go
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--scheduler", type=click.Choice(["kueue", "volcano"]), default="kueue", help="What shares the GPUs out.")
-def init(folder: Path, scheduler: str) -> None:
+@click.option(
+    "--ci", type=click.Choice(["github", "gitlab"]), default="github", help="Whose CI to write a workflow for."
+)
+def init(folder: Path, scheduler: str, ci: str) -> None:
     """Write a Pulumi project with a spec, a policy test and a CI workflow."""
     from blueprint.scaffold import write_project
 
-    write_project(folder, scheduler)
+    write_project(folder, scheduler, ci)
     click.echo(
         f"Wrote a project in {folder}. Describe your cluster in stacks/main, then:\n\n"
         f"  cd {shlex.quote(str(folder))}\n  blueprint check stacks/main\n  pulumi stack init main\n  pulumi up"

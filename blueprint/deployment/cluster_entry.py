@@ -11,17 +11,22 @@ import pulumi
 from pulumi import dynamic
 
 from blueprint.deployment.connection import connect
-from blueprint.objects.manifest import Object, identity
+from blueprint.objects.lifecycle import is_protected, resource_name
+from blueprint.objects.manifest import Object
 from blueprint.plan import names
 
 
-def declare(patch: Object, context: str) -> pulumi.Resource:
+def declare(patch: Object, context: str, after: pulumi.Resource) -> pulumi.Resource:
     pool = patch["metadata"]["labels"][names.NODE_POOL_LABEL]
     # Our labels would mark the whole Cluster as ours.
     metadata = {key: value for key, value in patch["metadata"].items() if key != "labels"}
+    metadata["annotations"] = {
+        key: value for key, value in metadata["annotations"].items() if key != names.DELETABLE_ANNOTATION
+    }
     # As text, because Pulumi would turn its whole numbers into floats.
     properties = {"pool": pool, "context": context, "patch": json.dumps(patch | {"metadata": metadata})}
-    return _Entry(EntryProvider(), f"{identity(patch)}/{pool}", properties, pulumi.ResourceOptions(protect=True))
+    options = pulumi.ResourceOptions(protect=is_protected(patch), depends_on=[after])
+    return _Entry(EntryProvider(), resource_name(patch), properties, options)
 
 
 class _Entry(dynamic.Resource, module="blueprint", name="MachineDeployment"):

@@ -1,5 +1,6 @@
 """Which cluster a deployment goes to."""
 
+import json
 import os
 
 from blueprint.findings import CannotRunError
@@ -21,3 +22,8 @@ def current_context() -> str:
         raise CannotRunError(
             f"no cluster is chosen ({error}). Set KUBECONFIG, or run `pulumi config set context NAME`."
         ) from None
+
+
+def cluster_id(kubectl: Kubectl) -> str:
+    """Stays the same through new credentials and a new address."""
+    return str(json.loads(kubectl.run("get", "--raw=/api/v1/namespaces/kube-system"))["metadata"]["uid"])

@@ -7,7 +7,7 @@ import yaml
 
 from blueprint.addons.releases import releases_of
 from blueprint.findings import Finding
-from blueprint.kubectl import Kubectl
+from blueprint.kubectl import Kubectl, KubectlError
 from blueprint.objects import kueue, volcano
 from blueprint.objects.manifest import Object, identity
 from blueprint.pipeline import Compiled
@@ -55,7 +55,14 @@ def _installed_by_others(compiled: Compiled, kubectl: Kubectl, records: list[Obj
         "--selector=owner=helm",
         "--output=jsonpath={.items[*].metadata.labels.name}",
     )
-    present = set(kubectl.run("get", *helm).split())
+    try:
+        present = set(kubectl.run("get", *helm).split())
+    except KubectlError as error:
+        if not error.is_reason("Forbidden"):
+            raise
+        message = "this identity may not list Secrets, so it was not checked whether the new Helm releases exist"
+        yield compiled.finding("not-ours", "warning", ("addons",), message, "The update checks it.")
+        return
     for addon in new:
         for name in present & {release.name for release in releases_of(compiled.plan, addon)}:
             message = f"the Helm release `{name}` already exists, and Blueprint did not install it"

@@ -66,7 +66,7 @@ def _differences(
             "List the nodes' names under `nodes`, or label them.",
         )
     operator = plan.addons.get("gpu-operator")
-    for resource, amount in pool.per_node.items():
+    for resource, amount in pool.allocatable.items():
         # Our own operator advertises the GPUs only once this update has run.
         if operator and operator.installed and resource.startswith("nvidia.com/"):
             continue

@@ -12,7 +12,8 @@ from pulumi import dynamic
 
 from blueprint.deployment.connection import connect
 from blueprint.kubectl import KubectlError
-from blueprint.objects.manifest import Object, identity
+from blueprint.objects.lifecycle import resource_name
+from blueprint.objects.manifest import Object
 from blueprint.plan import names
 
 _ADDED = "blueprint/added"
@@ -22,14 +23,14 @@ _INPUTS = ("context", "labels", "taints")
 _ATTEMPTS = 8
 
 
-def declare(patch: Object, context: str) -> pulumi.Resource:
+def declare(patch: Object, context: str, after: pulumi.Resource) -> pulumi.Resource:
     properties = {
         "node": patch["metadata"]["name"],
         "context": context,
         "labels": patch["metadata"]["labels"],
         "taints": patch.get("spec", {}).get("taints", []),
     }
-    return _Node(NodeProvider(), str(identity(patch)), properties)
+    return _Node(NodeProvider(), resource_name(patch), properties, pulumi.ResourceOptions(depends_on=[after]))
 
 
 def added_to(node: Object) -> dict[str, list[str]]:

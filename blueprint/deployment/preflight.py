@@ -3,9 +3,10 @@
 import json
 from collections.abc import Iterator
 
-from blueprint.deployment.connection import connect
+from blueprint.deployment.connection import cluster_id, connect
 from blueprint.deployment.live_addons import check_addons
 from blueprint.deployment.live_nodes import match_nodes
+from blueprint.deployment.live_objects import Served, data_at_risk, foreign_objects, not_ours, served_kinds
 from blueprint.deployment.live_pools import check_pool
 from blueprint.findings import CannotRunError, Finding, in_reading_order
 from blueprint.kubectl import Kubectl, KubectlError
@@ -26,22 +27,28 @@ _PROVIDERS = {
 }
 
 
+def reach(kubectl: Kubectl, context: str) -> str:
+    """The cluster's identity."""
+    try:
+        return cluster_id(kubectl)
+    except KubectlError as error:
+        raise CannotRunError(f"cannot reach the cluster of context `{context}`: {error}") from None
+
+
 def inspect(compiled: Compiled, context: str, management_context: str | None) -> tuple[list[Object], list[Finding]]:
     """The patches for the nodes that the spec names or selects, and what stands in the way."""
     kubectl = connect(context)
-    try:
-        version = json.loads(kubectl.run("get", "--raw=/version"))
-    except KubectlError as error:
-        raise CannotRunError(f"cannot reach the cluster of context `{context}`: {error}") from None
+    version = json.loads(kubectl.run("get", "--raw=/version"))
     nodes, findings = match_nodes(compiled, kubectl.items("nodes"))
     objects = [item for item in compiled.objects if not is_patch(item)]
-    resources = _served(kubectl, {item["apiVersion"] for item in objects})
+    resources = served_kinds(kubectl, objects)
     findings += [
         *_version_differs(compiled, f"{version['major']}.{version['minor'].rstrip('+')}"),
         *_missing_kinds(compiled, objects, resources),
         *_missing_namespaces(compiled, objects, kubectl),
         *_missing_secrets(compiled, kubectl),
-        *_foreign_objects(compiled, objects, resources, kubectl),
+        *(not_ours(compiled, each) for each in foreign_objects(compiled, resources, kubectl)),
+        *data_at_risk(compiled, kubectl),
         *check_addons(compiled, kubectl),
     ]
     for item in (item for item in compiled.objects if names.NODE_POOL_LABEL in item["metadata"]["labels"]):
@@ -56,19 +63,6 @@ def inspect(compiled: Compiled, context: str, management_context: str | None) ->
     return nodes, in_reading_order(findings)
 
 
-def _served(kubectl: Kubectl, api_versions: set[str]) -> dict[tuple[str, str], str]:
-    """The name that kubectl lists each kind by, by API version and kind."""
-    served = {}
-    for api_version in api_versions & set(kubectl.run("api-versions").split()):
-        group, _, version = api_version.rpartition("/")
-        for resource in json.loads(kubectl.run("get", f"--raw=/{'apis' if group else 'api'}/{api_version}"))[
-            "resources"
-        ]:
-            if "/" not in resource["name"]:
-                served[api_version, resource["kind"]] = resource["name"] + (f".{version}.{group}" if group else "")
-    return served
-
-
 def _version_differs(compiled: Compiled, live: str) -> Iterator[Finding]:
     if live != (stated := compiled.plan.cluster.kubernetes):
         message = f"the spec was checked against Kubernetes {stated}, and the cluster runs {live}"
@@ -77,9 +71,7 @@ def _version_differs(compiled: Compiled, live: str) -> Iterator[Finding]:
         )
 
 
-def _missing_kinds(
-    compiled: Compiled, objects: list[Object], resources: dict[tuple[str, str], str]
-) -> Iterator[Finding]:
+def _missing_kinds(compiled: Compiled, objects: list[Object], resources: Served) -> Iterator[Finding]:
     missing: dict[str, dict[str, Object]] = {}
     installing = (addon for addon in compiled.plan.addons.values() if addon.installed)
     coming = {resource.partition(".")[2] for addon in installing for resource in addon.provides}
@@ -114,7 +106,7 @@ def _missing_secrets(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
         f"{team.namespace}/{secret}": ("teams", team.name, "services", service.name)
         for team, service in compiled.plan.services
         for secret in (service.store.secret, *(source.secret for source in service.spec.env.values()))
-        if secret
+        if secret and service.spec.managed
     }
     stubs = [
         {
@@ -136,29 +128,3 @@ def _missing_secrets(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
         yield compiled.finding(
             "secret-missing", "warning", wanted[key], message, "Create it once the namespace exists."
         )
-
-
-def _foreign_objects(
-    compiled: Compiled, objects: list[Object], resources: dict[tuple[str, str], str], kubectl: Kubectl
-) -> Iterator[Finding]:
-    owner = compiled.plan.cluster.name
-    wanted = {
-        identity(item): (item, resource)
-        for item in objects
-        if (resource := resources.get((item["apiVersion"], item["kind"])))
-    }
-    kinds = ",".join(sorted({resource for _, resource in wanted.values()}))
-    for live in kubectl.items(kinds, "--all-namespaces", f"--selector={names.OWNER_LABEL}!={owner}"):
-        if (key := identity(live)) in wanted:
-            item, resource = wanted[key]
-            other = live["metadata"].get("labels", {}).get(names.OWNER_LABEL)
-            place = f" -n {key.namespace}" if key.namespace else ""
-            yield compiled.finding(
-                "not-ours",
-                "error",
-                item,
-                f"{key} already exists, and "
-                + (f"belongs to the spec `{other}`" if other else "Blueprint did not create it"),
-                "Use another name, or hand it over, after which this stack changes it and can delete it: "
-                f"`kubectl label --overwrite {resource} {key.name}{place} {names.OWNER_LABEL}={owner}`",
-            )

@@ -5,8 +5,8 @@ from pathlib import Path
 import pulumi
 
 from blueprint import provisioners
-from blueprint.deployment import helm, preflight
-from blueprint.deployment.connection import current_context
+from blueprint.deployment import binding, helm, preflight
+from blueprint.deployment.connection import connect, current_context
 from blueprint.deployment.resources import Resources
 from blueprint.findings import CannotRunError, Finding, errors_among
 from blueprint.objects.manifest import Object, team_of
@@ -26,12 +26,16 @@ def run(spec: Path | None) -> None:
         assert compiled
         context = config.get("context") or current_context()
         management_context = config.get("managementContext")
+        cluster = preflight.reach(connect(context), context)
         nodes, findings = preflight.inspect(compiled, context, management_context)
         _report(findings)
         charts = helm.prepare(compiled)
     except CannotRunError as error:
         raise pulumi.RunError(f"{error}\nNothing was changed.") from None
-    _declare(compiled, nodes, charts, Resources(context, management_context))
+    first = binding.declare("first", context, cluster, config.get("clusterId"), [])
+    resources = Resources(context, management_context, first)
+    _declare(compiled, nodes, charts, resources)
+    binding.declare("last", context, cluster, config.get("clusterId"), resources.last)
 
 
 def _report(findings: list[Finding]) -> None:

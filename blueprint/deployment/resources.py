@@ -5,19 +5,11 @@ from collections import defaultdict
 import pulumi
 import pulumi_kubernetes
 
-from blueprint import provisioners
 from blueprint.deployment import cluster_entry, node_resource
-from blueprint.objects.manifest import Object, identity, is_patch, team_of
+from blueprint.objects.lifecycle import REPLACED_ON, is_protected, is_retained, resource_name
+from blueprint.objects.manifest import Object, is_patch, team_of
 from blueprint.objects.order import prerequisites
-from blueprint.plan import names
 
-_PROTECTED = ("Namespace", "PersistentVolumeClaim", *provisioners.KINDS)
-# The provider does not know that these are immutable.
-_REPLACED_ON = {
-    "PriorityClass": ["value", "preemptionPolicy"],
-    "LocalQueue": ["spec.clusterQueue"],
-    "InferenceService": [f'metadata.annotations["{names.DEPLOYMENT_MODE_ANNOTATION}"]'],
-}
 _ANNOTATIONS = {"pulumi.com/patchFieldManager": "blueprint", "pulumi.com/patchForce": "true"}
 # Services are not awaited: one team's slow or broken model must not hold up the platform.
 _AWAITING = {
@@ -30,17 +22,23 @@ _API_VERSIONS = ("v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1", "v2")
 
 
 class Resources:
-    def __init__(self, context: str, management_context: str | None) -> None:
-        self.context, self.management_context = context, management_context
-        self.provider = _provider(context)
+    def __init__(self, context: str, management_context: str | None, binding: pulumi.Resource) -> None:
+        self.context, self.management_context, self.binding = context, management_context, binding
+        self.provider = _provider(context, binding)
         self.declared: defaultdict[tuple[str, str], list[pulumi.Resource]] = defaultdict(list)
+        self.awaited: set[tuple[str, str]] = set()
+
+    @property
+    def last(self) -> list[pulumi.Resource]:
+        """Those that nothing waits for."""
+        return [each for group, resources in self.declared.items() if group not in self.awaited for each in resources]
 
     def declare(self, item: Object, after: list[pulumi.Resource]) -> pulumi.Resource:
         if item["kind"] == "Node":
-            resource = node_resource.declare(item, self.context)
+            resource = node_resource.declare(item, self.context, self.binding)
         elif is_patch(item):
             assert self.management_context
-            resource = cluster_entry.declare(item, self.management_context)
+            resource = cluster_entry.declare(item, self.management_context, self.binding)
         else:
             resource = self._object(item, after)
         self.declared[item["kind"], team_of(item)].append(resource)
@@ -48,26 +46,25 @@ class Resources:
 
     def _object(self, item: Object, after: list[pulumi.Resource]) -> pulumi.Resource:
         kind, owners = item["kind"], sorted({"", team_of(item)})
-        # An add-on's namespace may hold its data, and stays when the add-on goes.
-        retained = kind == "Namespace" and not team_of(item)
+        groups = [
+            (before, owner) for before in prerequisites(kind) for owner in owners if (before, owner) in self.declared
+        ]
+        self.awaited.update(groups)
         options = pulumi.ResourceOptions(
             provider=self.provider,
-            depends_on=[
-                *after,
-                *(each for before in prerequisites(kind) for owner in owners for each in self.declared[before, owner]),
-            ],
-            protect=kind in _PROTECTED and not retained,
-            retain_on_delete=retained,
-            replace_on_changes=_REPLACED_ON.get(kind),
+            depends_on=[*after, *(each for group in groups for each in self.declared[group])],
+            protect=is_protected(item),
+            retain_on_delete=is_retained(item),
+            replace_on_changes=["".join(f'["{key}"]' for key in path) for path in REPLACED_ON.get(kind, [])],
             delete_before_replace=True,
             aliases=_other_versions(item),
         )
         annotations = (item["metadata"].get("annotations") or {}) | _ANNOTATIONS | _AWAITING.get(kind, {})
         properties = item | {"metadata": item["metadata"] | {"annotations": annotations}}
-        return pulumi.CustomResource(_token(item["apiVersion"], kind), str(identity(item)), properties, options)
+        return pulumi.CustomResource(_token(item["apiVersion"], kind), resource_name(item), properties, options)
 
 
-def _provider(context: str) -> pulumi.ProviderResource:
+def _provider(context: str, binding: pulumi.Resource) -> pulumi.ProviderResource:
     return pulumi_kubernetes.Provider(
         "cluster",
         # The ambient kubeconfig, so that neither its path nor its credentials are stored.
@@ -79,6 +76,7 @@ def _provider(context: str) -> pulumi.ProviderResource:
         enable_config_map_mutable=True,
         # Others' objects were refused beforehand, so this only takes back our own after a crash.
         upsert_existing_objects=True,
+        opts=pulumi.ResourceOptions(depends_on=[binding]),
     )
 
 

@@ -24,7 +24,9 @@ def objects(plan: Plan) -> Iterator[Object]:
     spec = _group(list(_cluster_alerts(plan)))
     yield manifest(_API, "PrometheusRule", _NAME, namespace=monitoring.namespace, labels=release, spec=spec)
     for team in plan.teams.values():
-        if rules := [rule for service in team.services for rule in _service_alerts(team, service)]:
+        if rules := [
+            rule for service in team.services if service.spec.managed for rule in _service_alerts(team, service)
+        ]:
             yield in_namespace(team, _API, "PrometheusRule", _NAME, labels=release, spec=_group(rules))
 
 

@@ -14,6 +14,7 @@ _TEAMS, _POD_GROUPS, _OUTSIDERS = (
     "blueprint-pod-groups",
     "blueprint-gpus-are-for-teams",
 )
+_RETIRED = "blueprint-retired-teams"
 _ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
 # The spec of a Volcano Job, or of the one in a Volcano CronJob.
 _JOB = "object.spec.?jobTemplate.?spec.orValue(object.spec)"
@@ -44,6 +45,8 @@ def objects(plan: Plan) -> Iterator[Object]:
     if plan.cluster.scheduler == "volcano":
         yield from _pod_groups()
     yield from _outsiders(plan)
+    if any(team.spec.retired for team in plan.teams.values()):
+        yield from _retired()
 
 
 def _granted(annotation: str) -> str:
@@ -245,6 +248,17 @@ def _outsiders(plan: Plan) -> Iterator[Object]:
         {"key": names.NAMESPACE_LABEL, "operator": "NotIn", "values": allowed},
     ]
     yield _binding(_OUTSIDERS, _OUTSIDERS, plan.cluster.guardrails.mode, {"matchExpressions": outside})
+
+
+def _retired() -> Iterator[Object]:
+    # A running job's controller still makes its pods and parts. What a CronJob makes is new work.
+    check = _check(
+        "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind != 'CronJob')",
+        "This team is retired, and starts no new work. Run this in another team's namespace",
+    )
+    new = {"name": "new", "expression": "request.operation == 'CREATE'"}
+    yield _policy(_RETIRED, "Fail", cel.resource_rules("CREATE"), [new], {}, [check])
+    yield _binding(_RETIRED, _RETIRED, "enforce", {"matchLabels": {names.GUARDRAILS_LABEL: names.RETIRED}})
 
 
 def _policy(

@@ -29,7 +29,8 @@ _FRAMEWORKS = [
 
 
 def objects(plan: Plan) -> Iterator[Object]:
-    for tier, value in names.TIER_VALUES.items():
+    for tier in names.TIERS:
+        value = plan.cluster.priorities.by_tier()[tier]
         yield manifest(_API, "WorkloadPriorityClass", names.priority_class(tier), value=value)
     for pool in plan.pools.values():
         yield from _flavor(plan, pool)
@@ -87,7 +88,7 @@ def _root_cohort(plan: Plan) -> Object:
     resources = ["cpu", "memory", *plan.gpu_resources]
     flavors = []
     for pool in plan.pools.values():
-        spare = plan.unpromised(pool)
+        spare = plan.loads[pool.name].unpromised
         quotas = [{"name": each, "nominalQuota": format_amount(each, spare.get(each, 0))} for each in resources]
         flavors.append({"name": pool.flavor(plan.topology_aware), "resources": quotas})
     spec = {"resourceGroups": [{"coveredResources": resources, "flavors": flavors}]}
@@ -123,7 +124,7 @@ def _quota(holding: Holding, resource: str) -> Object:
     if resource not in holding.guaranteed:
         return {"name": resource, "nominalQuota": "0"}
     quota = {"name": resource, "nominalQuota": format_amount(resource, holding.guaranteed[resource])}
-    if holding.ceiling[resource] < holding.pool.total[resource]:
+    if holding.admissible[resource] < holding.pool.total[resource]:
         quota["borrowingLimit"] = format_amount(resource, holding.borrowable[resource])
     if holding.kept[resource]:
         quota["lendingLimit"] = format_amount(resource, holding.lendable[resource])

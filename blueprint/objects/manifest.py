@@ -28,6 +28,10 @@ def team_of(item: Object) -> str:
     return str(item["metadata"]["labels"].get(names.TEAM_LABEL, ""))
 
 
+def service_of(item: Object) -> str:
+    return str(item["metadata"]["labels"].get(names.SERVICE_LABEL, ""))
+
+
 def is_patch(item: Object) -> bool:
     """Whether it is our part of an object that someone else owns."""
     return item["kind"] == "Node" or nkp.is_patch(item)

@@ -24,8 +24,8 @@ def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dic
     if service.spec.mode != "knative":
         # Knative refuses it, and waits for requests by itself.
         spec["terminationGracePeriodSeconds"] = service.grace_seconds
-    if service.spec.priority == "critical":
-        # A preference: as a rule it would leave a replica Pending beside idle GPUs.
+    if service.spec.priority == "critical" or service.spec.survives_node_loss:
+        # A preference: as a rule it could leave a replica Pending beside idle GPUs.
         spread = {
             "maxSkew": 1,
             "topologyKey": names.HOSTNAME_LABEL,
@@ -33,6 +33,15 @@ def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dic
             "labelSelector": {"matchLabels": own_pods},
         }
         spec["topologySpreadConstraints"] = [spread]
+        if service.spec.survives_node_loss:
+            never_all_on_one_node = {
+                "maxSkew": max(server.placement.fewest - 1, 1),
+                "whenUnsatisfiable": "DoNotSchedule",
+                # So that a node that is down or drained is not waited for.
+                "nodeTaintsPolicy": "Honor",
+                "matchLabelKeys": ["pod-template-hash"],
+            }
+            spec["topologySpreadConstraints"].append(spread | never_all_on_one_node)
     return spec
 
 

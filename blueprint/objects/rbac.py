@@ -57,7 +57,7 @@ def objects(plan: Plan) -> Iterator[Object]:
     yield manifest(_API, "ClusterRole", _MEMBER, rules=_rules(_WRITABLE, _WRITE) + _rules(_READABLE, _READ))
     yield manifest(_API, "ClusterRole", _OBSERVER, rules=_rules(_OBSERVABLE, _READ))
     for team in plan.teams.values():
-        if subjects := [_reference("Group", group) for group in sorted(set(team.spec.groups))]:
+        if subjects := [_reference("Group", group) for group in team.groups]:
             member, observer = (_reference("ClusterRole", role) for role in (_MEMBER, _OBSERVER))
             yield in_namespace(team, _API, "RoleBinding", _MEMBER, roleRef=member, subjects=subjects)
             name = f"{_OBSERVER}-{team.name}"

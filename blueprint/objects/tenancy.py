@@ -17,7 +17,8 @@ _TIER_DESCRIPTIONS = {
 
 
 def objects(plan: Plan) -> Iterator[Object]:
-    for tier, value in names.TIER_VALUES.items():
+    for tier in names.TIERS:
+        value = plan.cluster.priorities.by_tier()[tier]
         yield manifest(
             "scheduling.k8s.io/v1",
             "PriorityClass",
@@ -41,7 +42,7 @@ def objects(plan: Plan) -> Iterator[Object]:
 def _namespace(plan: Plan, team: TeamPlan) -> Object:
     level = "privileged" if team.spec.rdma else "baseline"
     labels = {
-        names.GUARDRAILS_LABEL: team.spec.guardrails or plan.cluster.guardrails.mode,
+        names.GUARDRAILS_LABEL: team.guardrails,
         "pod-security.kubernetes.io/enforce": level,
         # `enforce` sees only pods; `warn` also speaks when a Job or Deployment is submitted.
         "pod-security.kubernetes.io/warn": level,

@@ -81,7 +81,7 @@ def _queue(team: TeamPlan, holding: Holding) -> Object:
     spec = present(
         reclaimable=True,
         deserved=format_amounts({each: holding.guaranteed[each] for each in shared}),
-        capability=format_amounts({each: holding.ceiling[each] for each in shared}),
+        capability=format_amounts({each: holding.admissible[each] for each in shared}),
         guarantee=present(resource=format_amounts({each: holding.kept[each] for each in shared if holding.kept[each]})),
         affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": groups}},
     )

@@ -8,7 +8,7 @@ from blueprint.addons.catalogue import ADDONS, Chart, Entry
 from blueprint.plan import names
 from blueprint.provisioners import node_maker
 from blueprint.spec.addons import Addon
-from blueprint.spec.gpu_models import GpuModel, find_model
+from blueprint.spec.gpu_models import GpuModel, find_card
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.root import Spec
 
@@ -45,7 +45,7 @@ def needs_of_features(spec: Spec, models: dict[str, GpuModel]) -> Iterator[Need]
     if cluster.monitoring.enabled:
         yield Need("kube-prometheus-stack", ("cluster", "monitoring"))
     for name, pool in spec.pools.items():
-        maker, card = node_maker(pool), models.get(find_model(pool.gpu.model, models) or "") if pool.gpu else None
+        maker, card = node_maker(pool), find_card(pool.gpu.model, models) if pool.gpu else None
         if pool.gpu and card and card.resource == names.GPU and not (maker and maker.brings_device_plugin):
             shared = bool(pool.gpu.time_slicing or pool.gpu.mps or pool.gpu.mig)
             yield Need("gpu-operator", ("pools", name, "gpu"), essential=shared)

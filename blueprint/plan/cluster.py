@@ -5,8 +5,8 @@ from functools import cached_property
 
 from blueprint.plan import names
 from blueprint.plan.addons import AddonPlan, plan_addons
-from blueprint.plan.ledger import add_up
-from blueprint.plan.pools import Amounts, PoolPlan, plan_pool
+from blueprint.plan.load import PoolLoad
+from blueprint.plan.pools import PoolPlan, plan_pool
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan, plan_team
 from blueprint.spec.cluster import Cluster
@@ -32,6 +32,10 @@ class Plan:
     @cached_property
     def services(self) -> list[tuple[TeamPlan, ServicePlan]]:
         return [(team, service) for team in self.teams.values() for service in team.services]
+
+    @cached_property
+    def loads(self) -> dict[str, PoolLoad]:
+        return {name: PoolLoad(pool, list(self.teams.values())) for name, pool in self.pools.items()}
 
     @cached_property
     def has_cpu_pool(self) -> bool:
@@ -90,14 +94,6 @@ class Plan:
         if stated is None:
             return self.cluster.minor >= FIRST_MINOR_THAT_INJECTS
         return stated and self.cluster.minor >= FIRST_MINOR_THAT_CAN_INJECT
-
-    def guaranteed(self, pool: PoolPlan) -> Amounts:
-        held = (team.holdings[pool.name].guaranteed for team in self.teams.values() if pool.name in team.holdings)
-        return dict.fromkeys(pool.total, 0) | add_up(held)
-
-    def unpromised(self, pool: PoolPlan) -> Amounts:
-        guaranteed = self.guaranteed(pool)
-        return {resource: max(total - guaranteed[resource], 0) for resource, total in pool.total.items()}
 
 
 def plan_cluster(spec: Spec) -> Plan:

@@ -1,8 +1,7 @@
 """One ledger per team and pool, which training and serving both draw on."""
 
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from blueprint.plan.placement import Placement
 from blueprint.plan.pools import Amounts, PoolPlan, Slot
@@ -20,6 +19,8 @@ class Holding:
     """What its services hold at their minimum replicas."""
     serving_peak: Amounts
     """What they hold at their maximum."""
+    is_closed: bool = False
+    """A retired team's. It keeps its ceiling, so that running jobs can still replace their pods."""
 
     @property
     def slots(self) -> list[Slot]:
@@ -35,8 +36,22 @@ class Holding:
         return {resource: amount - self.kept[resource] for resource, amount in self.guaranteed.items()}
 
     @property
+    def withheld(self) -> Amounts:
+        """What no other team can ever get."""
+        return {resource: max(amount, self.serving_floor[resource]) for resource, amount in self.kept.items()}
+
+    @property
+    def admissible(self) -> Amounts:
+        """The most that its queue lets in."""
+        return dict.fromkeys(self.ceiling, 0) if self.is_closed else self.ceiling
+
+    @property
     def borrowable(self) -> Amounts:
-        return {resource: max(self.ceiling[resource] - amount, 0) for resource, amount in self.guaranteed.items()}
+        return {resource: max(self.admissible[resource] - amount, 0) for resource, amount in self.guaranteed.items()}
+
+    def closed(self) -> "Holding":
+        nothing = dict.fromkeys(self.guaranteed, 0)
+        return replace(self, guaranteed=nothing, kept=nothing, is_closed=True)
 
     def has_spare_replica(self, placement: Placement) -> bool:
         """Whether one more replica can start. For GPUs, on the team's own guarantee alone."""
@@ -54,10 +69,11 @@ class Holding:
 
 
 def add_up(amounts: Iterable[Amounts]) -> Amounts:
-    total: Counter[str] = Counter()
+    total: Amounts = {}
     for each in amounts:
-        total.update(each)
-    return dict(total)
+        for resource, amount in each.items():
+            total[resource] = total.get(resource, 0) + amount
+    return total
 
 
 def times(amounts: Amounts, factor: int) -> Amounts:

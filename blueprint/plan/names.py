@@ -10,6 +10,9 @@ SERVICE_LABEL = "blueprint/service"
 NODE_POOL_LABEL = "blueprint/node-pool"
 ADDON_LABEL = "blueprint/addon"
 GUARDRAILS_LABEL = "blueprint/guardrails"
+RETIRED = "retired"
+"""A value of that label."""
+DELETABLE_ANNOTATION = "blueprint/deletable"
 
 GPU = "nvidia.com/gpu"
 MIG_PREFIX = "nvidia.com/mig-"
@@ -55,8 +58,6 @@ OPERATOR_NAMESPACES = (
 
 TIERS: tuple[Tier, ...] = get_args(Tier)
 SERVING_TIERS: tuple[Tier, ...] = ("critical", "serving")
-# Training is 0 so that a pod with no class is in that tier. cluster-autoscaler ignores pods below -10.
-TIER_VALUES: dict[Tier, int] = {"critical": 1_000_000, "serving": 100_000, "training": 0, "preemptible": -5}
 
 
 def priority_class(tier: Tier) -> str:

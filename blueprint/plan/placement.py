@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from blueprint.plan.packing import copies_in
 from blueprint.plan.pools import Amounts, PoolPlan, Slot
 from blueprint.quantity import GI, MI
 from blueprint.spec.base import WHOLE
@@ -33,13 +34,8 @@ class Placement:
     most: int
 
     @property
-    def fits_by_resource(self) -> Amounts:
-        """How many replicas each resource of an empty node has room for."""
-        return {resource: self.pool.per_node[resource] // amount for resource, amount in self.footprint.items()}
-
-    @property
     def per_node(self) -> int:
-        return min(self.fits_by_resource.values())
+        return copies_in(self.pool.room, self.footprint)
 
 
 def default_pool(team: Team, pools: dict[str, PoolPlan], gpus: bool) -> str | None:

@@ -2,18 +2,22 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from blueprint.plan import names
+from blueprint.prose import count, listed, said
 from blueprint.provisioners import node_maker
 from blueprint.provisioners.base import NodeMaker
 from blueprint.quantity import GI, MI
 from blueprint.spec.base import MIG_PROFILE, WHOLE
 from blueprint.spec.cluster import Cluster
-from blueprint.spec.gpu_models import GpuModel, find_model
+from blueprint.spec.gpu_models import GpuModel, find_card
 from blueprint.spec.pools import Gpu, Pool, Taint
 
 Amounts = dict[str, int]
 """By resource name: millicores, bytes, or GPUs."""
+
+PODS = "pods"
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class PoolPlan:
     @property
     def mig_config(self) -> str | None:
         profiles = sorted(self.spec.gpu.mig.items()) if self.spec.gpu else []
-        return "_".join(f"{count}x{profile}" for profile, count in profiles) or None
+        return "_".join(f"{number}x{profile}" for profile, number in profiles) or None
 
     @property
     def label_value(self) -> str:
@@ -79,9 +83,24 @@ class PoolPlan:
         return self.spec.fabric.label if self.spec.fabric else None
 
     @property
-    def per_node(self) -> Amounts:
+    def gpu_resources(self) -> list[str]:
+        return [slot.resource for slot in self.slots.values()]
+
+    @property
+    def allocatable(self) -> Amounts:
         gpus = {slot.resource: slot.per_node for slot in self.slots.values()}
         return {"cpu": self.spec.cpu, "memory": self.spec.memory, **gpus}
+
+    @cached_property
+    def per_node(self) -> Amounts:
+        """What is left for the teams."""
+        reserve = self.spec.reserve
+        return self.allocatable | {"cpu": self.spec.cpu - reserve.cpu, "memory": self.spec.memory - reserve.memory}
+
+    @cached_property
+    def room(self) -> Amounts:
+        """All that the scheduler counts on an empty node, the number of pods included."""
+        return self.per_node | {PODS: self.spec.max_pods - self.spec.reserve.pods}
 
     @property
     def total(self) -> Amounts:
@@ -98,19 +117,41 @@ class PoolPlan:
         keys = self.maker.tolerated if self.maker else ()
         return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
 
+    @property
+    def description(self) -> str:
+        gpu, fewest = self.spec.gpu, self.spec.nodes.fewest
+        nodes = count(self.nodes, "node") if fewest == self.nodes else f"{fewest} to {self.nodes} nodes"
+        size = f"{said('cpu', self.per_node['cpu'])} and {said('memory', self.per_node['memory'])}"
+        if not gpu:
+            return f"{nodes} of {size}"
+        sharing = ""
+        if self.shares_per_card:
+            sharing = f" ({'MPS' if gpu.mps else 'time-sliced'}, {self.shares_per_card} to a card)"
+        elif gpu.mig:
+            sharing = f" (MIG: {listed(f'{number} of {profile}' for profile, number in sorted(gpu.mig.items()))})"
+        return f"{nodes} of {gpu.count} {gpu.model}{sharing}, {size}"
+
     def slot(self, profile: str) -> Slot | None:
         """A pool with one kind of slot needs no profile named."""
         if profile == WHOLE and len(self.slots) == 1:
             return next(iter(self.slots.values()))
         return self.slots.get(profile)
 
+    def _weight(self, gpus: Amounts) -> int:
+        return sum(slot.weight * gpus.get(slot.resource, 0) for slot in self.slots.values())
+
+    def in_nodes(self, amounts: Amounts) -> float:
+        """How many nodes' worth these are: by GPUs, or else by the larger of CPU and memory."""
+        if self.slots:
+            return self._weight(amounts) / self._weight(self.per_node)
+        return max(amounts.get(resource, 0) / amount for resource, amount in self.per_node.items())
+
     def with_node_share(self, gpus: Amounts) -> Amounts:
         """These GPUs, and the CPU and memory that they bring."""
-        held = sum(slot.weight * gpus.get(slot.resource, 0) for slot in self.slots.values())
-        whole = sum(slot.weight * slot.per_node for slot in self.slots.values())
+        held, whole = self._weight(gpus), self._weight(self.per_node)
         return {
-            "cpu": self.spec.cpu * held // whole,
-            "memory": self.spec.memory * held // whole // MI * MI,
+            "cpu": self.per_node["cpu"] * held // whole,
+            "memory": self.per_node["memory"] * held // whole // MI * MI,
             **gpus,
         }
 
@@ -131,7 +172,7 @@ class PoolPlan:
 def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuModel], operator_is_ours: bool) -> PoolPlan:
     selector = {cluster.pool_label: pool.label_value or name}
     node_group = {names.VOLCANO_NODE_GROUP_LABEL: name} if cluster.scheduler == "volcano" else {}
-    card = models.get(find_model(pool.gpu.model, models) or "") if pool.gpu else None
+    card = find_card(pool.gpu.model, models) if pool.gpu else None
     resource = card.resource if card else names.GPU
     taints = {
         (taint.key, taint.effect): taint

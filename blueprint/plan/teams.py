@@ -35,6 +35,14 @@ class TeamPlan:
         return self.spec.namespace or self.name
 
     @property
+    def guardrails(self) -> str:
+        return names.RETIRED if self.spec.retired else self.spec.guardrails or self.cluster.guardrails.mode
+
+    @property
+    def groups(self) -> list[str]:
+        return [] if self.spec.retired else sorted(set(self.spec.groups))
+
+    @property
     def tiers(self) -> list[Tier]:
         return [tier for tier in names.TIERS if tier in self.spec.tiers]
 
@@ -84,7 +92,7 @@ class TeamPlan:
 
 def plan_team(name: str, team: Team, cluster: Cluster, pools: dict[str, PoolPlan]) -> TeamPlan:
     placed = {}
-    for service_name, service in sorted(team.services.items()):
+    for service_name, service in [] if team.retired else sorted(team.services.items()):
         roles = roles_of(service)
         placements = [each for role in roles if (each := place(role, service, team, pools))]
         if len(placements) == len(roles):
@@ -102,6 +110,8 @@ def plan_team(name: str, team: Team, cluster: Cluster, pools: dict[str, PoolPlan
         )
         for pool in sorted(usable, key=lambda pool: (bool(pool.slots), pool.name not in defaults))
     }
+    if team.retired:
+        holdings = {pool: holding.closed() for pool, holding in holdings.items()}
     services = [
         plan_service(service, team.services[service], placements, holdings, team.model_store, cluster.mirror)
         for service, placements in placed.items()

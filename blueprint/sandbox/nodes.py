@@ -50,7 +50,7 @@ def add(site: Site, plan: Plan) -> None:
 
 def _nodes(pool: PoolPlan) -> Iterator[Object]:
     stated, fabric = pool.spec.nodes, pool.spec.fabric
-    capacity = format_amounts(pool.per_node) | {"pods": "110", "ephemeral-storage": "1Ti"}
+    capacity = format_amounts(pool.allocatable) | {"pods": str(pool.spec.max_pods), "ephemeral-storage": "1Ti"}
     if fabric and fabric.resource:
         capacity[fabric.resource] = "64"
     # Nodes that the spec names or selects start bare: labelling and tainting them is the deployment's job.

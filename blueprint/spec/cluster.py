@@ -1,13 +1,13 @@
 """The `cluster` block."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from blueprint.spec.addons import Mirror
 from blueprint.spec.base import InvalidValueError, Model, OrOne
-from blueprint.spec.values import DnsName, LabelKey, Name, Seconds, lowercased
+from blueprint.spec.values import DnsName, LabelKey, Line, Name, Seconds, lowercased
 
 # ValidatingAdmissionPolicy is stable from 1.30; the schemas that we check against end at 1.37.
 OLDEST_MINOR, NEWEST_MINOR = 30, 37
@@ -15,7 +15,7 @@ OLDEST_MINOR, NEWEST_MINOR = 30, 37
 GuardrailMode = Annotated[Literal["enforce", "warn"], BeforeValidator(lowercased)]
 
 
-def _minor_version(value: Any) -> str:
+def minor_version(value: Any) -> str:
     match = re.fullmatch(r"v?1\.(\d{1,3})(?:\.\d+(?:[-+].*)?)?", str(value), re.ASCII)
     if not match or not OLDEST_MINOR <= int(match[1]) <= NEWEST_MINOR:
         raise InvalidValueError(
@@ -74,12 +74,32 @@ class Guardrails(Model):
         return {"mode": short}
 
 
+class Priorities(Model):
+    """The tiers' values. Training is always 0, as for a pod with no class. A running pod keeps its old value."""
+
+    critical: Annotated[int, Field(le=1_000_000_000)] = 1_000_000
+    serving: Annotated[int, Field(ge=1)] = 100_000
+    preemptible: Annotated[int, Field(ge=-1_000_000_000, le=-1)] = -5
+    """cluster-autoscaler adds no node for a pod below -10."""
+
+    @model_validator(mode="after")
+    def _are_in_order(self) -> Self:
+        if self.critical <= self.serving:
+            raise InvalidValueError(
+                "`critical` is not above `serving`", f"Write `critical: {self.serving + 1}` or more."
+            )
+        return self
+
+    def by_tier(self) -> dict[str, int]:
+        return {"critical": self.critical, "serving": self.serving, "training": 0, "preemptible": self.preemptible}
+
+
 class Cluster(Model):
     """Facts about the whole cluster."""
 
     name: Name
     """Marks every object as this spec's. Keep it: objects with another owner are refused."""
-    kubernetes: Annotated[str, BeforeValidator(_minor_version), WithJsonSchema({"type": ["string", "number"]})]
+    kubernetes: Annotated[str, BeforeValidator(minor_version), WithJsonSchema({"type": ["string", "number"]})]
     """The version that objects are checked against, such as "1.34"."""
     scheduler: Annotated[Literal["kueue", "volcano"], BeforeValidator(lowercased)] = "kueue"
     """What shares the GPUs out."""
@@ -103,6 +123,9 @@ class Cluster(Model):
     operator_namespaces: Annotated[list[Name], OrOne()] = []
     """More namespaces whose pods may call every team, beside the operators' usual ones."""
     guardrails: Guardrails = Guardrails()
+    priorities: Priorities = Priorities()
+    currency: Annotated[Line, Field(max_length=12)] = "USD"
+    """Of the pools' prices."""
 
     @property
     def minor(self) -> int:

@@ -28,6 +28,10 @@ class GpuModel(Model):
 CATALOGUE = {name: GpuModel.model_validate(model) for name, model in _DATA.items()}
 
 
+def find_card(written: str, models: dict[str, GpuModel]) -> GpuModel | None:
+    return models.get(find_model(written, models) or "")
+
+
 def find_model(written: str, models: dict[str, GpuModel]) -> str | None:
     """The catalogue's name for `l40s`, `NVIDIA L40S` or `H100 80GB`, or None."""
 

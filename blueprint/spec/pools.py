@@ -9,12 +9,15 @@ from blueprint.spec.base import InvalidValueError, Model, OrOne
 from blueprint.spec.gpu_models import Profile
 from blueprint.spec.provisioners import Aks, Eks, Gke, Nkp
 from blueprint.spec.values import (
+    Bytes,
     Count,
     DnsName,
     LabelKey,
     Labels,
     LabelValue,
     Line,
+    Millicores,
+    MonthlyPrice,
     Positive,
     ResourceName,
     SomeBytes,
@@ -116,6 +119,14 @@ class Fabric(Model):
     """The NetworkAttachmentDefinition to join, as `namespace/name`."""
 
 
+class Reserve(Model):
+    """What DaemonSets request on each node. It is promised to no team."""
+
+    cpu: Millicores = 0
+    memory: Bytes = 0
+    pods: Count = 0
+
+
 class Pool(Model):
     """Nodes of one shape."""
 
@@ -125,6 +136,11 @@ class Pool(Model):
     memory: SomeBytes
     """Allocatable memory of one node."""
     gpu: Gpu | None = None
+    reserve: Reserve = Reserve()
+    max_pods: Positive = 110
+    """Allocatable pods of one node."""
+    price: MonthlyPrice | None = None
+    """Of one node, such as `4.20/hour` or `3000/month`. A month has 730 hours."""
     label_value: Annotated[LabelValue, Field(min_length=1)] | None = None
     """The value of `cluster.poolLabel` on these nodes. The default is the pool's name."""
     labels: Labels = {}
@@ -152,4 +168,10 @@ class Pool(Model):
             raise InvalidValueError(
                 "`zones` and `spot` do nothing to existing nodes", "Remove them, or add a provisioner."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _has_room_beyond_its_reserve(self) -> Self:
+        if self.reserve.cpu >= self.cpu or self.reserve.memory >= self.memory or self.reserve.pods >= self.max_pods:
+            raise InvalidValueError("`reserve` takes a whole node", "Lower it: it is for one node's DaemonSets.")
         return self

@@ -10,9 +10,18 @@ from blueprint.spec.cluster import Cluster
 from blueprint.spec.gpu_models import GpuModel
 from blueprint.spec.pools import Pool
 from blueprint.spec.teams import Department, Team
-from blueprint.spec.values import Line, Name
+from blueprint.spec.values import Line, Name, matching
 
 FORMAT_VERSION = 1
+
+ObjectName = Annotated[
+    str,
+    matching(
+        r"[A-Z]\w*(/[-a-z0-9.]+){1,3}",
+        "an object's name",
+        "Write it as the preview does: `Namespace/search`, `PersistentVolumeClaim/search/datasets`.",
+    ),
+]
 
 
 def _format_version(value: Any) -> int:
@@ -43,3 +52,5 @@ class Spec(Model):
     """Jinja2 templates of more manifests, rendered for every team. Paths are relative to this file."""
     crds: Annotated[list[Line], OrOne()] = []
     """Files with the CRDs of kinds that `extras` use and Blueprint has no schema for."""
+    allow_deletion: Annotated[list[ObjectName], OrOne()] = []
+    """Namespaces, volume claims and node pools that a later change may delete, such as `Namespace/search`."""

@@ -39,6 +39,16 @@ def _one_expression(query: str) -> str:
     return query.strip()
 
 
+def reading_of(signal: str, written: str) -> float:
+    """A signal's value, written as its target is."""
+    if signal == "p95Latency":
+        return _latency_seconds(written)
+    number = _percent(written) if signal in ("kvCache", "gpuUtilization", "cpu") else written
+    if not re.fullmatch(r"\d{0,12}\.?\d{1,6}", number, re.ASCII):
+        raise InvalidValueError(f"{written!r} is not a reading", f"Write a number: `{signal}=12`.")
+    return float(number)
+
+
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 # prometheus-adapter keeps thousandths.
 Target = Annotated[float, Field(ge=0.001, le=10**9)]

@@ -146,6 +146,10 @@ class Service(Size):
     scale_down: Pace = Pace()
     priority: Literal["critical", "serving"] = "serving"
     """A critical service has at least 2 replicas, a disruption budget, and spreads over nodes."""
+    survives_node_loss: bool = False
+    """A promise that `check` proves. Its replicas must then spread over nodes, and wait if they cannot."""
+    managed: bool = True
+    """Off, it is counted against the team's share, and its InferenceService is left as someone else made it."""
     image: Image | None = None
     """The default is the runtime's pinned image."""
     args: Annotated[list[ContainerText], OrOne()] = []

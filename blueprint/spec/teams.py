@@ -19,6 +19,7 @@ from blueprint.spec.values import (
     Line,
     Millicores,
     Name,
+    Positive,
     SomeBytes,
     SomeMillicores,
     Text,
@@ -146,6 +147,20 @@ class Department(Model):
     """Its claim on idle capacity, against other departments and teams."""
 
 
+class Promise(Model):
+    """Pods that the team can always start together, as training work. `check` proves it."""
+
+    pods: Positive = 1
+    gpus: Annotated[dict[str, Positive], ByProfile()]
+    """Of each pod, and by profile where MIG profiles are mixed."""
+    pool: Name | None = None
+    """The default is the team's default GPU pool."""
+    cpu: SomeMillicores | None = None
+    """Of each pod. The default is three quarters of its GPUs' share of the node."""
+    memory: SomeBytes | None = None
+    """The same."""
+
+
 class Team(Model):
     """One team, with one namespace."""
 
@@ -158,6 +173,9 @@ class Team(Model):
     memory: dict[Name, MemoryShare] = {}
     """Shares by CPU pool. Guaranteed GPUs bring their own memory."""
     services: dict[Name, Service] = {}
+    promises: dict[Name, Promise] = {}
+    retired: bool = False
+    """It starts no new work, and loses its services, access and guarantees. Its running jobs and its data stay."""
     model_store: ModelStore = ModelStore()
     """The default for its services."""
     namespace: Name | None = None

@@ -13,6 +13,7 @@ from blueprint.spec.base import InvalidValueError
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _DNS_NAME = rf"(?=.{{1,253}}$){_DNS_LABEL}(?:\.{_DNS_LABEL})*"
 _LABEL_PART = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+HOURS_A_MONTH = 730
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -75,6 +76,16 @@ def _seconds(value: Any) -> int:
     return sum(int(number) * _SECONDS[unit] for number, unit in re.findall(r"(\d+)(\D)", text))
 
 
+def _monthly_price(value: Any) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d{1,6})?) ?(?:/|per) ?(h|hr|hour|mo|month)", str(value).lower(), re.ASCII)
+    if not match:
+        raise InvalidValueError(
+            f"{value!r} is not a price",
+            "Write a plain number and a period: `4.20/hour`, `3000/month`. `cluster.currency` names the currency.",
+        )
+    return float(match[1]) * (HOURS_A_MONTH if match[2].startswith("h") else 1)
+
+
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
@@ -99,6 +110,7 @@ Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000)]
 Millicores = Annotated[int, Field(le=10**11), BeforeValidator(_millicores), _TEXT_OR_NUMBER]
 Bytes = Annotated[int, BeforeValidator(_bytes), _TEXT_OR_NUMBER]
+MonthlyPrice = Annotated[float, BeforeValidator(_monthly_price), WithJsonSchema({"type": "string"})]
 Seconds = Annotated[int, BeforeValidator(_seconds), _TEXT_OR_NUMBER]
 
 

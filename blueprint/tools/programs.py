@@ -11,6 +11,8 @@ KUBERNETES = CondaTool("kubernetes", "1.34.3", ("kubernetes-server",))
 KUBECTL = CondaTool("kubectl", "1.34.3", ("kubernetes-client",))
 ETCD = CondaTool("etcd", "3.4.16", ("etcd",))
 PROMETHEUS = CondaTool("prometheus", "2.34.0", ("prometheus",))
+HELM = CondaTool("helm", "4.2.0", ("kubernetes-helm",))
+ACTIONLINT = CondaTool("actionlint", "1.7.12", ("actionlint",))
 # Its dependencies are a Python and an SDK, which would shadow the project's.
 PULUMI = CondaTool("pulumi", "3.125.0", ("pulumi-core", "pulumi-sdk-python"), with_dependencies=False)
 

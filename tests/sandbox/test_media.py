@@ -107,14 +107,6 @@ def test_onboarding_takes_two_lines_and_touches_no_other_team(kueue, project, sp
     eventually(lambda: kueue.admin.get("job", "first", "-n=search")["status"].get("succeeded"), 2)
 
 
-def test_a_team_that_is_deleted_from_the_spec_keeps_its_namespace(kueue, project, spec):
-    (spec / "teams/search.yaml").unlink()
-    done = project.attempt("up", "--yes")
-    assert done.returncode != 0
-    assert "protect" in done.stdout
-    assert kueue.admin.get("localqueue", "default", "-n=search")
-
-
 def test_destroy_removes_ours_and_leaves_foreign_labels_and_taints(kueue, project):
     kueue.admin.run("taint", "node", "worker-1", "example.com/later:PreferNoSchedule")
     kueue.admin.run("delete", "node", "worker-2")

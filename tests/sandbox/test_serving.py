@@ -89,17 +89,27 @@ def readings(cluster, namespace, service):
     return [each.get("averageUtilization", float(quantity.parse(each["averageValue"]))) for each in currents]
 
 
-def test_3_replicas_at_twice_the_target_go_to_6(cluster):
+def predicted(cli, service, replicas, reading):
+    done = cli("what-if", SPEC, service, f"queueDepth={reading}", f"--replicas={replicas}", "--format=json")
+    return json.loads(done.stdout)["running"]
+
+
+def test_3_replicas_at_twice_the_target_go_to_6(cli, cluster):
+    assert predicted(cli, "doubles", 3, 10) == 6
     eventually(lambda: cluster.count("scale", of("doubles")), 3)
     put_under(cluster, "scale", of("doubles"), queueDepth=10)
     steadily(lambda: cluster.count("scale", of("doubles")), 6, seconds=10)
 
 
-def test_8_replicas_stay_at_52_of_50_and_go_to_10_at_60(cluster):
+def test_8_replicas_stay_at_52_of_50_and_go_to_10_at_60(cli, cluster):
+    assert [predicted(cli, "tolerant", 8, reading) for reading in (52, 55, 60)] == [8, 8, 10]
     eventually(lambda: cluster.count("scale", of("tolerant")), 8)
     put_under(cluster, "scale", of("tolerant"), queueDepth=52)
     eventually(lambda: readings(cluster, "scale", "tolerant"), [52])
     steadily(lambda: cluster.count("scale", of("tolerant")), 8)
+    put_under(cluster, "scale", of("tolerant"), queueDepth=55)
+    eventually(lambda: readings(cluster, "scale", "tolerant"), [55])
+    assert hpa(cluster, "scale", "tolerant")["status"]["desiredReplicas"] == 8
     put_under(cluster, "scale", of("tolerant"), queueDepth=60)
     steadily(lambda: cluster.count("scale", of("tolerant")), 10)
 

@@ -128,7 +128,7 @@ def refusal(kubectl, item):
 class Project:
     """A project from `blueprint init`, with one stack, run by the real Pulumi."""
 
-    def __init__(self, cluster, folder, spec):
+    def __init__(self, cluster, folder, spec, stack="sandbox"):
         write_project(folder, cluster.scheduler)
         (folder / ".venv").symlink_to(sys.prefix)
         self.folder = folder
@@ -137,7 +137,7 @@ class Project:
             "PULUMI_EXPERIMENTAL": "true",
             "PULUMI_SKIP_CHECKPOINTS": "true",
         }
-        self.pulumi("stack", "init", "sandbox")
+        self.pulumi("stack", "init", stack)
         self.use(spec)
 
     def use(self, spec):
@@ -161,7 +161,8 @@ class Project:
         """The operation planned for each resource that changes, by name."""
         output = self.pulumi("preview", "--json")
         steps = json.loads(output[output.index("{") :])["steps"]
-        return {step["urn"].rpartition("::")[2]: step["op"] for step in steps if step["op"] != "same"}
+        changes = (step for step in steps if step["op"] not in ("same", "create-replacement", "delete-replaced"))
+        return {step["urn"].rpartition("::")[2]: step["op"] for step in changes}
 
     def destroy(self):
         self.pulumi("state", "unprotect", "--all", "--yes")

@@ -1,0 +1,1 @@
+"""Answers questions about room: what fits, what is stranded, and what would help. No I/O."""

@@ -1,0 +1,93 @@
+"""Who holds what in each pool, and what is free or stranded, with every service at its minimum."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from blueprint.plan.cluster import Plan
+from blueprint.plan.ledger import add_up
+from blueprint.plan.load import Placed, PoolLoad
+from blueprint.plan.packing import Shape, copies_in, shape_of
+from blueprint.plan.pools import Amounts, PoolPlan
+
+
+@dataclass(frozen=True)
+class NodeLoad:
+    replicas: list[Placed]
+    free: Amounts
+    stranded: Amounts
+    """Free GPUs that lack the CPU or memory for any service's replica, or for a pod of the default size."""
+
+
+@dataclass(frozen=True)
+class PoolOverview:
+    load: PoolLoad
+    nodes_in_use: list[NodeLoad]
+
+    @property
+    def pool(self) -> PoolPlan:
+        return self.load.pool
+
+    @property
+    def resources(self) -> list[str]:
+        """Those that teams are given shares of."""
+        return self.pool.gpu_resources or ["cpu", "memory"]
+
+    @property
+    def serving(self) -> Amounts:
+        return dict.fromkeys(self.pool.total, 0) | add_up(each.serving_floor for each in self.load.holdings.values())
+
+    @property
+    def stranded(self) -> Amounts:
+        return dict.fromkeys(self.pool.total, 0) | add_up(node.stranded for node in self.nodes_in_use)
+
+    @property
+    def free(self) -> Amounts:
+        serving, stranded = self.serving, self.stranded
+        return {each: max(total - serving[each] - stranded[each], 0) for each, total in self.pool.total.items()}
+
+
+def overview(plan: Plan) -> list[PoolOverview]:
+    """GPU pools first."""
+    loads = sorted(plan.loads.values(), key=lambda load: not load.pool.slots)
+    return [PoolOverview(load, list(_nodes(load))) for load in loads]
+
+
+def monthly_cost(pool: PoolPlan) -> tuple[float, float] | None:
+    """At its fewest and at its most nodes."""
+    price = pool.spec.price
+    return None if price is None else (price * pool.spec.nodes.fewest, price * pool.nodes)
+
+
+def total_cost(plan: Plan) -> tuple[float, float] | None:
+    costs = [cost for pool in plan.pools.values() if (cost := monthly_cost(pool))]
+    return (sum(least for least, _ in costs), sum(most for _, most in costs)) if costs else None
+
+
+def guarantee_cost(plan: Plan, team: str) -> float:
+    """The price of the part of each pool that the team is guaranteed."""
+    return sum(
+        held.pool.spec.price * held.pool.in_nodes(held.guaranteed)
+        for held in plan.teams[team].holdings.values()
+        if held.pool.spec.price
+    )
+
+
+def _nodes(load: PoolLoad) -> Iterator[NodeLoad]:
+    pool = load.pool
+    waiting: defaultdict[Shape, list[Placed]] = defaultdict(list)
+    for each in reversed(load.placed):
+        waiting[shape_of(each.placement.footprint)] += [each] * each.placement.fewest
+    users = {
+        slot.resource: [
+            pool.default_requests(slot, 1),
+            *(dict(each) for each in waiting if slot.resource in dict(each)),
+        ]
+        for slot in pool.slots.values()
+    }
+    for placed, free in zip(load.packing.placed, load.packing.free, strict=True):
+        stranded = {
+            resource: free[resource] - max(copies_in(free, shape) * shape[resource] for shape in shapes)
+            for resource, shapes in users.items()
+        }
+        yield NodeLoad([waiting[shape].pop() for shape in placed.elements()], free, stranded)

@@ -1,0 +1,127 @@
+"""Fits and overviews, as text and as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from blueprint.capacity.fit import Fit
+from blueprint.capacity.overview import PoolOverview, monthly_cost, total_cost
+from blueprint.plan.cluster import Plan
+from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.prose import count, listed, money_range, said, spec_key, table
+from blueprint.quantity import format_amount
+
+PACKING_VERDICTS = {
+    "fits": "The services' minimum replicas fit.",
+    "not proven": "It is not proven that the services' minimum replicas fit.",
+    "cannot fit": "The services' minimum replicas cannot fit.",
+}
+
+
+def _by_spec_key(pool: PoolPlan, amounts: Amounts) -> dict[str, Any]:
+    """GPUs are one number, or a map where MIG profiles are mixed."""
+    gpus = {profile: amounts[slot.resource] for profile, slot in pool.slots.items()}
+    sizes = {each: format_amount(each, amounts[each]) for each in ("cpu", "memory")}
+    return {"gpus": gpus if len(gpus) > 1 else sum(gpus.values()), **sizes}
+
+
+def fit_json(found: Fit) -> dict[str, Any]:
+    smaller = {"requests": found.smaller_as_written, "total": found.total_if_smaller} if found.smaller else None
+    return {
+        "perNode": found.per_node,
+        "total": found.total,
+        "binding": list(dict.fromkeys(map(spec_key, found.binding))),
+        "strandedPerNode": _by_spec_key(found.pool, found.stranded),
+        "unstrand": smaller,
+    }
+
+
+def fit_text(found: Fit, replicas: int | None, advice: list[str]) -> str:
+    pool = found.pool
+    binding = [
+        {"cpu": "CPU", "gpus": "GPUs", "pods": "the number of pods"}.get(key, key)
+        for key in map(spec_key, found.binding)
+    ]
+    left = [said(each, found.stranded[each]) for each in (*pool.gpu_resources, "cpu", "memory") if found.stranded[each]]
+    lines = [
+        f"`{pool.name}` holds {count(found.total, 'such pod')}: {found.per_node} on "
+        f"each of {count(pool.nodes, 'node')}.",
+        f"What binds: {listed(dict.fromkeys(binding))}.",
+        f"Stranded on each node: {listed(left) if left else 'nothing'}.",
+    ]
+    if advice:
+        lines += [
+            f"{replicas} cannot fit. Cheapest first:",
+            *(f"  {number}. {step}" for number, step in enumerate(advice, 1)),
+        ]
+    elif found.smaller:
+        flags = " ".join(f"--{key} {amount}" for key, amount in found.smaller_as_written.items())
+        lines.append(f"{flags} would make it {found.total_if_smaller}.")
+    return "\n".join(lines)
+
+
+def capacity_json(plan: Plan, pools: list[PoolOverview]) -> dict[str, Any]:
+    def described(each: PoolOverview) -> dict[str, Any]:
+        pool, cost = each.pool, monthly_cost(each.pool)
+        totals = {
+            "total": pool.total,
+            "guaranteed": each.load.guaranteed,
+            "unpromised": each.load.unpromised,
+            "serving": each.serving,
+            "stranded": each.stranded,
+            "free": each.free,
+        }
+        teams = {
+            name: {
+                "guaranteed": _by_spec_key(pool, held.guaranteed),
+                "max": _by_spec_key(pool, held.admissible),
+                "servingMin": _by_spec_key(pool, held.serving_floor),
+                "servingMax": _by_spec_key(pool, held.serving_peak),
+            }
+            for name, held in each.load.holdings.items()
+        }
+        return {
+            "nodes": pool.nodes,
+            **{key: _by_spec_key(pool, amounts) for key, amounts in totals.items()},
+            "packing": each.load.packing.verdict,
+            "monthlyCost": cost and {"min": round(cost[0], 2), "max": round(cost[1], 2)},
+            "teams": teams,
+        }
+
+    return {"currency": plan.cluster.currency, "pools": {each.pool.name: described(each) for each in pools}}
+
+
+def capacity_text(plan: Plan, pools: list[PoolOverview]) -> str:
+    parts = ["\n".join(_pool_lines(each, plan.cluster.currency)) for each in pools]
+    if cost := total_cost(plan):
+        parts.append(f"The pools that have a price cost {money_range(cost, plan.cluster.currency)} a month.")
+    return "\n\n".join(parts)
+
+
+def _pool_lines(each: PoolOverview, currency: str) -> Iterator[str]:
+    pool, load, cost = each.pool, each.load, monthly_cost(each.pool)
+    yield f"{pool.name}: {pool.description}" + (f"; {money_range(cost, currency)} a month" if cost else "")
+    for resource in each.resources:
+        rows = [
+            [
+                name,
+                *(
+                    format_amount(resource, amounts[resource])
+                    for amounts in (held.guaranteed, held.admissible, held.serving_floor, held.serving_peak)
+                ),
+            ]
+            for name, held in load.holdings.items()
+            if held.ceiling[resource]
+            if pool.slots or held.guaranteed[resource] or held.serving_peak[resource]
+        ]
+        figures = (load.guaranteed, load.unpromised, each.serving, each.free, each.stranded)
+        guaranteed, unpromised, serving, free, stranded = (
+            format_amount(resource, amounts[resource]) for amounts in figures
+        )
+        yield f"\n  {said(resource, pool.total[resource])}: {guaranteed} guaranteed, {unpromised} nobody's"
+        columns = ["Team", "Guaranteed", "Max", "Serving min", "Serving max"]
+        yield from (f"    {line}" for line in (table(columns, rows) if rows else []))
+        yield f"    With services at their minimum: {serving} held, {free} free" + (
+            f", {stranded} stranded" if pool.slots else ""
+        )
+    if load.placed:
+        yield f"\n  {PACKING_VERDICTS[load.packing.verdict]}"

@@ -1,0 +1,49 @@
+"""What a change to a spec means: in GPUs, in risk, in money, and in objects."""
+
+from dataclasses import dataclass
+
+from blueprint.capacity.overview import monthly_cost, total_cost
+from blueprint.changes.effects import DESTRUCTIVE, Effect, effects_of
+from blueprint.changes.resources import ResourceChange, changed_resources
+from blueprint.changes.shares import PoolChange, ShareChange, changed_pools, changed_shares
+from blueprint.pipeline import Compiled
+
+Cost = tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Change:
+    cluster: str
+    currency: str
+    effects: list[Effect]
+    """The gravest first."""
+    pools: list[PoolChange]
+    shares: list[ShareChange]
+    cost: tuple[Cost, Cost]
+    """Monthly, before and after, at the pools' fewest and most nodes."""
+    unpriced: list[str]
+    resources: list[ResourceChange]
+
+    @property
+    def is_destructive(self) -> bool:
+        return any(effect.kind in DESTRUCTIVE for effect in self.effects)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.resources or self.effects or self.pools or self.shares) and self.cost[0] == self.cost[1]
+
+
+def compare(old: Compiled | None, new: Compiled) -> Change:
+    """Without an old spec, everything is new."""
+    before, after = old.plan if old else None, new.plan
+    resources, shares = changed_resources(old, new), changed_shares(before, after)
+    return Change(
+        cluster=after.cluster.name,
+        currency=after.cluster.currency,
+        effects=effects_of(before, after, resources, shares) if before else [],
+        pools=changed_pools(before, after),
+        shares=shares,
+        cost=(total_cost(before) if before else None, total_cost(after)),
+        unpriced=[pool.name for pool in after.pools.values() if not monthly_cost(pool)],
+        resources=resources,
+    )

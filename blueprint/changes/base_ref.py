@@ -1,0 +1,43 @@
+"""A spec as it stands at a git ref."""
+
+import os
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from blueprint.findings import CannotRunError, SpecError
+from blueprint.pipeline import Compiled, compile_spec
+from blueprint.spec.reader import shown
+
+
+def compile_at(spec: Path, ref: str) -> Compiled | None:
+    """None if it was not there yet. The work tree and the index are left alone."""
+    spec = spec.resolve()
+    top = Path(_git(spec if spec.is_dir() else spec.parent, "rev-parse", "--show-toplevel"))
+    try:
+        tree = _git(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{tree}}")
+    except CannotRunError:
+        raise CannotRunError(
+            f"git knows no ref `{ref}` here. Fetch it first; in CI, check out the whole history."
+        ) from None
+    with tempfile.TemporaryDirectory(prefix="blueprint-") as scratch:
+        # All of it, because a spec may extend or include any file.
+        copy, index = Path(scratch, "tree"), str(Path(scratch, "index"))
+        _git(top, "read-tree", tree, GIT_INDEX_FILE=index)
+        _git(top, "checkout-index", "--all", f"--prefix={copy}/", GIT_INDEX_FILE=index, GIT_LFS_SKIP_SMUDGE="1")
+        if not (earlier := copy / spec.relative_to(top)).exists():
+            return None
+        try:
+            return compile_spec(earlier)
+        except SpecError as error:
+            at_ref = (replace(each, file=each.file.replace(f"{shown(copy)}/", f"{ref}:")) for each in error.findings)
+            raise SpecError(at_ref) from None
+
+
+def _git(folder: Path, *arguments: str, **environment: str) -> str:
+    command = ["git", "-C", str(folder), *arguments]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    if done.returncode:
+        raise CannotRunError(f"git cannot read the history of {shown(folder)}: {done.stderr.strip()}")
+    return done.stdout.rstrip("\n")

@@ -1,0 +1,144 @@
+"""What a change does to data, nodes and running work."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, get_args
+
+from blueprint.changes.resources import RELEASE, ResourceChange
+from blueprint.changes.shares import ShareChange
+from blueprint.objects.lifecycle import HOLDS_DATA, how_to_remove, is_precious, is_protected, is_retained
+from blueprint.objects.manifest import Object, identity, team_of
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.pools import PoolPlan
+from blueprint.prose import count, listed, said
+
+Kind = Literal["refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts"]
+_GRAVEST_FIRST: tuple[Kind, ...] = get_args(Kind)
+DESTRUCTIVE = _GRAVEST_FIRST[:5]
+
+_SERVICES = ("InferenceService", "LLMInferenceService")
+# KServe leaves these out of the pod template.
+_NO_ROLLOUT = ("Replicas", ".replicas", ".maxSurge", ".maxUnavailable")
+
+
+class Effect(NamedTuple):
+    kind: Kind
+    message: str
+
+
+def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: list[ShareChange]) -> list[Effect]:
+    found = [*_of_removals(resources), *_of_updates(resources), *_of_shares(shares), *_of_teams(old, new)]
+    for name, pool in old.pools.items():
+        found += _of_pool(pool, new.pools.get(name))
+    if old.cluster.name != new.cluster.name:
+        found.append(Effect("refused", f"the cluster's objects belong to `{old.cluster.name}`. Keep that name."))
+    if old.cluster.priorities != new.cluster.priorities:
+        found.append(
+            Effect("evicts", "running pods keep their old priority, so new pods of the same tier may displace them")
+        )
+    return sorted(dict.fromkeys(found), key=lambda effect: _GRAVEST_FIRST.index(effect.kind))
+
+
+def _of_removals(resources: list[ResourceChange]) -> Iterator[Effect]:
+    removals = [change for change in resources if change.action in ("delete", "replace")]
+    gone = {identity(change.item).name for change in removals if change.item["kind"] == "Namespace"}
+    others: defaultdict[tuple[Kind, str], list[str]] = defaultdict(list)
+    for change in removals:
+        item = change.item
+        if is_retained(item) or item["kind"] == "Node" or (team_of(item) and identity(item).namespace in gone):
+            continue
+        if is_protected(item):
+            yield Effect("refused", f"{change.name} is protected, so the update stops. {how_to_remove(item)}")
+        elif item["kind"] in HOLDS_DATA:
+            yield Effect("deletes data", f"{change.name} is deleted, with all that it holds")
+        elif is_precious(item):
+            yield Effect("drains", f"{change.name} is deleted, and its nodes with it")
+        elif item["kind"] in _SERVICES:
+            outage = "stops serving" if change.action == "delete" else "is down until its new pods have loaded"
+            yield Effect("deletes" if change.action == "delete" else "replaces", f"{change.name} {outage}")
+        else:
+            others["deletes" if change.action == "delete" else "replaces", team_of(item)].append(change.name)
+    for (kind, team), grouped in others.items():
+        whose = f" of `{team}`" if team else ""
+        yield Effect(kind, f"{count(len(grouped), 'object')}{whose}: {listed(grouped, 6)}")
+
+
+def _of_updates(resources: list[ResourceChange]) -> Iterator[Effect]:
+    for change in (change for change in resources if change.action == "update" and change.after):
+        kind, pool = change.item["kind"], change.item["metadata"]["labels"].get(names.NODE_POOL_LABEL)
+        if kind in _SERVICES and any(not field.path.endswith(_NO_ROLLOUT) for field in change.fields):
+            yield Effect("restarts", f"{change.name} rolls its pods{_downtime(change.after or {})}")
+        elif kind == RELEASE:
+            yield Effect("restarts", f"{change.name} is upgraded, which may restart its pods")
+        elif kind in ("Deployment", "StatefulSet", "DaemonSet"):
+            if any(field.path.startswith("spec.template") for field in change.fields):
+                yield Effect("restarts", f"{change.name} rolls its pods")
+        elif pool and any(field.path.endswith(names.node_template_annotation(pool)) for field in change.fields):
+            yield Effect("drains", f"the nodes of `{pool}` are made another way, so each is drained and replaced")
+
+
+def _downtime(service: Object) -> str:
+    predictor = service["spec"].get("predictor", {})
+    stops_first = predictor.get("deploymentStrategy", {}).get("rollingUpdate", {}).get("maxSurge") == 0
+    return ", and its only replica stops first" if stops_first and predictor.get("minReplicas") == 1 else ""
+
+
+def _of_shares(shares: list[ShareChange]) -> Iterator[Effect]:
+    gainers: defaultdict[str, list[str]] = defaultdict(list)
+    for team, pool, resource, before, after in shares:
+        if (lost := before.guaranteed - after.guaranteed) > 0:
+            yield Effect(
+                "evicts",
+                f"`{team}` is guaranteed {said(resource, lost)} less in `{pool}`; what it runs beyond "
+                f"{after.guaranteed} is then borrowed, and can be taken back",
+            )
+        elif after.cards > before.cards:
+            gainers[pool].append(f"`{team}`")
+    for pool, teams in gainers.items():
+        yield Effect("evicts", f"work on borrowed GPUs of `{pool}` gives way to the new guarantees of {listed(teams)}")
+
+
+def _of_teams(old: Plan, new: Plan) -> Iterator[Effect]:
+    most = {(team.name, service.name): service.spec.most for team, service in old.services}
+    for team, service in new.services:
+        if service.spec.managed and (was := most.get((team.name, service.name), 0)) > service.spec.most:
+            yield Effect(
+                "evicts", f"`{team.name}/{service.name}` is cut from at most {was} replicas to {service.spec.most}"
+            )
+    for name in sorted(old.teams.keys() & new.teams.keys()):
+        for held in (held for held in new.teams[name].cpu_holdings if held.pool.name in old.teams[name].holdings):
+            earlier, spec = old.teams[name].holdings[held.pool.name].guaranteed, old.teams[name].spec
+            for resource in (each for each in ("cpu", "memory") if held.pool.name in getattr(spec, each)):
+                if (lost := earlier[resource] - held.guaranteed[resource]) > 0:
+                    yield Effect("evicts", f"`{name}` is guaranteed {said(resource, lost)} less in `{held.pool.name}`")
+
+
+def _of_pool(old: PoolPlan, new: PoolPlan | None) -> Iterator[Effect]:
+    leaving = sorted(set(old.spec.nodes.names) - set(new.spec.nodes.names if new else ()))
+    if leaving and not (new and new.spec.nodes.selector):
+        yield Effect(
+            "drains", f"{listed(leaving)} leave `{old.name}`, and lose its labels and taints. Drain them first"
+        )
+    elif (fewer := old.nodes - (new.nodes if new else 0)) > 0:
+        yield Effect("drains", f"`{old.name}` loses {count(fewer, 'node')}, whose pods must move")
+    if not new:
+        return
+    if old.mig_config != new.mig_config:
+        yield Effect(
+            "drains", f"the cards of `{old.name}` are repartitioned, which needs them idle and may reboot their nodes"
+        )
+    elif old.device_plugin_config != new.device_plugin_config:
+        yield Effect(
+            "restarts",
+            f"the device plugin of `{old.name}` restarts. Running pods keep their cards, which new pods may then share",
+        )
+    for taint in new.taints:
+        if taint.effect == "NoExecute" and taint not in old.taints:
+            yield Effect(
+                "evicts", f"the taint {taint.key}:NoExecute evicts the pods of `{old.name}` that do not tolerate it"
+            )
+    if new.spec.nodes.selector and (old.labels, old.taints) != (new.labels, new.taints):
+        yield Effect(
+            "restarts", f"the selected nodes of `{old.name}` get other labels or taints, so DaemonSets may come or go"
+        )

@@ -1,0 +1,79 @@
+"""Which of Pulumi's resources a change creates, updates, replaces and deletes."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+from blueprint.addons.releases import releases_of
+from blueprint.objects.lifecycle import field_at, immutable_fields, resource_name
+from blueprint.objects.manifest import Object
+from blueprint.pipeline import Compiled
+
+Action = Literal["delete", "replace", "update", "create"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
+RELEASE = "Release"
+
+
+class FieldChange(NamedTuple):
+    path: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class ResourceChange:
+    name: str
+    action: Action
+    before: Object | None
+    after: Object | None
+    fields: list[FieldChange]
+
+    @property
+    def item(self) -> Object:
+        found = self.before or self.after
+        assert found
+        return found
+
+
+def changed_resources(old: Compiled | None, new: Compiled) -> list[ResourceChange]:
+    before, after = resources_of(old) if old else {}, resources_of(new)
+    changes = [ResourceChange(name, "delete", item, None, []) for name, item in before.items() if name not in after]
+    for name, item in after.items():
+        if not (earlier := before.get(name)):
+            changes.append(ResourceChange(name, "create", None, item, []))
+        elif earlier != item:
+            replaced = any(field_at(earlier, path) != field_at(item, path) for path in immutable_fields(item["kind"]))
+            fields = list(changed_fields(earlier, item))
+            changes.append(ResourceChange(name, "replace" if replaced else "update", earlier, item, fields))
+    return sorted(changes, key=lambda change: ACTIONS.index(change.action))
+
+
+def resources_of(compiled: Compiled) -> dict[str, Object]:
+    """By Pulumi's name for each. Nodes that a selector finds are known only to the cluster."""
+    found = {resource_name(item): item for item in compiled.objects}
+    for addon in (addon for addon in compiled.plan.addons.values() if addon.installed):
+        for release in releases_of(compiled.plan, addon):
+            metadata = {"name": release.name, "namespace": release.namespace, "labels": {}}
+            item = {"kind": RELEASE, "metadata": metadata, **asdict(release)}
+            found[resource_name(item)] = item
+    return found
+
+
+def changed_fields(before: Any, after: Any, path: str = "") -> Iterator[FieldChange]:
+    if before == after:
+        return
+    old, new = _parts(before), _parts(after)
+    inner = []
+    if old is not None and new is not None and type(before) is type(after):
+        inner = [each for key in old | new for each in changed_fields(old.get(key), new.get(key), path + key)]
+    yield from inner or [FieldChange(path.removeprefix("."), before, after)]
+
+
+def _parts(value: Any) -> dict[str, Any] | None:
+    """A list's entries go by their names where they have them, so that an insertion is one change."""
+    if isinstance(value, dict):
+        return {f".{key}": item for key, item in value.items()}
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        return None
+    named = {f"[{item['name']}]": item for item in value if "name" in item}
+    return named if len(named) == len(value) else {f"[{index}]": item for index, item in enumerate(value)}

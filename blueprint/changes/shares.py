@@ -1,0 +1,77 @@
+"""Who gains and loses how much of each pool."""
+
+from typing import NamedTuple
+
+from blueprint.capacity.overview import monthly_cost
+from blueprint.plan.cluster import Plan
+
+
+class Share(NamedTuple):
+    guaranteed: int = 0
+    max: int = 0
+    cards: float = 0
+    """The guarantee in physical cards, which stays comparable when the sharing changes."""
+    follows_pool: bool = False
+    """Its `max` is the whole pool, whatever that is."""
+
+
+class ShareChange(NamedTuple):
+    team: str
+    pool: str
+    resource: str
+    before: Share
+    after: Share
+
+    @property
+    def cards_gained(self) -> float:
+        return round(self.after.cards - self.before.cards, 2)
+
+
+class PoolChange(NamedTuple):
+    pool: str
+    before: str | None
+    after: str | None
+    cost_before: tuple[float, float] | None
+    cost_after: tuple[float, float] | None
+
+
+def changed_shares(old: Plan | None, new: Plan) -> list[ShareChange]:
+    """Of GPUs. Those who lose most come first."""
+    before, after = _shares(old) if old else {}, _shares(new)
+    changes = [ShareChange(*key, before.get(key, Share()), after.get(key, Share())) for key in sorted(before | after)]
+    return sorted((each for each in changes if _matters(each.before, each.after)), key=lambda each: each.cards_gained)
+
+
+def _matters(before: Share, after: Share) -> bool:
+    # A pool that grows is one line of its own, and not one for each team.
+    if before.follows_pool and after.follows_pool:
+        return before._replace(max=0) != after._replace(max=0)
+    return before[:3] != after[:3]
+
+
+def _shares(plan: Plan) -> dict[tuple[str, str, str], Share]:
+    return {
+        (team.name, held.pool.name, resource): Share(
+            held.guaranteed[resource],
+            held.admissible[resource],
+            round(held.pool.in_nodes({resource: held.guaranteed[resource]}) * held.pool.spec.gpu.count, 6),
+            held.admissible[resource] == held.pool.total[resource],
+        )
+        for team in plan.teams.values()
+        for held in team.gpu_holdings
+        for resource in held.gpu_resources
+        if held.pool.spec.gpu
+    }
+
+
+def changed_pools(old: Plan | None, new: Plan) -> list[PoolChange]:
+    before, after = (
+        {name: (pool.description, monthly_cost(pool)) for name, pool in plan.pools.items()} if plan else {}
+        for plan in (old, new)
+    )
+    changes = []
+    for name in sorted(before | after):
+        was, now = before.get(name, (None, None)), after.get(name, (None, None))
+        if was != now:
+            changes.append(PoolChange(name, was[0], now[0], was[1], now[1]))
+    return changes

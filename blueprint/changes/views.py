@@ -1,0 +1,130 @@
+"""A change as text, as JSON, and as a pull request's comment."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from blueprint import text_templates
+from blueprint.changes import Change, Cost
+from blueprint.changes.effects import DESTRUCTIVE
+from blueprint.changes.resources import ACTIONS, ResourceChange
+from blueprint.changes.shares import ShareChange
+from blueprint.prose import listed, money_range, table
+
+# GitHub takes 65,536 characters.
+COMMENT_BYTES = 60_000
+_SIGNS = {"delete": "-", "replace": "!", "update": "~", "create": "+"}
+_SHARE_COLUMNS = ["Team", "Pool", "Resource", "Guaranteed", "Max", "Cards gained"]
+
+
+def as_json(change: Change) -> dict[str, Any]:
+    def cost(amounts: Cost) -> dict[str, float] | None:
+        return amounts and {"min": round(amounts[0], 2), "max": round(amounts[1], 2)}
+
+    return {
+        "cluster": change.cluster,
+        "destructive": change.is_destructive,
+        "effects": [each._asdict() | {"destructive": each.kind in DESTRUCTIVE} for each in change.effects],
+        "pools": [{"pool": each.pool, "before": each.before, "after": each.after} for each in change.pools],
+        "gpus": [
+            {
+                "team": each.team,
+                "pool": each.pool,
+                "resource": each.resource,
+                "before": {"guaranteed": each.before.guaranteed, "max": each.before.max},
+                "after": {"guaranteed": each.after.guaranteed, "max": each.after.max},
+                "cardsGained": each.cards_gained,
+            }
+            for each in change.shares
+        ],
+        "monthlyCost": {
+            "currency": change.currency,
+            "before": cost(change.cost[0]),
+            "after": cost(change.cost[1]),
+            "unpricedPools": change.unpriced,
+        },
+        "objects": [
+            {"name": each.name, "action": each.action, "fields": [field._asdict() for field in each.fields]}
+            for each in change.resources
+        ],
+    }
+
+
+def as_text(change: Change) -> str:
+    sections = {
+        "Destructive": [f"{kind}: {message}" for kind, message in change.effects if kind in DESTRUCTIVE],
+        "GPUs": table(_SHARE_COLUMNS, [_share_row(each) for each in change.shares]) if change.shares else [],
+        "Pools": list(_pool_lines(change)),
+        "Running work": [f"{kind}: {message}" for kind, message in change.effects if kind not in DESTRUCTIVE],
+        "Monthly cost": list(_cost_lines(change)),
+        "Objects": [line for each in change.resources for line in _object_lines(each)],
+    }
+    parts = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
+    return "\n\n".join([*parts, _summary(change)])
+
+
+def as_markdown(change: Change, preview: str | None) -> str:
+    """Every list is cut to one length, the greatest at which the whole fits."""
+    variables = {
+        "change": change,
+        "summary": _summary(change),
+        "destructive": [each for each in change.effects if each.kind in DESTRUCTIVE],
+        "disruptive": [each for each in change.effects if each.kind not in DESTRUCTIVE],
+        "columns": _SHARE_COLUMNS,
+        "shares": [_share_row(each) for each in change.shares],
+        "pools": list(_pool_lines(change)),
+        "cost": list(_cost_lines(change)),
+        "objects": [line for each in change.resources for line in _object_lines(each)],
+        "preview": [line[:300] for line in preview.splitlines()] if preview else [],
+    }
+    most = 1024
+    while len((text := text_templates.render("diff/comment.md", most=most, **variables)).encode()) > COMMENT_BYTES:
+        most = most * 3 // 4
+    return text
+
+
+def _summary(change: Change) -> str:
+    if change.is_empty:
+        return "No change."
+    actions = Counter(each.action for each in change.resources)
+    return ", ".join(f"{actions[action]} to {action}" for action in reversed(ACTIONS)) + "."
+
+
+def _from_to(before: object, after: object) -> str:
+    return str(after) if before == after else f"{before} -> {after}"
+
+
+def _share_row(share: ShareChange) -> list[str]:
+    before, after = share.before, share.after
+    gained = f"{share.cards_gained:+g}" if share.cards_gained else "0"
+    return [*share[:3], _from_to(before.guaranteed, after.guaranteed), _from_to(before.max, after.max), gained]
+
+
+def _pool_lines(change: Change) -> Iterator[str]:
+    for each in (each for each in change.pools if each.before != each.after):
+        yield f"`{each.pool}`: {_from_to(each.before or 'none', each.after or 'none')}"
+
+
+def _cost_lines(change: Change) -> Iterator[str]:
+    def line(what: str, before: Cost, after: Cost) -> str:
+        shown = [money_range(each, change.currency) if each else "no price" for each in (before, after)]
+        more = (after[1] if after else 0) - (before[1] if before else 0)
+        ranged = any(each and each[0] != each[1] for each in (before, after))
+        return f"{what}: {_from_to(*shown)} ({more:+,.0f}{' at full size' if ranged else ''})"
+
+    if priced := [each for each in change.pools if each.cost_before != each.cost_after]:
+        yield line("In all", *change.cost)
+        yield from (line(f"`{each.pool}`", each.cost_before, each.cost_after) for each in priced)
+    if change.unpriced and change.pools:
+        yield f"Not counted, for want of a `price`: {listed(change.unpriced)}"
+
+
+def _object_lines(change: ResourceChange) -> Iterator[str]:
+    def shown(value: Any) -> str:
+        text = "(none)" if value is None else json.dumps(value, ensure_ascii=False)
+        return text if len(text) <= 120 else f"{text[:117]}..."
+
+    yield f"{_SIGNS[change.action]} {change.name}" + (" (replaced)" if change.action == "replace" else "")
+    for path, before, after in change.fields:
+        yield f"    {path[:200]}: {shown(before)} -> {shown(after)}"

@@ -1,0 +1,138 @@
+"""Proves the promises that a spec states."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from blueprint.capacity.advice import add_nodes, advise, in_order
+from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.pipeline import Compiled
+from blueprint.plan.cluster import Plan
+from blueprint.plan.load import PoolLoad, at_minimum
+from blueprint.plan.packing import copies_in, nodes_for
+from blueprint.plan.placement import default_pool
+from blueprint.plan.pools import Amounts, Slot
+from blueprint.plan.teams import TeamPlan
+from blueprint.prose import count, listed, said
+from blueprint.spec.teams import Promise
+
+RULES = RuleSet("Promises")
+
+
+class _Doubt(NamedTuple):
+    is_broken: bool
+    message: str
+    fix: str
+
+
+@RULES.add(
+    "promise-broken",
+    "error",
+    reason="The spec states a promise that its shares or its nodes cannot keep.",
+    remedy="Raise the guarantee, add nodes, or promise less.",
+)
+def promise_broken(compiled: Compiled) -> Iterator[Problem]:
+    return (problem for is_broken, problem in _problems(compiled.plan) if is_broken)
+
+
+@RULES.add(
+    "promise-not-proven",
+    "warning",
+    reason="A guarantee is a number of GPUs, and not whole nodes: other pods may be scattered over the nodes.",
+    remedy="Give the team a pool of its own, limit the other teams, or add nodes. `check --strict` fails on this.",
+)
+def promise_not_proven(compiled: Compiled) -> Iterator[Problem]:
+    return (problem for is_broken, problem in _problems(compiled.plan) if not is_broken)
+
+
+def _problems(plan: Plan) -> Iterator[tuple[bool, Problem]]:
+    for team in plan.teams.values():
+        for name, promise in [] if team.spec.retired else team.spec.promises.items():
+            if doubt := _can_always_start(plan, team, promise):
+                path = ("teams", team.name, "promises", name)
+                yield doubt.is_broken, Problem(path, f"`{name}`: {doubt.message}", doubt.fix)
+    for load in plan.loads.values():
+        for team, service, placement in load.placed:
+            promised = service.spec.survives_node_loss and placement.role != "canary"
+            if promised and (doubt := _survives_node_loss(plan, load, placement.fewest, service.spec.managed)):
+                message = f"`{service.name}` should survive the loss of a node, and {doubt.message}"
+                yield doubt.is_broken, Problem(service_path(team, service, "survivesNodeLoss"), message, doubt.fix)
+
+
+def _survives_node_loss(plan: Plan, load: PoolLoad, replicas: int, managed: bool) -> _Doubt | None:
+    pool = load.pool
+    if replicas < 2:
+        return _Doubt(True, f"it can have {count(replicas, 'replica')}", "Give it at least 2.")
+    if plan.cluster.scheduler == "kueue" and plan.topology_aware:
+        return _Doubt(True, "Kueue may put all its replicas on one", "Remove `admitByNode` and the fabric labels.")
+    if (verdict := load.packing_less_a_node.verdict) != "fits":
+        holds = "cannot hold" if verdict == "cannot fit" else "is not proven to hold"
+        more = nodes_for(pool.room, at_minimum(load.placed)) + 1 - pool.nodes
+        message = f"the rest of `{pool.name}` {holds} the services' minimum replicas"
+        return _Doubt(verdict == "cannot fit", message, add_nodes(pool, more, plan.cluster.currency))
+    return None if managed else _Doubt(False, "Blueprint does not place its replicas", "Remove `managed: false`.")
+
+
+def _can_always_start(plan: Plan, team: TeamPlan, promise: Promise) -> _Doubt | None:
+    name = promise.pool or default_pool(team.spec, plan.pools, gpus=True)
+    if name and name not in plan.pools:
+        return None
+    if not (holding := team.holdings.get(name or "")) or not holding.slots:
+        return _Doubt(True, f"`{team.name}` has no GPUs {f'in `{name}`' if name else 'anywhere'}", "Give it `gpus`.")
+    pool, ((profile, gpus), *more) = holding.pool, promise.gpus.items()
+    if more or not (slot := pool.slot(profile)):
+        return _Doubt(
+            True, f"`{pool.name}` has no such kind of GPU", f"Name one profile of: {listed(filter(None, pool.slots))}."
+        )
+    if gpus > slot.per_pod:
+        return _Doubt(
+            True, f"a pod in `{pool.name}` gets at most {said(slot.resource, slot.per_pod)}", "Ask for fewer."
+        )
+    requests = pool.default_requests(slot, gpus)
+    requests |= {"cpu": promise.cpu or requests["cpu"], "memory": promise.memory or requests["memory"]}
+    if (held := copies_in(pool.room, requests) * pool.nodes) < promise.pods:
+        steps = advise(pool, requests, promise.pods, plan.cluster.currency) or ["Ask for less."]
+        return _Doubt(True, f"`{pool.name}` holds {held} such pods, and not {promise.pods}", in_order(steps))
+    # Its own services outrank training, so they count at their maximum.
+    needed, peak = gpus * promise.pods, holding.serving_peak[slot.resource]
+    if needed + peak > holding.guaranteed[slot.resource]:
+        serving = f", its services take up to {peak}," if peak else ","
+        message = (
+            f"it needs {said(slot.resource, needed)}{serving} and `{team.name}` is guaranteed "
+            f"{holding.guaranteed[slot.resource]}"
+        )
+        return _Doubt(True, message, f"Guarantee {needed + peak} in `{pool.name}`.")
+    if plan.cluster.scheduler == "volcano" and needed + peak > holding.kept[slot.resource]:
+        return _Doubt(False, "it needs GPUs that are lent, which Volcano cannot always take back", "Lower `lend`.")
+    share = pool.with_node_share({slot.resource: gpus})
+    for resource in ("cpu", "memory"):
+        if requests[resource] > share[resource]:
+            message = f"its GPUs bring {said(resource, share[resource])} a pod, and the rest would be borrowed"
+            return _Doubt(False, message, "Ask for no more than that.")
+    return _scattering(plan.loads[pool.name], team, slot, requests, promise.pods)
+
+
+def _scattering(load: PoolLoad, team: TeamPlan, slot: Slot, requests: Amounts, pods: int) -> _Doubt | None:
+    """A queue takes back a number of GPUs, and does not choose them by node."""
+    pool, resource, holding = load.pool, slot.resource, load.holdings[team.name]
+    gpus = requests[resource]
+    others = load.ceilings[resource] - holding.ceiling[resource]
+    scattered = min(others + holding.serving_peak[resource], pool.total[resource] - gpus * pods)
+    if (left := _places_left(pool.nodes, slot.per_node, gpus, scattered)) >= pods:
+        return None
+    harmless = max(
+        number for number in range(scattered) if _places_left(pool.nodes, slot.per_node, gpus, number) >= pods
+    )
+    return _Doubt(
+        False,
+        f"other pods may hold {said(resource, scattered)} of `{pool.name}`, and scattered over its "
+        f"{count(pool.nodes, 'node')} they leave room for {left} of the {count(pods, 'pod')}",
+        f"Give `{team.name}` a pool of its own, or keep its services and the other teams' `max` to {harmless} in all.",
+    )
+
+
+def _places_left(nodes: int, per_node: int, gpus: int, taken: int) -> int:
+    """With `taken` GPUs where they do most harm. A node's first place is the cheapest to spoil."""
+    places, slack = divmod(per_node, gpus)
+    first = min(nodes, taken // (slack + 1))
+    later = (taken - first * (slack + 1)) // gpus if first == nodes else 0
+    return max(nodes * places - first - later, 0)

@@ -1,0 +1,160 @@
+"""Commands that answer questions about room."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from blueprint.capacity.advice import advise
+from blueprint.capacity.fit import Fit, fit
+from blueprint.capacity.overview import overview
+from blueprint.capacity.views import capacity_json, capacity_text, fit_json, fit_text
+from blueprint.capacity.what_if import what_if
+from blueprint.cli.output import format_option, named, print_json, spec_argument
+from blueprint.findings import CannotRunError
+from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.prose import count, listed
+from blueprint.spec.base import WHOLE, InvalidValueError
+from blueprint.spec.scaling import reading_of
+from blueprint.spec.values import Bytes, Millicores
+from blueprint.verdict import load_plan
+
+
+class _SpecValue(click.ParamType):  # type: ignore[type-arg]
+    """Read as the same value is in a spec."""
+
+    name = "quantity"
+
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return TypeAdapter(self.kind).validate_python(value)
+        except ValidationError as error:
+            cause = error.errors()[0].get("ctx", {}).get("error")
+            self.fail(f"{cause}. {cause.fix}" if cause else f"{value} is out of range.", param, ctx)
+
+
+@click.command("fit")
+@spec_argument
+@click.option("--pool", "pool_name", required=True)
+@click.option("--gpus", default="0", help="Of one pod. Where MIG profiles are mixed, as in 1g.10gb=2.")
+@click.option("--cpu", type=_SpecValue(Millicores), help="The request of one pod.")
+@click.option("--memory", type=_SpecValue(Bytes), help="The request of one pod.")
+@click.option("--replicas", type=click.IntRange(1, 10**6), help="Exit 1, with advice, if the pool holds fewer.")
+@click.option("--gpu-memory", type=_SpecValue(Bytes), help="What the model needs, for advice on sharing cards.")
+@format_option
+def fit_command(
+    spec: Path,
+    pool_name: str,
+    gpus: str,
+    cpu: int | None,
+    memory: int | None,
+    replicas: int | None,
+    gpu_memory: int | None,
+    output_format: str,
+) -> None:
+    """Say how many such pods an empty pool holds, and what binds."""
+    plan = load_plan(spec)
+    pool = named("pool", pool_name, plan.pools)
+    requests = {each: amount for each, amount in (_gpus(gpus, pool) | {"cpu": cpu, "memory": memory}).items() if amount}
+    if not requests:
+        raise click.UsageError("Describe the pod with --gpus, --cpu or --memory.")
+    found = fit(pool, requests)
+    is_short = replicas is not None and found.total < replicas
+    advice = advise(pool, requests, replicas, plan.cluster.currency, gpu_memory) if replicas and is_short else []
+    if output_format == "json":
+        print_json(fit_json(found) | {"advice": advice})
+    else:
+        click.echo(fit_text(found, replicas, advice))
+    _note_limits(found, gpu_memory)
+    click.get_current_context().exit(1 if is_short else 0)
+
+
+def _gpus(written: str, pool: PoolPlan) -> Amounts:
+    requests = {}
+    for part in written.strip("{} ").split(","):
+        match = re.fullmatch(r"\s*(?:([\w.]+)\s*[=:]\s*)?(\d{1,6})\s*", part, re.ASCII)
+        if not match:
+            raise click.BadParameter(
+                f"{written!r} is not a number of GPUs. Write `2`, or `1g.10gb=2`.", param_hint="--gpus"
+            )
+        if number := int(match[2]):
+            if not (slot := pool.slot(match[1] or WHOLE)):
+                offers = listed(f"{profile}=N" if profile else "N" for profile in pool.slots)
+                problem = f"takes {offers}" if pool.slots else "has no GPUs"
+                raise click.BadParameter(f"pool `{pool.name}` {problem}.", param_hint="--gpus")
+            requests[slot.resource] = number
+    return requests
+
+
+def _note_limits(found: Fit, gpu_memory: int | None) -> None:
+    for slot in found.pool.slots.values():
+        asked = found.requests.get(slot.resource, 0)
+        if slot.per_pod < asked <= slot.per_node:
+            click.echo("Note: the guardrails refuse a pod with two slices, which may be the same card.", err=True)
+        if asked and gpu_memory and gpu_memory > slot.memory * asked:
+            click.echo("Note: these GPUs have less memory than the model needs, so it would start and fail.", err=True)
+
+
+@click.command()
+@spec_argument
+@format_option
+def capacity(spec: Path, output_format: str) -> None:
+    """Say who holds what in each pool, and what is free or stranded."""
+    plan = load_plan(spec)
+    if output_format == "json":
+        print_json(capacity_json(plan, overview(plan)))
+    else:
+        click.echo(capacity_text(plan, overview(plan)))
+
+
+@click.command("what-if")
+@spec_argument
+@click.argument("service_name", metavar="[TEAM/]SERVICE")
+@click.argument("metrics", metavar="SIGNAL=VALUE...", nargs=-1, required=True)
+@click.option("--replicas", type=click.IntRange(1, 10**6), help="How many run now. The default is its minimum.")
+@format_option
+def what_if_command(
+    spec: Path, service_name: str, metrics: tuple[str, ...], replicas: int | None, output_format: str
+) -> None:
+    """Say how far a service scales at a reading, such as queueDepth=12.
+
+    A reading is the mean over the replicas; for `custom`, it is the service's total.
+    """
+    plan = load_plan(spec)
+    services = {f"{team.name}/{service.name}": (team, service) for team, service in plan.services}
+    namesakes = [name for name in services if name.endswith(f"/{service_name}")]
+    if len(namesakes) > 1:
+        raise CannotRunError(f"several teams have a service `{service_name}`. Write one of: {listed(namesakes)}.")
+    team, service = named("service", namesakes[0] if namesakes else service_name, services)
+    if not service.has_own_autoscaler:
+        raise CannotRunError(f"`{service.name}` has no HorizontalPodAutoscaler: its replicas are fixed, or Knative's.")
+    targets, readings = service.spec.scale_on.targets(), {}
+    for signal, _, value in (metric.partition("=") for metric in metrics):
+        named(f"signal of `{service.name}` called", signal, targets)
+        try:
+            readings[signal] = reading_of(signal, value)
+        except InvalidValueError as error:
+            raise CannotRunError(f"{signal}: {error}. {error.fix}") from None
+    current = replicas or max(service.spec.fewest, 1)
+    outcome = what_if(plan, team, service, readings, current)
+    pending = outcome.desired - outcome.running
+    if output_format == "json":
+        counts = {"current": current, "desired": outcome.desired, "running": outcome.running, "pending": pending}
+        print_json(counts | {"bySignal": outcome.by_signal, "limit": outcome.limit})
+        return
+    for signal, wanted in outcome.by_signal.items():
+        verdict = f"leaves it at {current}" if wanted == current else f"takes it from {current} to {wanted}"
+        click.echo(f"{signal} at {readings[signal]:g}, against a target of {targets[signal]:g}, {verdict}.")
+    bounds = f"its bounds of {service.spec.fewest} to {service.spec.most}"
+    click.echo(f"Within {bounds}, the autoscaler asks for {count(outcome.desired, 'replica')}.")
+    click.echo(f"{outcome.running} can run and {pending} would wait: {outcome.limit}." if pending else "All can run.")
+    if unread := sorted(targets.keys() - readings.keys()):
+        click.echo(f"It also scales on {listed(unread)}, and the signal that asks for most wins.")
+
+
+COMMANDS = [fit_command, capacity, what_if_command]

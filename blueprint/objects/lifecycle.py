@@ -1,0 +1,86 @@
+"""What an update does to an object: its resource's name, when it is replaced, and whether it may be deleted."""
+
+from typing import Any
+
+from blueprint import provisioners
+from blueprint.objects.manifest import Object, identity, team_of
+from blueprint.plan import names
+
+FieldPath = tuple[str, ...]
+
+REPLACED_ON: dict[str, list[FieldPath]] = {
+    "PriorityClass": [("value",), ("preemptionPolicy",)],
+    "LocalQueue": [("spec", "clusterQueue")],
+    "InferenceService": [("metadata", "annotations", names.DEPLOYMENT_MODE_ANNOTATION)],
+}
+"""Immutable fields that Pulumi's provider does not know of."""
+
+
+def _in_spec(*keys: str) -> list[FieldPath]:
+    return [("spec", key) for key in keys]
+
+
+# From the provider's own list, for the kinds that a spec or its extras are likely to hold.
+_PROVIDER_REPLACES_ON: dict[str, list[FieldPath]] = {
+    "PersistentVolumeClaim": _in_spec("accessModes", "selector", "storageClassName", "volumeName"),
+    "ResourceQuota": _in_spec("scopes"),
+    "Service": _in_spec("clusterIP"),
+    "Secret": [("type",)],
+    "StorageClass": [("parameters",), ("provisioner",)],
+    "Job": _in_spec("completions", "parallelism", "selector", "template"),
+    "StatefulSet": _in_spec(
+        "podManagementPolicy", "revisionHistoryLimit", "selector", "serviceName", "volumeClaimTemplates"
+    ),
+    **dict.fromkeys(("Deployment", "DaemonSet"), _in_spec("selector")),
+    "RoleBinding": [("roleRef",)],
+    "ClusterRoleBinding": [("roleRef",)],
+}
+HOLDS_DATA = ("Namespace", "PersistentVolumeClaim")
+
+
+def resource_name(item: Object) -> str:
+    """Several pools may have an entry in one Cluster API Cluster."""
+    pool = item["metadata"]["labels"].get(names.NODE_POOL_LABEL) if item["kind"] == "Cluster" else None
+    return f"{identity(item)}/{pool}" if pool else str(identity(item))
+
+
+def field_at(item: Any, path: FieldPath) -> Any:
+    for key in path:
+        item = item.get(key) if isinstance(item, dict) else None
+    return item
+
+
+def immutable_fields(kind: str) -> list[FieldPath]:
+    return [*REPLACED_ON.get(kind, []), *_PROVIDER_REPLACES_ON.get(kind, [])]
+
+
+def is_retained(item: Object) -> bool:
+    """An add-on's namespace may hold its data, and stays when the add-on goes."""
+    return item["kind"] == "Namespace" and not team_of(item)
+
+
+def is_precious(item: Object) -> bool:
+    """Whether deleting it loses data or nodes."""
+    return item["kind"] in (*HOLDS_DATA, *provisioners.KINDS) and not is_retained(item)
+
+
+def is_named_for_deletion(item: Object, allowed: list[str]) -> bool:
+    if not allowed or not is_precious(item):
+        return False
+    holder = f"Namespace/{identity(item).namespace}" if item["kind"] in HOLDS_DATA else None
+    return resource_name(item) in allowed or holder in allowed
+
+
+def is_protected(item: Object) -> bool:
+    return is_precious(item) and not field_at(item, ("metadata", "annotations", names.DELETABLE_ANNOTATION))
+
+
+def how_to_remove(item: Object) -> str:
+    confirm = f"list `{resource_name(item)}` under `allowDeletion` and deploy that first"
+    if item["kind"] != "Namespace":
+        return f"Put it back as it was. To delete it, {confirm}."
+    return (
+        "To offboard the team, put it back with `retired: true`; to rename it, write "
+        f"`namespace: {identity(item).name}`"
+        f" under its new name. To delete a retired team's data, {confirm}."
+    )

@@ -1,0 +1,123 @@
+"""One pool as all teams load it together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from blueprint.plan.ledger import Holding, add_up
+from blueprint.plan.packing import Packing, Shape, copies_in, pack, shape_of
+from blueprint.plan.placement import Placement
+from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.plan.services import ServicePlan
+from blueprint.plan.teams import TeamPlan
+from blueprint.prose import said
+
+
+class Placed(NamedTuple):
+    team: TeamPlan
+    service: ServicePlan
+    placement: Placement
+
+
+class Reach(NamedTuple):
+    """How far one service can scale while the others stay at their minimum."""
+
+    replicas: int
+    cause: str
+    is_teams_own_limit: bool = False
+    is_certain: bool = True
+    """Otherwise another arrangement of the pods might hold more."""
+
+
+def at_minimum(placed: Iterable[Placed]) -> list[tuple[Amounts, int]]:
+    return [(each.placement.footprint, each.placement.fewest) for each in placed]
+
+
+def at_maximum(placed: Iterable[Placed]) -> list[tuple[Amounts, int]]:
+    return [(each.placement.footprint, each.placement.most) for each in placed]
+
+
+@dataclass(frozen=True)
+class PoolLoad:
+    pool: PoolPlan
+    teams: list[TeamPlan]
+    _room_by_shape: dict[Shape, int] = field(default_factory=dict)
+
+    @cached_property
+    def holdings(self) -> dict[str, Holding]:
+        return {team.name: team.holdings[self.pool.name] for team in self.teams if self.pool.name in team.holdings}
+
+    @cached_property
+    def placed(self) -> list[Placed]:
+        return [
+            Placed(team, service, server.placement)
+            for team in self.teams
+            for service in team.services
+            for server in service.servers.values()
+            if server.placement.pool is self.pool
+        ]
+
+    @cached_property
+    def critical(self) -> list[Placed]:
+        return [each for each in self.placed if each.service.spec.priority == "critical"]
+
+    def _sum(self, amounts: Iterable[Amounts]) -> Amounts:
+        return dict.fromkeys(self.pool.total, 0) | add_up(amounts)
+
+    @cached_property
+    def guaranteed(self) -> Amounts:
+        return self._sum(holding.guaranteed for holding in self.holdings.values())
+
+    @cached_property
+    def unpromised(self) -> Amounts:
+        return {resource: max(total - self.guaranteed[resource], 0) for resource, total in self.pool.total.items()}
+
+    @cached_property
+    def ceilings(self) -> Amounts:
+        return self._sum(holding.ceiling for holding in self.holdings.values())
+
+    @cached_property
+    def withheld(self) -> Amounts:
+        return self._sum(holding.withheld for holding in self.holdings.values())
+
+    @cached_property
+    def packing(self) -> Packing:
+        """Of every service's minimum replicas."""
+        return pack(self.pool.room, self.pool.nodes, at_minimum(self.placed))
+
+    @cached_property
+    def packing_less_a_node(self) -> Packing:
+        return pack(self.pool.room, max(self.pool.nodes - 1, 0), at_minimum(self.placed))
+
+    def room_for(self, requests: Amounts) -> int:
+        """How many more such pods fit beside the services' minimums."""
+        if (shape := shape_of(requests)) not in self._room_by_shape:
+            in_use = self.packing.free
+            empty = (self.pool.nodes - len(in_use)) * copies_in(self.pool.room, requests)
+            self._room_by_shape[shape] = empty + sum(copies_in(node, requests) for node in in_use)
+        return self._room_by_shape[shape]
+
+    def reach(self, team: TeamPlan, placement: Placement) -> Reach:
+        pool, holding = self.pool, self.holdings[team.name]
+        limits = [Reach(placement.per_node * pool.nodes, f"all that the nodes of `{pool.name}` hold")]
+        for resource, amount in placement.footprint.items():
+            unused = holding.ceiling[resource] - holding.serving_floor[resource]
+            others = self.withheld[resource] - holding.withheld[resource]
+            unheld = pool.total[resource] - others - holding.serving_floor[resource]
+            own = (
+                "with the team's other services at their minimum, its ceiling of "
+                f"{said(resource, holding.ceiling[resource])}"
+            )
+            shared = (
+                f"`{pool.name}` has {said(resource, pool.total[resource])}, and other services "
+                "and unlent guarantees hold the rest"
+            )
+            limits += [
+                Reach(placement.fewest + unused // amount, own, holding.ceiling[resource] < pool.total[resource]),
+                Reach(placement.fewest + unheld // amount, shared),
+            ]
+        if self.packing.verdict == "fits":
+            beside = f"packed beside the other services' minimum, the nodes of `{pool.name}` hold no more"
+            limits.append(Reach(placement.fewest + self.room_for(placement.footprint), beside, is_certain=False))
+        return min(limits, key=lambda each: each.replicas)
