@@ -17,18 +17,12 @@ from blueprint.plan.cluster import Plan
 from blueprint.plan.teams import TeamPlan
 from blueprint.spec.loader import Source
 from blueprint.spec.reader import Node, read_bytes, shown
+from blueprint.yaml_text import JsonLoader
 
 _CLUSTER_SCOPED = re.compile(
     r"Cluster.*|.*Class|.*AdmissionPolicy.*|.*WebhookConfiguration"
     r"|PersistentVolume|Namespace|Queue|Cohort|ResourceFlavor|Topology"
 )
-
-
-class _JsonLoader(yaml.CSafeLoader):
-    """Kubernetes has no dates, so they stay text."""
-
-
-_JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: str(node.value))
 
 
 def render_extras(source: Source, plan: Plan) -> list[tuple[Object, Node]]:
@@ -68,7 +62,7 @@ def _refuse(file: str, line: int, message: str, fix: str) -> NoReturn:
 
 
 def _parse(text: str, file: str) -> list[tuple[Any, int]]:
-    loader, documents = _JsonLoader(text), []
+    loader, documents = JsonLoader(text), []
     try:
         while loader.check_node():
             node = loader.get_node()

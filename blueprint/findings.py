@@ -9,7 +9,7 @@ Severity = Literal["error", "warning", "info"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing to know about a spec, at the line that causes it."""
+    """One thing to know, at the line that causes it. For a live object, `file` names it and `line` is 0."""
 
     rule: str
     severity: Severity
@@ -19,7 +19,8 @@ class Finding:
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.severity}: {self.message} [{self.rule}]\n  fix: {self.fix}"
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.severity}: {self.message} [{self.rule}]\n  fix: {self.fix}"
 
 
 class SpecError(Exception):

@@ -10,6 +10,10 @@ from blueprint.objects.manifest import Object
 
 
 class KubectlError(CannotRunError):
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
+
     def is_reason(self, reason: str) -> bool:
         """Whether the API server answered with this status reason, such as `NotFound`."""
         return f"Error from server ({reason})" in str(self)
@@ -26,7 +30,7 @@ class Kubectl:
         except OSError as error:
             raise CannotRunError(f"cannot run {self.command[0]}: {error.strerror}") from None
         if done.returncode:
-            raise KubectlError(done.stderr.strip())
+            raise KubectlError(done.stderr.strip(), done.stdout)
         return done.stdout
 
     def get(self, *arguments: str) -> Any:
@@ -36,6 +40,15 @@ class Kubectl:
     def items(self, *arguments: str) -> list[Object]:
         found: list[Object] = json.loads(self.run("get", "--output=json", *arguments))["items"]
         return found
+
+    def api_resources(self, *flags: str) -> list[str]:
+        """kubectl fails if one aggregated API is down, such as a metrics adapter, and still lists the rest."""
+        try:
+            return self.run("api-resources", *flags).splitlines()
+        except KubectlError as error:
+            if not error.output:
+                raise
+            return error.output.splitlines()
 
     def existing(self, *objects: Object) -> set[str]:
         """Those that exist, as `namespace/name`. Nothing else of them is read back."""

@@ -9,7 +9,7 @@ from blueprint.objects import build_objects
 from blueprint.objects.manifest import Object, service_of, team_of
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan, plan_cluster
-from blueprint.spec.loader import load_source
+from blueprint.spec.loader import Source, load_source
 from blueprint.spec.reader import KeyPath, Node
 
 
@@ -46,7 +46,16 @@ class Compiled:
 
 
 def compile_spec(path: Path) -> Compiled:
-    source = load_source(path)
+    return _compile(load_source(path))
+
+
+def recompile(compiled: Compiled, **cluster: object) -> Compiled:
+    """The same spec, with other values in its `cluster` block."""
+    spec = compiled.plan.spec
+    return _compile(Source(spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)}), compiled.tree))
+
+
+def _compile(source: Source) -> Compiled:
     plan = plan_cluster(source.spec)
     extras = render_extras(source, plan)
     objects = build_objects(plan, (item for item, _ in extras))

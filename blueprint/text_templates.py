@@ -10,7 +10,7 @@ from blueprint import yaml_text
 
 
 def _markdown(text: object) -> str:
-    return re.sub(r"([][\\`*_<>|#~&!@:$])", r"\\\1", re.sub(r"[\r\n]+", " ", str(text)))
+    return re.sub(r"([][\\`*_<>|#~&!@$]|:(?! ))", r"\\\1", re.sub(r"[\r\n]+", " ", str(text)))
 
 
 def _prose(message: str) -> str:

@@ -10,6 +10,13 @@ _BARE = re.compile(r"[A-Za-z][A-Za-z0-9_./-]*")
 _READ_AS_BOOLEAN_OR_NULL = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
 
+class JsonLoader(yaml.CSafeLoader):
+    """Kubernetes has no dates, so they stay text."""
+
+
+JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: str(node.value))
+
+
 class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True

@@ -16,14 +16,6 @@ from blueprint.spec.teams import Team
 
 RULES = RuleSet("Names")
 
-_SYSTEM_NAMESPACES = (
-    "default",
-    "cert-manager",
-    "kueue-system",
-    "volcano-system",
-    *names.GPU_OPERATOR_NAMESPACES,
-)
-
 
 def _sizes(spec: Spec) -> Iterator[tuple[KeyPath, Team, Size]]:
     for team_name, team in spec.teams.items():
@@ -138,10 +130,10 @@ def service_pool(compiled: Compiled) -> Iterator[Problem]:
 )
 def reserved_namespace(compiled: Compiled) -> Iterator[Problem]:
     plan = compiled.plan
-    reserved = {*_SYSTEM_NAMESPACES, *plan.trusted_namespaces, plan.cluster.gateway.namespace}
+    reserved = {*plan.trusted_namespaces, plan.cluster.gateway.namespace}
     reserved |= {addon.namespace for addon in plan.addons.values()}
     for team in plan.teams.values():
-        if team.namespace in reserved or team.namespace.startswith("kube-"):
+        if team.namespace in reserved or names.is_system_namespace(team.namespace):
             message = f"namespace `{team.namespace}` belongs to Kubernetes or to an add-on"
             yield Problem(("teams", team.name, "namespace"), message, f"Write `namespace: team-{team.name}`.")
 

@@ -56,7 +56,7 @@ def range_without_signal(compiled: Compiled) -> Iterator[Problem]:
     monitored = compiled.plan.cluster.monitoring.enabled
     for team, service in compiled.plan.services:
         spec = service.spec
-        if service.is_plain_deployment and spec.fewest < spec.most and not spec.scale_on.targets():
+        if spec.managed and service.is_plain_deployment and spec.fewest < spec.most and not spec.scale_on.targets():
             yield Problem(
                 service_path(team, service, "replicas"),
                 f"`{service.name}` has {spec.fewest} to {spec.most} replicas, and no signal to scale on",
@@ -102,7 +102,12 @@ def nothing_wakes_it(compiled: Compiled) -> Iterator[Problem]:
     keda = compiled.plan.cluster.autoscaler == "keda"
     for team, service in compiled.plan.services:
         spec = service.spec
-        if spec.fewest == 0 and spec.mode != "knative" and not (keda and spec.scale_on.targets().keys() == {"custom"}):
+        if (
+            spec.managed
+            and spec.fewest == 0
+            and spec.mode != "knative"
+            and not (keda and spec.scale_on.targets().keys() == {"custom"})
+        ):
             yield Problem(
                 service_path(team, service, "replicas"),
                 f"`{service.name}` scales to zero, and nothing can wake it",

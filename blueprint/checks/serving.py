@@ -106,7 +106,7 @@ def rollout_can_stall(compiled: Compiled) -> Iterator[Problem]:
     for team, service in compiled.plan.services:
         for server in service.servers.values():
             # Knative and LLMInferenceService always start new replicas first.
-            surges = server.surges or not service.is_plain_deployment
+            surges = service.spec.managed and (server.surges or not service.is_plain_deployment)
             if surges and not team.holdings[server.placement.pool.name].has_spare_replica(server.placement):
                 message = (
                     f"a rollout of `{service.name}` needs room for one more replica, and `{team.name}` may have none"
@@ -124,7 +124,8 @@ def rollout_can_stall(compiled: Compiled) -> Iterator[Problem]:
 def rollout_downtime(compiled: Compiled) -> Iterator[Problem]:
     for team, service in compiled.plan.services:
         if (
-            service.is_plain_deployment
+            service.spec.managed
+            and service.is_plain_deployment
             and service.spec.fewest == 1
             and not service.main.surges
             and not service.spec.rollout

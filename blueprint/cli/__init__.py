@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from blueprint.cli import capacity, offline, project, review, sandbox
+from blueprint.cli import capacity, cluster, offline, project, review, sandbox
 from blueprint.cli.output import print_findings
 from blueprint.findings import CannotRunError, SpecError
 
@@ -32,5 +32,12 @@ def main() -> None:
     """
 
 
-for _command in (*offline.COMMANDS, *capacity.COMMANDS, *review.COMMANDS, *project.COMMANDS, *sandbox.COMMANDS):
+for _command in (
+    *offline.COMMANDS,
+    *capacity.COMMANDS,
+    *review.COMMANDS,
+    *cluster.COMMANDS,
+    *project.COMMANDS,
+    *sandbox.COMMANDS,
+):
     main.add_command(_command)

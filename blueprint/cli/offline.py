@@ -1,5 +1,7 @@
 """Commands that need only the spec."""
 
+import sys
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -10,8 +12,9 @@ from blueprint.addons.releases import releases_of
 from blueprint.cli.output import conclude, findings_format_option, named, spec_argument, strict_option
 from blueprint.findings import CannotRunError
 from blueprint.plan.addons import AddonPlan, entry_of
-from blueprint.prose import count, suggest
+from blueprint.prose import count, listed, suggest
 from blueprint.spec.addons import Addon
+from blueprint.spec.reader import read_bytes, shown
 from blueprint.tree import write_tree
 from blueprint.verdict import examine, load_sound
 
@@ -94,4 +97,33 @@ def guide(spec: Path, out: Path, team: str | None) -> None:
         click.echo(out / each.name / "README.md")
 
 
-COMMANDS = [check, render, values, guide]
+@click.command()
+@spec_argument
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, path_type=Path))
+@click.option("--team", help="Judge them in this team's namespace, whichever they name.")
+@findings_format_option
+@strict_option
+def lint(spec: Path, files: tuple[Path, ...], team: str | None, output_format: str, strict: bool) -> None:
+    """Say whether workloads would be refused, stay Pending, or start and then fail.
+
+    FILE is a manifest, a folder of them, or - for standard input.
+    """
+    from blueprint.workloads.lint import lint as lint_files
+
+    compiled, texts = load_sound(spec), {}
+    for path in files:
+        if str(path) == "-":
+            texts["<stdin>"] = sys.stdin.buffer.read()
+            continue
+        within = [each for each in sorted(path.rglob("*")) if each.suffix.lower() in (".yaml", ".yml", ".json")]
+        texts |= {shown(each): read_bytes(each) for each in within or [path]}
+    judged, findings = lint_files(compiled, texts, named("team", team, compiled.plan.teams) if team else None)
+    verdicts = Counter(each.verdict for each in judged)
+    tally = listed(f"{number} {verdict}" for verdict, number in verdicts.items() if verdict != "runs")
+    outcome = f"{verdicts['runs']} of {count(len(judged), 'workload')} would run" + (
+        f"; {tally}." if verdicts.keys() - {"runs"} else "."
+    )
+    conclude(findings, output_format, outcome, strict, workloads=[each._asdict() for each in judged])
+
+
+COMMANDS = [check, lint, render, values, guide]

@@ -1,13 +1,16 @@
 """Commands for those who review a platform or a change to it."""
 
+import re
 from pathlib import Path
 from typing import TextIO
 
 import click
 
-from blueprint.cli.output import formats, print_json, spec_argument
-from blueprint.findings import SpecError
+from blueprint.cli.output import conclude, formats, named, print_json, spec_argument
+from blueprint.findings import SpecError, errors_among
 from blueprint.pipeline import compile_spec
+from blueprint.spec.base import InvalidValueError
+from blueprint.spec.cluster import minor_version
 from blueprint.verdict import examine, load_sound
 
 
@@ -63,4 +66,55 @@ def report(spec: Path, out: Path | None) -> None:
         click.echo(text, nl=False)
 
 
-COMMANDS = [diff, report]
+def _version(text: str, flag: str) -> str:
+    if not re.fullmatch(r"v?\d{1,6}(\.\d{1,6})*(-[\w.]+)?", text, re.ASCII):
+        raise click.BadParameter(f"{text!r} is not a version.", param_hint=flag)
+    return text
+
+
+@click.command("upgrade-plan")
+@spec_argument
+@click.option("--kubernetes", metavar="VERSION", help="Such as 1.35.")
+@click.option("--addon", "addons", metavar="NAME=VERSION", multiple=True, help="It can be repeated.")
+@click.option("--driver", metavar="VERSION", help="Of the NVIDIA driver, such as 580.")
+@formats("markdown", "text", "json")
+def upgrade_plan(
+    spec: Path, kubernetes: str | None, addons: tuple[str, ...], driver: str | None, output_format: str
+) -> None:
+    """Check a spec against later versions, and write the upgrade's runbook. `text` prints only the findings."""
+    from blueprint.upgrade.runbook import plan_upgrade
+    from blueprint.upgrade.versions import Targets
+    from blueprint.upgrade.waves import PoolWave
+
+    compiled = load_sound(spec)
+    try:
+        minor = minor_version(kubernetes) if kubernetes else None
+    except InvalidValueError as error:
+        raise click.BadParameter(f"{error}. {error.fix}", param_hint="--kubernetes") from None
+    pairs = (each.partition("=") for each in addons)
+    versions = {
+        named("add-on in this spec called", name, compiled.plan.addons).name: _version(version, "--addon")
+        for name, _, version in pairs
+    }
+    if minor in (None, compiled.plan.cluster.kubernetes) and not versions and not driver:
+        raise click.UsageError("Name something newer with --kubernetes, --addon or --driver.")
+    runbook = plan_upgrade(compiled, Targets(minor, versions, driver and _version(driver, "--driver")))
+    if output_format == "markdown":
+        click.echo(runbook.as_markdown(), nl=False)
+        click.get_current_context().exit(1 if errors_among(runbook.findings) else 0)
+    waves = [
+        {"kind": kind, "name": each.load.pool.name, "nodesToAdd": each.nodes_to_add}
+        if isinstance(each, PoolWave)
+        else {"kind": kind, "name": each}
+        for kind, each in runbook.waves
+    ]
+    conclude(
+        runbook.findings,
+        output_format,
+        f"The upgrade has {len(waves)} waves.",
+        waves=waves,
+        checkByHand=runbook.by_hand,
+    )
+
+
+COMMANDS = [diff, report, upgrade_plan]

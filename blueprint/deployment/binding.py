@@ -11,6 +11,7 @@ import pulumi
 from pulumi import dynamic
 
 from blueprint.deployment.connection import cluster_id, connect
+from blueprint.deployment.own_provider import OwnProvider
 
 
 def declare(
@@ -34,8 +35,8 @@ def _refusal(context: str, bound: str, live: str) -> str:
     )
 
 
-class BindingProvider(dynamic.ResourceProvider):
-    serialize_as_secret_always = False
+class BindingProvider(OwnProvider):
+    inputs = ("context", "cluster")
 
     def check(self, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.CheckResult:
         bound, live = _olds.get("cluster"), _news["cluster"]
@@ -45,12 +46,6 @@ class BindingProvider(dynamic.ResourceProvider):
 
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
         return dynamic.CreateResult("binding", props)
-
-    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=any(_olds[key] != _news[key] for key in ("context", "cluster")))
-
-    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(_news)
 
     def delete(self, _id: str, _props: dict[str, Any]) -> None:
         if (live := cluster_id(connect(_props["context"]))) != _props["cluster"]:

@@ -11,6 +11,7 @@ import pulumi
 from pulumi import dynamic
 
 from blueprint.deployment.connection import connect
+from blueprint.deployment.own_provider import OwnProvider
 from blueprint.objects.lifecycle import is_protected, resource_name
 from blueprint.objects.manifest import Object
 from blueprint.plan import names
@@ -33,18 +34,12 @@ class _Entry(dynamic.Resource, module="blueprint", name="MachineDeployment"):
     pass
 
 
-class EntryProvider(dynamic.ResourceProvider):
-    serialize_as_secret_always = False
+class EntryProvider(OwnProvider):
+    inputs = ("context", "patch")
 
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
         _apply(props, props["patch"])
         return dynamic.CreateResult(props["pool"], props)
-
-    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=any(_olds[key] != _news[key] for key in ("context", "patch")))
-
-    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(self.create(_news).outs)
 
     def delete(self, _id: str, _props: dict[str, Any]) -> None:
         patch = json.loads(_props["patch"])

@@ -26,7 +26,9 @@ def check_addons(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
         yield from _removal(compiled, kubectl, record)
     if (scheduler := plan.addons.get(plan.cluster.scheduler)) and not scheduler.installed:
         fix = f"Give its Helm release the output of `blueprint values SPEC {scheduler.name}`."
-        for message in _scheduler_faults(plan, kubectl):
+        name, _ = names.SCHEDULER_CONFIG[scheduler.name]
+        settings = kubectl.items("configmaps", "--all-namespaces", f"--field-selector=metadata.name={name}")
+        for message in scheduler_faults(plan, settings):
             yield compiled.finding("addon-misconfigured", "warning", ("cluster", "scheduler"), message, fix)
 
 
@@ -35,7 +37,7 @@ def _absent(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
     # Others are judged by the kinds that the spec's objects use, since another product may stand in for them.
     needed = {name for addon in addons if addon.installed for name in [*addon.entry.needs, *addon.settings.needs]}
     expected = [addon for addon in addons if not addon.installed and (addon.is_stated or addon.name in needed)]
-    served = set(kubectl.run("api-resources", "--output=name").split()) if expected else set()
+    served = set(kubectl.api_resources("--output=name")) if expected else set()
     for addon in expected:
         if missing := [resource for resource in addon.provides if resource not in served]:
             message = f"`{addon.name}` should exist, and the cluster does not serve {listed(missing)}"
@@ -129,12 +131,11 @@ def _deleted_with(kubectl: Kubectl, releases: set[str], *listing: str) -> Iterat
             yield metadata["name"]
 
 
-def _scheduler_faults(plan: Plan, kubectl: Kubectl) -> Iterator[str]:
+def scheduler_faults(plan: Plan, config_maps: list[Object]) -> Iterator[str]:
     scheduler = plan.cluster.scheduler
     name, key = names.SCHEDULER_CONFIG[scheduler]
-    found = kubectl.items("configmaps", "--all-namespaces", f"--field-selector=metadata.name={name}")
     try:
-        live = yaml.safe_load(found[0]["data"][key])
+        live = yaml.safe_load(config_maps[0]["data"][key])
         faults = list(kueue_faults(plan, live) if scheduler == "kueue" else _volcano_faults(plan, live))
     except (LookupError, TypeError, AttributeError, yaml.YAMLError):
         faults = [f"the configuration of {scheduler} was not checked: no ConfigMap {name} holds a readable {key}"]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from blueprint import quantity
-from blueprint.deployment.node_resource import added_to, taint_key
+from blueprint.deployment.node_marks import added_to, lacking_from
 from blueprint.findings import Finding
 from blueprint.objects.manifest import Object
 from blueprint.objects.nodes import node_patch
@@ -98,15 +98,20 @@ def _differences(
             f"these nodes lack the fabric's label {pool.fabric_label}: {listed(bare)}",
             "Label each with its segment.",
         )
+    if clashing := sorted(
+        {_labels(node).get(pool.fabric_label or "", "") for node in members.values()} & members.keys()
+    ):
+        yield (
+            f"Kueue loses a fabric segment that has a node's name: {listed(clashing)}",
+            "Give the segment another name.",
+        )
 
 
 def _unprepared(pool: PoolPlan, members: dict[str, Object]) -> Iterator[tuple[str, str]]:
     """For a pool whose nodes something else labels and taints."""
     for name, node in members.items():
-        tainted = {taint_key(taint) for taint in node["spec"].get("taints", [])}
-        lacking = [f"{key}={value}" for key, value in pool.labels.items() if _labels(node).get(key) != value]
-        lacking += [key for taint in pool.taints if (key := taint_key(taint.model_dump())) not in tainted]
-        if lacking:
+        wanted = {"metadata": {"labels": pool.labels}, "spec": {"taints": [each.model_dump() for each in pool.taints]}}
+        if lacking := lacking_from(node, wanted):
             yield (
                 f"node `{name}` lacks {listed(lacking)}",
                 "Name or select it under `nodes`, and Blueprint adds them.",

@@ -27,19 +27,19 @@ class Foreign(NamedTuple):
 
 
 def served_kinds(kubectl: Kubectl, objects: list[Object]) -> Served:
-    wanted, served = {item["apiVersion"] for item in objects}, {}
-    for line in kubectl.run("api-resources", "--no-headers").splitlines():
+    wanted, served = {(item["apiVersion"], item["kind"]) for item in objects}, {}
+    for line in kubectl.api_resources("--no-headers"):
         resource, *_, api_version, _, kind = line.split()
         group, _, version = api_version.rpartition("/")
         served[api_version, kind] = resource + (f".{version}.{group}" if group else "")
     # That lists one version of each kind, and a group may serve more.
-    unlisted = {item["apiVersion"] for item in objects if (item["apiVersion"], item["kind"]) not in served}
+    unlisted = {api_version for api_version, _ in wanted - served.keys()}
     for api_version in unlisted & set(kubectl.run("api-versions").split()) if unlisted else ():
         group, _, version = api_version.rpartition("/")
         for each in json.loads(kubectl.run("get", f"--raw=/{'apis' if group else 'api'}/{api_version}"))["resources"]:
             if "/" not in each["name"]:
                 served[api_version, each["kind"]] = each["name"] + (f".{version}.{group}" if group else "")
-    return {key: resource for key, resource in served.items() if key[0] in wanted}
+    return {key: resource for key, resource in served.items() if key in wanted}
 
 
 def foreign_objects(compiled: Compiled, served: Served, kubectl: Kubectl) -> list[Foreign]:

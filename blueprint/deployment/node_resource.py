@@ -11,15 +11,13 @@ import pulumi
 from pulumi import dynamic
 
 from blueprint.deployment.connection import connect
+from blueprint.deployment.node_marks import ADDED, added_to, taint_key
+from blueprint.deployment.own_provider import OwnProvider
 from blueprint.kubectl import KubectlError
 from blueprint.objects.lifecycle import resource_name
 from blueprint.objects.manifest import Object
 from blueprint.plan import names
 
-_ADDED = "blueprint/added"
-"""On the node: what we added, so that only that is ever removed."""
-
-_INPUTS = ("context", "labels", "taints")
 _ATTEMPTS = 8
 
 
@@ -33,31 +31,16 @@ def declare(patch: Object, context: str, after: pulumi.Resource) -> pulumi.Resou
     return _Node(NodeProvider(), resource_name(patch), properties, pulumi.ResourceOptions(depends_on=[after]))
 
 
-def added_to(node: Object) -> dict[str, list[str]]:
-    added: dict[str, list[str]] = json.loads(node["metadata"].get("annotations", {}).get(_ADDED, "{}"))
-    return {"labels": [], "taints": []} | added
-
-
-def taint_key(taint: Object) -> str:
-    return f"{taint['key']}:{taint['effect']}"
-
-
 class _Node(dynamic.Resource, module="blueprint", name="Node"):
     pass
 
 
-class NodeProvider(dynamic.ResourceProvider):
-    serialize_as_secret_always = False
+class NodeProvider(OwnProvider):
+    inputs = ("context", "labels", "taints")
 
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
         _settle(props, props["labels"], props["taints"])
         return dynamic.CreateResult(props["node"], props)
-
-    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=any(_olds[key] != _news[key] for key in _INPUTS))
-
-    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult(self.create(_news).outs)
 
     def delete(self, _id: str, _props: dict[str, Any]) -> None:
         _settle(_props, {}, [])
@@ -104,7 +87,7 @@ def _merge(node: Object, labels: dict[str, str], taints: list[Object]) -> Object
         "metadata": {
             "resourceVersion": node["metadata"]["resourceVersion"],
             "labels": dict.fromkeys(before["labels"]) | our_labels,
-            "annotations": {_ADDED: json.dumps(added) if our_labels or our_taints else None},
+            "annotations": {ADDED: json.dumps(added) if our_labels or our_taints else None},
         },
         "spec": {"taints": foreign_taints + our_taints},
     }

@@ -1,11 +1,14 @@
 """Declares one Pulumi resource for each object."""
 
 from collections import defaultdict
+from functools import cached_property
 
 import pulumi
 import pulumi_kubernetes
 
 from blueprint.deployment import cluster_entry, node_resource
+from blueprint.deployment.connection import connect
+from blueprint.deployment.live_objects import immutable_differences
 from blueprint.objects.lifecycle import REPLACED_ON, is_protected, is_retained, resource_name
 from blueprint.objects.manifest import Object, is_patch, team_of
 from blueprint.objects.order import prerequisites
@@ -44,6 +47,14 @@ class Resources:
         self.declared[item["kind"], team_of(item)].append(resource)
         return resource
 
+    @cached_property
+    def _priority_classes(self) -> dict[str, Object]:
+        return {each["metadata"]["name"]: each for each in connect(self.context).items("priorityclasses")}
+
+    def _is_outdated(self, priority_class: Object) -> bool:
+        live = self._priority_classes.get(priority_class["metadata"]["name"])
+        return bool(live and immutable_differences(priority_class, live))
+
     def _object(self, item: Object, after: list[pulumi.Resource]) -> pulumi.Resource:
         kind, owners = item["kind"], sorted({"", team_of(item)})
         groups = [
@@ -61,6 +72,9 @@ class Resources:
         )
         annotations = (item["metadata"].get("annotations") or {}) | _ANNOTATIONS | _AWAITING.get(kind, {})
         properties = item | {"metadata": item["metadata"] | {"annotations": annotations}}
+        if kind == "PriorityClass" and pulumi.runtime.is_dry_run() and self._is_outdated(item):
+            # The provider would try the new value on the old class, and fail the preview. It tries no unknown.
+            properties["description"] = pulumi.Output.from_input(pulumi.UNKNOWN)
         return pulumi.CustomResource(_token(item["apiVersion"], kind), resource_name(item), properties, options)
 
 

@@ -241,11 +241,9 @@ def _outsiders(plan: Plan) -> Iterator[Object]:
     )
     # This one sees system pods, which a fault in it must never stop.
     yield _policy(_OUTSIDERS, "Ignore", cel.resource_rules("CREATE", "UPDATE"), [_NEW_OR_CHANGED], {}, [check])
-    operator = [addon.namespace for addon in plan.addons.values() if addon.name == "gpu-operator"]
-    allowed = sorted({*names.GPU_OPERATOR_NAMESPACES, *operator, *plan.cluster.guardrails.gpu_namespaces})
     outside = [
         {"key": names.TEAM_LABEL, "operator": "DoesNotExist"},
-        {"key": names.NAMESPACE_LABEL, "operator": "NotIn", "values": allowed},
+        {"key": names.NAMESPACE_LABEL, "operator": "NotIn", "values": plan.gpu_namespaces},
     ]
     yield _binding(_OUTSIDERS, _OUTSIDERS, plan.cluster.guardrails.mode, {"matchExpressions": outside})
 

@@ -57,7 +57,8 @@ def configuration(plan: Plan) -> Object:
             "groupKindConcurrency": dict.fromkeys(("Job.batch", "Pod", "Workload.kueue.x-k8s.io"), 5),
         },
         "clientConnection": {"qps": 300, "burst": 500},
-        "manageJobsWithoutQueueName": True,
+        # New jobs get the default queue either way. On, it also stops the running jobs of an adopted namespace.
+        "manageJobsWithoutQueueName": plan.cluster.guardrails.mode == "enforce",
         "managedJobsNamespaceSelector": {"matchExpressions": [{"key": names.TEAM_LABEL, "operator": "Exists"}]},
         # Without blockAdmission: one slow model load would hold up every other team.
         "waitForPodsReady": {"timeout": timeout, "recoveryTimeout": timeout, "blockAdmission": False},

@@ -61,6 +61,12 @@ class Plan:
         return sorted(own.union(names.OPERATOR_NAMESPACES))
 
     @cached_property
+    def gpu_namespaces(self) -> list[str]:
+        """Those of no team that may request GPUs."""
+        operator = [addon.namespace for addon in self.addons.values() if addon.name == "gpu-operator"]
+        return sorted({*names.GPU_OPERATOR_NAMESPACES, *operator, *self.cluster.guardrails.gpu_namespaces})
+
+    @cached_property
     def other_gpu_resources(self) -> list[str]:
         """Of vendors other than NVIDIA."""
         return [resource for resource in self.gpu_resources if not resource.startswith((names.GPU, names.MIG_PREFIX))]

@@ -60,6 +60,11 @@ TIERS: tuple[Tier, ...] = get_args(Tier)
 SERVING_TIERS: tuple[Tier, ...] = ("critical", "serving")
 
 
+def is_system_namespace(name: str) -> bool:
+    own = ("default", "cert-manager", "kueue-system", "volcano-system", *GPU_OPERATOR_NAMESPACES, *OPERATOR_NAMESPACES)
+    return name in own or name.startswith("kube-")
+
+
 def priority_class(tier: Tier) -> str:
     return f"blueprint-{tier}"
 

@@ -11,6 +11,7 @@ from blueprint.spec.values import DnsName, LabelKey, Line, Name, Seconds, lowerc
 
 # ValidatingAdmissionPolicy is stable from 1.30; the schemas that we check against end at 1.37.
 OLDEST_MINOR, NEWEST_MINOR = 30, 37
+DEFAULT_POOL_LABEL = "blueprint/pool"
 
 GuardrailMode = Annotated[Literal["enforce", "warn"], BeforeValidator(lowercased)]
 
@@ -112,7 +113,7 @@ class Cluster(Model):
     install_addons: bool = False
     """Install the add-ons that the spec needs and `addons` does not mention. Otherwise they must exist."""
     mirror: Mirror = Mirror()
-    pool_label: LabelKey = "blueprint/pool"
+    pool_label: LabelKey = DEFAULT_POOL_LABEL
     """The node label whose value names a node's pool."""
     start_timeout: Seconds = Field(default=1800, ge=1, json_schema_extra={"default": "30m"})
     """Under Kueue, how long admitted pods may take to become ready before they are all requeued."""

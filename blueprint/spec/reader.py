@@ -91,9 +91,16 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read(path: Path) -> Node:
-    data, file = read_bytes(path), shown(path)
+    file = shown(path)
+    documents = parse_documents(read_bytes(path), file, MAX_DEPTH)
+    if len(documents) > 1:
+        documents[1].refuse("a second YAML document starts here", "Remove the `---` above it.")
+    return documents[0] if documents else Node(None, file, 1)
+
+
+def parse_documents(data: bytes, file: str, max_depth: int) -> list[Node]:
     try:
-        return _Composer(yaml.parse(data, Loader=yaml.CSafeLoader), file).document()
+        return _Composer(yaml.parse(data, Loader=yaml.CSafeLoader), file, max_depth).documents()
     except yaml.MarkedYAMLError as error:
         _explain_syntax(error, data, file)
     except yaml.reader.ReaderError as error:
@@ -117,18 +124,15 @@ def _explain_syntax(error: yaml.MarkedYAMLError, data: bytes, file: str) -> NoRe
 class _Composer:
     """Builds nodes from parser events, and stops at the limits before anything large is built."""
 
-    def __init__(self, events: Iterator[Any], file: str) -> None:
-        self.events, self.file = events, file
+    def __init__(self, events: Iterator[Any], file: str, max_depth: int) -> None:
+        self.events, self.file, self.max_depth = events, file, max_depth
         self.anchors: dict[str, tuple[Node, int, int]] = {}
         self.values = 0
         self.deepest = 0
 
-    def document(self) -> Node:
+    def documents(self) -> list[Node]:
         starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
-        documents = [node for _ in starts if (node := self.node(next(self.events), 0)).value is not None]
-        if len(documents) > 1:
-            documents[1].refuse("a second YAML document starts here", "Remove the `---` above it.")
-        return documents[0] if documents else Node(None, self.file, 1)
+        return [node for _ in starts if (node := self.node(next(self.events), 0)).value is not None]
 
     def node(self, event: Any, depth: int) -> Node:
         here = Node(None, self.file, event.start_mark.line + 1)
@@ -139,7 +143,7 @@ class _Composer:
             self.count(here, size, depth + height)
             return node
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
-            here.refuse(f"`{event.tag}` is a YAML tag, and a spec has none", "Remove it, or quote the text.")
+            here.refuse(f"`{event.tag}` is a YAML tag, which Blueprint does not read", "Remove it, or quote the text.")
         values_before, deepest_before = self.values, self.deepest
         self.deepest = depth
         self.count(here, 1, depth)
@@ -183,7 +187,7 @@ class _Composer:
     def count(self, here: Node, values: int, depth: int) -> None:
         self.values += values
         self.deepest = max(self.deepest, depth)
-        if depth > MAX_DEPTH:
-            here.refuse(f"values are nested over {MAX_DEPTH} deep", "Check for brackets that are never closed.")
+        if depth > self.max_depth:
+            here.refuse(f"values are nested over {self.max_depth} deep", "Check for brackets that are never closed.")
         if self.values > MAX_VALUES:
             here.refuse(f"the file expands to over {MAX_VALUES:,} values", "Use fewer aliases of aliases.")

@@ -15,11 +15,13 @@ SPEC = ROOT / "tests/specs/changes.yaml"
 A100 = "a100: {nodes: [gpu-3], cpu: 64, memory: 512Gi, gpu: {model: A100-80GB, count: 1, mig: {1g.10gb: 7}}}"
 EDITS = {
     "onboard": "teams: {search: {groups: search-eng, gpus: {l40s: 1}}}",
-    "shrink": "pools: {l40s: {nodes: [gpu-1]}}\nteams: {research: {gpus: {l40s: 0}}, captions: {services: {transcribe: {replicas: 1, scaleOn: null}}}}",
+    "shrink": "pools: {l40s: {nodes: [gpu-1]}}\nteams: {research: {gpus: {l40s: 0}}, "
+    "captions: {services: {transcribe: {replicas: 1, scaleOn: null}}}}",
     "add a pool": f"pools: {{{A100}}}\nteams: {{research: {{gpus: {{a100: 7}}}}}}",
     "change sharing": "pools: {l40s: {gpu: {timeSlicing: 2}}}",
     "change a priority's value": "cluster: {priorities: {serving: 5000}}",
-    "rename and retire": "teams: {research: null, lab: {namespace: research, volumes: {data: 2Gi}}, captions: {retired: true}}",
+    "rename and retire": "teams: {research: null, lab: {namespace: research, volumes: {data: 1Gi}}, "
+    "captions: {retired: true}}",
 }
 # Stands in for GitHub: it keeps one comment in a file, and refuses a second.
 GH = """\

@@ -38,16 +38,33 @@ def test_the_incident_and_its_cure(kueue, tmp_path):
     assert nodes_of("default", "cache") >= GPU_NODES
     before = uids()
 
+    kueue.admin.run("create", "namespace", "moderation")
+    Kubectl((*kueue.admin.command, "-n=moderation")).create(workloads.job("starved", gpu_pod, 4))
+    eventually(lambda: len(kueue.pods("moderation")), 4)
+    said = kueue.blueprint("doctor").stdout
+    assert (
+        "Deployment/captioning/model: error: it needs 12 GPUs and can get 8 of the nodes' 8, so 8 of 12 pods fit"
+        in said
+    )
+    assert "Job/moderation/starved: error: it needs 4 GPUs and can get 0 of the nodes' 8" in said
+    assert (
+        "A third GPU node alone would not cure it: it brings 4 of the 8 that are short, and `captioning` has no quota"
+        in said
+    )
+    assert "Deployment/default/cache: warning: it has" in said
+    assert "nvidia.com/gpu: 8 of 8 held, by captioning 8." in said
+    kueue.admin.run("delete", "job", "starved", "-n=moderation")
+
     project = Project(kueue, tmp_path, SPEC)
     refused = project.attempt("up", "--yes", "--skip-preview")
-    assert refused.returncode != 0
-    hand_over = re.search(r"`kubectl (label [^`]*captioning[^`]*)`", refused.stdout)[1]
-    kueue.admin.run(*hand_over.split())
+    assert (refused.returncode != 0, "Namespace/captioning already exists" in refused.stdout) == (True, True)
+    assert kueue.blueprint("adopt", SPEC, "--yes").exit_code == 0
     project.up()
     kueue.member("moderation").create(workloads.job("owed", gpu_pod, 4))
     steadily(lambda: (uids(), kueue.count("moderation")), (before, 0))
 
-    subprocess.run(["bash", "-euc", documented_commands()], env=project.environment, check=True)
+    moves = re.findall(r"Move them with `(kubectl delete pod -n default [^`]*)`", kueue.blueprint("doctor").stdout)
+    subprocess.run(["bash", "-euc", "\n".join([documented_commands(), *moves])], env=project.environment, check=True)
     eventually(lambda: (kueue.count("moderation"), kueue.count("captioning", "app=model")), (4, 4))
     eventually(lambda: (kueue.count("captioning", "app=web"), kueue.count("default")), (12, 12))
     assert not (nodes_of("captioning", "web") | nodes_of("default", "cache")) & GPU_NODES

@@ -5,6 +5,9 @@ import subprocess
 import sys
 import time
 
+from click.testing import CliRunner
+
+from blueprint.cli import main
 from blueprint.kubectl import Kubectl, KubectlError
 from blueprint.sandbox import nodes, shell, volcano
 from blueprint.scaffold import write_project
@@ -47,6 +50,11 @@ class Cluster:
 
     def member(self, team):
         return Kubectl((*self.admin.command, "--as=member", f"--as-group={team}-eng", f"--namespace={team}"))
+
+    def blueprint(self, *arguments):
+        """Runs a command with this sandbox as kubectl's cluster."""
+        command = [str(each) for each in arguments]
+        return CliRunner().invoke(main, command, env=shell.environment(self.site), catch_exceptions=False)
 
     def add_nodes(self, spec):
         plan = load_sound(spec).plan
@@ -159,8 +167,10 @@ class Project:
 
     def preview(self):
         """The operation planned for each resource that changes, by name."""
-        output = self.pulumi("preview", "--json")
-        steps = json.loads(output[output.index("{") :])["steps"]
+        done = self.attempt("preview", "--json")
+        report = json.loads(done.stdout[done.stdout.index("{") :])
+        assert done.returncode == 0, report["diagnostics"]
+        steps = report["steps"]
         changes = (step for step in steps if step["op"] not in ("same", "create-replacement", "delete-replaced"))
         return {step["urn"].rpartition("::")[2]: step["op"] for step in changes}
 

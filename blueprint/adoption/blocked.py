@@ -1,0 +1,101 @@
+"""Running workloads whose next pod a spec's policies, quotas or taints would block."""
+
+from collections.abc import Iterator
+
+import yaml
+
+from blueprint.deployment.live_nodes import match_nodes
+from blueprint.findings import Finding, Severity
+from blueprint.objects import kueue
+from blueprint.objects.manifest import Object, identity
+from blueprint.pipeline import Compiled
+from blueprint.plan import names
+from blueprint.prose import count, listed
+from blueprint.snapshot import Snapshot, condition_of
+from blueprint.workloads.faults import Target
+from blueprint.workloads.guardrails import completed, guardrail_faults
+from blueprint.workloads.judge import judge
+from blueprint.workloads.kinds import Workload, workload_of
+from blueprint.workloads.pods import labels_of, node_labels, taint_text, toleration_lines
+
+_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "InferenceService")
+# The live nodes answer these better than the spec can.
+_ANSWERED_BY_NODES = ("toleration", "no-matching-pool", "scheduler")
+
+
+def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
+    """An error is what would interrupt running work, or what guardrails that only warn would let through."""
+    plan, (patches, _) = compiled.plan, match_nodes(compiled, snapshot.of_kind("Node"))
+    new_taints = {patch["metadata"]["name"]: patch.get("spec", {}).get("taints", []) for patch in patches}
+    teams = {team.namespace: team for team in plan.teams.values()}
+    for item in snapshot.of_kind(*_KINDS):
+        key, owner = identity(item), snapshot.owner_of(item)
+        is_over = condition_of(item, "Complete") or condition_of(item, "Failed")
+        if is_over or names.OWNER_LABEL in labels_of(item) or not (workload := workload_of(item)):
+            continue
+        target = Target(plan, key.namespace, teams.get(key.namespace), [])
+        if target.team and _would_be_suspended(item, snapshot, compiled):
+            message = "no queue admitted it, so Kueue would stop its pods and queue it, once its namespace is a team's"
+            fix = (
+                "Let it finish. Or set `cluster.guardrails` to `warn`, and first give Kueue the "
+                "output of `blueprint values SPEC kueue`."
+            )
+            yield Finding("would-restart", "error", message, fix, str(key), 0)
+        if owner == key or owner.kind not in _KINDS:
+            yield from _by_policies(workload, target)
+            yield from _by_taints(workload, target, snapshot, new_taints)
+
+
+def _would_be_suspended(item: Object, snapshot: Snapshot, compiled: Compiled) -> bool:
+    plan, (_, key) = compiled.plan, names.SCHEDULER_CONFIG["kueue"]
+    if plan.cluster.scheduler != "kueue" or item["kind"] != "Job" or not item.get("status", {}).get("active"):
+        return False
+    live = snapshot.scheduler_settings("kueue")
+    settings = yaml.safe_load(live[0]["data"][key]) if live else kueue.configuration(plan)
+    owner = snapshot.owner_of(item)
+    return bool(settings.get("manageJobsWithoutQueueName")) and not any(
+        snapshot.owner_of(each) == owner for each in snapshot.of_kind("Workload")
+    )
+
+
+def _by_policies(workload: Workload, target: Target) -> Iterator[Finding]:
+    def finding(rule: str, severity: Severity, message: str, fix: str) -> Finding:
+        return Finding(rule, severity, message, fix, str(identity(workload.item)), 0)
+
+    is_concerned = target.team or any(
+        True for pods in workload.pod_sets for _ in guardrail_faults(workload, pods, target)
+    )
+    for fault in judge(workload, target) if is_concerned else ():
+        if fault.if_only_warned and fault.outcome == "refused" != fault.if_only_warned:
+            fix = f"{fault.fix.removesuffix('.')}. Or start with `guardrails: warn`."
+            yield finding(fault.rule, "error", f"its next pod would be refused: {fault.message}", fix)
+        elif fault.outcome in ("refused", "pending") and fault.rule not in _ANSWERED_BY_NODES:
+            fate = "be refused" if fault.outcome == "refused" else "stay Pending"
+            yield finding(fault.rule, "warning", f"its next pod would {fate}: {fault.message}", fault.fix)
+        elif fault.if_only_warned and fault.rule != "toleration":
+            yield finding(
+                fault.rule, "info", f"once guardrails are enforced, it is refused: {fault.message}", fault.fix
+            )
+
+
+def _by_taints(
+    workload: Workload, target: Target, snapshot: Snapshot, new_taints: dict[str, list[Object]]
+) -> Iterator[Finding]:
+    for pods in workload.pod_sets:
+        pod = (completed(workload, pods, target) if target.team and target.plan.injects else pods).pod
+        usable = [
+            node
+            for node in snapshot.nodes
+            if pod.selects(node_labels(node.item))
+            and not pod.untolerated(node.taints)
+            and pod.gpus.keys() <= node.gpus.keys()
+        ]
+        lost = {node.name: taints for node in usable if (taints := pod.untolerated(new_taints.get(node.name, [])))}
+        if lost and (workload.kind == "DaemonSet" or len(lost) == len(usable)):
+            taints = list({taint_text(each): each for found in lost.values() for each in found}.values())
+            message = (
+                f"its next pod would be kept off {count(len(lost), 'node')} ({listed(lost, 4)}) by the "
+                f"new taint {listed(map(taint_text, taints))}"
+            )
+            fix = f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`"
+            yield Finding("toleration", "warning", message, fix, str(identity(workload.item)), 0)

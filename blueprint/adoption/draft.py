@@ -1,0 +1,88 @@
+"""Drafts a spec from a cluster."""
+
+from collections import Counter
+
+from blueprint import yaml_text
+from blueprint.addons.catalogue import ADDONS
+from blueprint.adoption.draft_pools import draft_pools
+from blueprint.adoption.draft_teams import draft_teams
+from blueprint.findings import CannotRunError
+from blueprint.objects.manifest import Object, present
+from blueprint.plan import names
+from blueprint.prose import listed
+from blueprint.snapshot import Snapshot
+from blueprint.spec.base import InvalidValueError
+from blueprint.spec.cluster import minor_version
+from blueprint.spec.root import FORMAT_VERSION
+
+_ASSUMED_KUBERNETES = "1.34"
+
+
+def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
+    """The spec's text, and what it could not express."""
+    notes = [f"This identity may not list {listed(snapshot.unread)}."] if snapshot.unread else []
+    pools, models = draft_pools(snapshot, notes)
+    if not pools:
+        raise CannotRunError("the cluster has no worker node to make a pool of")
+    monitoring = _monitoring(snapshot, notes)
+    classes = Counter(pod.spec.runtime_class_name for pod in snapshot.pods if pod.gpus and pod.spec.runtime_class_name)
+    system = {(monitoring or {}).get("namespace", "monitoring"), *(entry.namespace for entry in ADDONS.values())}
+    system |= {
+        each["metadata"]["namespace"]
+        for each in snapshot.of_kind("Pod")
+        if each["metadata"]["namespace"].endswith("-system")
+    }
+    teams = draft_teams(snapshot, pools, system, notes)
+    in_teams = {team.get("namespace", key) for key, team in teams.items()}
+    priorities = {pod.spec.priority_class_name for pod in snapshot.pods if pod.owner.namespace in in_teams}
+    single = any("mig" in pool.spec.get("gpu", {}) and names.GPU in pool.profiles for pool in pools.values())
+    cluster = present(
+        name=name,
+        kubernetes=_kubernetes(snapshot, notes),
+        scheduler=_scheduler(snapshot, notes),
+        runtimeClass=classes.most_common(1)[0][0] if classes else None,
+        migStrategy="single" if single else None,
+        monitoring=monitoring or False,
+        guardrails=present(
+            mode="warn", priorityClasses=sorted(priorities - {"", *map(names.priority_class, names.TIERS)})
+        ),
+    )
+    spec = present(
+        version=FORMAT_VERSION,
+        cluster=cluster,
+        gpuModels=models,
+        pools={key: pool.spec for key, pool in pools.items()},
+        teams=teams,
+    )
+    notes = [" ".join(note.split()) for note in dict.fromkeys(notes)]
+    heading = "".join(f"# - {note}\n" for note in notes)
+    return (f"# To review, and then delete:\n{heading}" if notes else "") + yaml_text.dump(spec), notes
+
+
+def _kubernetes(snapshot: Snapshot, notes: list[str]) -> str:
+    written = snapshot.kubernetes or snapshot.nodes[0].item["status"].get("nodeInfo", {}).get("kubeletVersion")
+    try:
+        return minor_version(written)
+    except InvalidValueError as error:
+        notes.append(f"{error}, so {_ASSUMED_KUBERNETES} is assumed.")
+        return _ASSUMED_KUBERNETES
+
+
+def _scheduler(snapshot: Snapshot, notes: list[str]) -> str:
+    kinds = {"kueue": "ClusterQueue", "volcano": "Queue"}
+    found = [each for each, kind in kinds.items() if snapshot.of_kind(kind) or snapshot.scheduler_settings(each)]
+    if len(found) != 1:
+        notes.append(
+            "The cluster has both Kueue and Volcano, and a spec has one."
+            if found
+            else "No scheduler was found. Add `addons: {kueue: install}`, or install one."
+        )
+    return found[0] if found else "kueue"
+
+
+def _monitoring(snapshot: Snapshot, notes: list[str]) -> Object | None:
+    for prometheus in snapshot.of_kind("Prometheus"):
+        release = prometheus["spec"].get("podMonitorSelector", {}).get("matchLabels", {}).get("release")
+        return present(namespace=prometheus["metadata"]["namespace"], release=release)
+    notes.append("No Prometheus was found, so monitoring is off.")
+    return None

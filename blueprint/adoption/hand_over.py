@@ -1,0 +1,52 @@
+"""Hands existing objects over to a spec, by their owner label."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from blueprint.deployment.live_objects import Foreign, immutable_differences, not_ours
+from blueprint.findings import Finding
+from blueprint.kubectl import Kubectl
+from blueprint.objects.manifest import identity, team_of
+from blueprint.pipeline import Compiled
+from blueprint.plan import names
+from blueprint.prose import listed
+
+
+def obstacles(compiled: Compiled, foreign: list[Foreign]) -> Iterator[Finding]:
+    for each in foreign:
+        key = identity(each.live)
+        if each.owner:
+            yield not_ours(compiled, each)
+        elif fields := immutable_differences(each.ours, each.live):
+            message = f"{key} has another {listed(fields)}, which cannot change, so it would have to be recreated"
+            yield compiled.finding(
+                "would-recreate", "error", each.ours, message, "Change the spec to match it, or delete it first."
+            )
+        elif key.kind == "InferenceService":
+            fix = "To put that off, write `managed: false` on it."
+            if compiled.plan.cluster.scheduler == "kueue":
+                fix += (
+                    " Kueue takes over no running Deployment, so after the update run `kubectl delete "
+                    f"deployment {names.predictor(key.name)} -n {key.namespace}`."
+                )
+            yield compiled.finding(
+                "would-restart", "warning", each.ours, f"{key} gets Blueprint's pod, so its replicas restart", fix
+            )
+        elif key.kind == "Namespace" and team_of(each.ours):
+            message = (
+                f"the pods of `{key.name}` will refuse connections from other namespaces, except the "
+                "gateway's, Prometheus's and the operators'"
+            )
+            yield compiled.finding(
+                "network-closes", "warning", each.ours, message, "List the others under the team's `callers`."
+            )
+
+
+def hand_over(foreign: list[Foreign], owner: str, kubectl: Kubectl) -> None:
+    grouped: defaultdict[str, list[str]] = defaultdict(list)
+    for each in foreign:
+        grouped[identity(each.live).namespace].append(f"{each.resource}/{identity(each.live).name}")
+    for namespace, objects in grouped.items():
+        kubectl.run(
+            "label", *([f"--namespace={namespace}"] if namespace else []), *objects, f"{names.OWNER_LABEL}={owner}"
+        )

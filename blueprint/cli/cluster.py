@@ -1,0 +1,143 @@
+"""Commands that work on a live cluster, or on a saved one."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from blueprint.cli.output import conclude, format_option, print_json, spec_argument, strict_option
+from blueprint.findings import CannotRunError, errors_among
+from blueprint.objects.manifest import identity
+from blueprint.pipeline import Compiled
+from blueprint.prose import count, listed
+from blueprint.verdict import load_sound
+
+if TYPE_CHECKING:
+    from blueprint.snapshot import Snapshot
+
+context_option = click.option("--context", default="", help="Of the kubeconfig. The default is kubectl's current one.")
+_saved_option = click.option(
+    "--from",
+    "saved",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Read a saved `kubectl get -o yaml` in place of the cluster. It can be repeated.",
+)
+
+
+@contextmanager
+def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = None) -> Iterator["Snapshot"]:
+    from blueprint import snapshot
+    from blueprint.deployment.connection import connect
+    from blueprint.workloads.kinds import MalformedError
+
+    if not saved:
+        yield snapshot.of_cluster(connect(context), compiled)
+        return
+    try:
+        yield snapshot.of_files(saved)
+    except (LookupError, TypeError, AttributeError, ValueError, MalformedError) as error:
+        # The API server vouches for the shape of its objects, and nothing does for a file's.
+        files, cause = listed(map(str, saved)), f"{type(error).__name__}: {str(error).splitlines()[0]}"
+        raise CannotRunError(f"{files} is not as `kubectl get -o yaml` wrote it ({cause}). Save it again.") from None
+
+
+@click.command()
+@click.argument("spec", type=click.Path(path_type=Path), required=False)
+@_saved_option
+@context_option
+@click.option("--prometheus", metavar="URL", help="Also find GPUs that are held and idle.")
+@format_option
+@strict_option
+def doctor(
+    spec: Path | None, saved: tuple[Path, ...], context: str, prometheus: str | None, output_format: str, strict: bool
+) -> None:
+    """Say why GPU work waits, who holds the GPUs, and what else is wrong. It only reads.
+
+    With SPEC, it also says where the cluster differs from it.
+    """
+    from blueprint.doctor import diagnose
+    from blueprint.doctor.causes import tally
+    from blueprint.doctor.holders import holders
+    from blueprint.doctor.idle import idle_gpus
+
+    compiled = load_sound(spec) if spec else None
+    with _reading(saved, context, compiled) as snapshot:
+        findings, held = diagnose(snapshot, compiled), holders(snapshot)
+        examined = f"Examined {count(len(snapshot.nodes), 'node')} and {count(len(snapshot.pods), 'pod')}."
+    findings += idle_gpus(snapshot, prometheus) if prometheus else ()
+    lines = [
+        f"{resource}: {sum(each['held'].values())} of {each['total']} held, by {tally(Counter(each['held']))}."
+        for resource, each in held.items()
+    ]
+    conclude(findings, output_format, "\n".join([examined, *lines]), strict, gpus=held)
+
+
+@click.command("import")
+@_saved_option
+@context_option
+@click.option("--name", default="imported", help="The spec's `cluster.name`. Choose it now: it marks every object.")
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file. The default is standard output."
+)
+@format_option
+def import_command(saved: tuple[Path, ...], context: str, name: str, out: Path | None, output_format: str) -> None:
+    """Draft a spec from a cluster, and list what it could not express. It only reads."""
+    from blueprint.adoption.draft import draft
+
+    if out and out.exists():
+        raise CannotRunError(f"{out} already exists; choose another file")
+    with _reading(saved, context) as snapshot:
+        text, notes = draft(snapshot, name)
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(text, "utf-8")
+    if output_format == "json":
+        print_json({"spec": text, "notes": notes})
+    elif out:
+        click.echo(
+            "\n".join(
+                [
+                    *(f"- {note}" for note in notes),
+                    f"Wrote {out}. Review it, then run `blueprint check` and `blueprint adopt` on it.",
+                ]
+            ),
+            err=True,
+        )
+    else:
+        click.echo(text.encode(), nl=False)
+
+
+@click.command()
+@spec_argument
+@context_option
+@click.option("--yes", is_flag=True, help="Hand the objects over. Without it, nothing is changed.")
+@format_option
+def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
+    """List the existing objects that a spec would take over, and the running work that it would block."""
+    from blueprint.adoption.blocked import blocked
+    from blueprint.adoption.hand_over import hand_over, obstacles
+    from blueprint.deployment.connection import connect
+    from blueprint.deployment.live_objects import foreign_objects, served_kinds
+
+    compiled, kubectl = load_sound(spec), connect(context)
+    with _reading((), context) as snapshot:
+        foreign = foreign_objects(compiled, served_kinds(kubectl, compiled.objects), kubectl)
+        findings = list(dict.fromkeys([*obstacles(compiled, foreign), *blocked(compiled, snapshot)]))
+    objects, is_done = [str(identity(each.live)) for each in foreign], yes and not errors_among(findings)
+    if is_done:
+        hand_over(foreign, compiled.plan.cluster.name, kubectl)
+    next_step = (
+        "`pulumi up` now changes them in place."
+        if is_done
+        else "Nothing was changed." + " Run it again with --yes." * (not errors_among(findings))
+    )
+    lead = f"{count(len(objects), 'existing object')} {'handed' if is_done else 'to hand'} over"
+    outcome = "\n".join([f"{lead}:", *(f"  {each}" for each in objects), next_step]) if objects else f"{lead}."
+    conclude(findings, output_format, outcome, objects=objects, adopted=is_done)
+
+
+COMMANDS = [doctor, import_command, adopt]

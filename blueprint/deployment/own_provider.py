@@ -1,0 +1,23 @@
+"""What Blueprint's own Pulumi providers have in common."""
+
+import sys
+from typing import Any
+
+from pulumi import dynamic
+
+
+class OwnProvider(dynamic.ResourceProvider):
+    """An update is a `create` with the new properties."""
+
+    serialize_as_secret_always = False
+    inputs: tuple[str, ...] = ()
+
+    def configure(self, req: dynamic.ConfigureRequest) -> None:
+        # In the provider's own process, where Pulumi would print each of our errors with its traceback.
+        sys.tracebacklimit = 0
+
+    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
+        return dynamic.DiffResult(changes=any(_olds[key] != _news[key] for key in self.inputs))
+
+    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(self.create(_news).outs)

@@ -1,0 +1,44 @@
+"""Explains a cluster as it is. It changes nothing, and needs no spec."""
+
+from collections.abc import Iterator
+
+from blueprint.doctor import drift, hygiene
+from blueprint.doctor.holders import exhaustion
+from blueprint.doctor.waiting import waiting_workloads
+from blueprint.findings import Finding
+from blueprint.pipeline import Compiled
+from blueprint.prose import listed
+from blueprint.snapshot import Snapshot
+
+_ALWAYS_SAVED = ("Pod", "ReplicaSet", "ResourceQuota", "HorizontalPodAutoscaler", "PodDisruptionBudget", "Event")
+
+
+def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
+    """Waiting work first."""
+    waiting, plan = waiting_workloads(snapshot), compiled.plan if compiled else None
+    return [
+        *(
+            Finding(f"waiting-{each.cause.kind}", "error", each.cause.sentence, each.cause.fix, str(each.owner), 0)
+            for each in waiting
+        ),
+        *exhaustion(snapshot, waiting),
+        *hygiene.findings(snapshot, plan),
+        *(drift.findings(snapshot, compiled) if compiled else ()),
+        *_blind_spots(snapshot),
+    ]
+
+
+def _blind_spots(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.unread:
+        message = f"this identity may not list {listed(snapshot.unread)}, so they were not examined"
+        yield Finding("not-examined", "warning", message, "Use one that may.", "cluster", 0)
+    if snapshot.is_saved and (absent := [kind for kind in _ALWAYS_SAVED if not snapshot.of_kind(kind)]):
+        message = f"the files hold no {listed(absent)}, so it was assumed that there are none"
+        yield Finding(
+            "not-examined",
+            "warning" if "Pod" in absent else "info",
+            message,
+            "Save those too, if the cluster has any.",
+            "cluster",
+            0,
+        )

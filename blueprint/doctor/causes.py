@@ -1,0 +1,109 @@
+"""Why pods find no node."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from blueprint.objects.manifest import Identity
+from blueprint.plan.packing import copies_by_resource, copies_in
+from blueprint.plan.pools import Amounts
+from blueprint.prose import count, listed, said, suggest
+from blueprint.quantity import format_amount
+from blueprint.snapshot import LiveNode, Snapshot
+from blueprint.workloads.pods import PodSpec, node_labels, taint_text, toleration_lines
+
+NO_NODE_HELPS = "More nodes alone would change nothing."
+
+
+class Cause(NamedTuple):
+    kind: str
+    sentence: str
+    fix: str
+
+
+def held_by(nodes: list[LiveNode], resource: str) -> Counter[str]:
+    holders: Counter[str] = Counter()
+    for pod in (pod for node in nodes for pod in node.pods if resource in pod.requests):
+        holders[pod.owner.namespace] += pod.requests[resource]
+    return holders
+
+
+def tally(amounts: Counter[str]) -> str:
+    return listed((f"{name} {amount}" for name, amount in amounts.most_common()), 6)
+
+
+def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> Cause | None:
+    """For all `pods` of one shape together, those that run included."""
+    requests, (resource, asked) = pod.requests(), next(iter(pod.gpus.items()))
+    if not (offering := [node for node in snapshot.nodes if resource in node.gpus]):
+        offered = sorted({each for node in snapshot.nodes for each in node.gpus})
+        return Cause(
+            "resource",
+            f"no node offers {resource}",
+            suggest(resource, offered) if offered else "Check the device plugin.",
+        )
+    if not (selected := [node for node in offering if pod.selects(node_labels(node.item))]):
+        wanted = " or ".join(listed(map(str, choice)) for choice in pod.node_choices)
+        return Cause(
+            "selector",
+            f"none of the {count(len(offering), 'node')} with {resource} has {wanted}",
+            "Correct the selector or the affinity.",
+        )
+    if not (open_nodes := [node for node in selected if not node.item["spec"].get("unschedulable")]):
+        return Cause(
+            "cordon", f"each of the {count(len(selected), 'node')} that could run it is cordoned", "Uncordon one."
+        )
+    if not (tolerated := [node for node in open_nodes if not pod.untolerated(node.taints)]):
+        taints = min((pod.untolerated(node.taints) for node in open_nodes), key=len)
+        free = sum(node.free()[resource] for node in open_nodes)
+        sentence = (
+            f"it does not tolerate {listed(map(taint_text, taints))}, which keeps it from "
+            f"{count(len(open_nodes), 'node')} with {said(resource, free)} free"
+        )
+        is_fault = taints[0]["key"].startswith("node.kubernetes.io/")
+        return Cause(
+            "taint", sentence, "Mend the nodes." if is_fault else f"Add to the pod's spec: `{toleration_lines(taints)}`"
+        )
+    if not any(copies_in(node.allocatable, requests) for node in tolerated):
+        largest = max(tolerated, key=lambda node: (node.allocatable[resource], node.allocatable.get("memory", 0)))
+        short = _scarcest(largest.allocatable, requests)
+        sentence = (
+            f"it never fits: a pod needs {_amount(short, requests.get(short, 1))}, and the largest "
+            f"node has {format_amount(short, largest.allocatable.get(short, 0))}"
+        )
+        return Cause("too-large", sentence, "Ask for less, and use more pods.")
+    rooms = [node.free(but_for=owner) for node in tolerated]
+    fitting, by_gpus = sum(copies_in(room, requests) for room in rooms), sum(room[resource] // asked for room in rooms)
+    if fitting >= pods:
+        return None
+    free, needed = sum(room[resource] for room in rooms), asked * pods
+    figures = f"{free} free, {needed} needed, {fitting} of {count(pods, 'pod')} {'fits' if fitting == 1 else 'fit'}"
+    if fitting < by_gpus:
+        room = next(room for room in rooms if copies_in(room, requests) < room[resource] // asked)
+        short = _scarcest(room, requests)
+        squatters = sum(not each.gpus and not each.is_daemon for node in tolerated for each in node.pods)
+        sentence = f"the free GPUs lack the {_amount(short, requests.get(short, 1))} that each pod needs: {figures}"
+        return Cause(
+            "stranded",
+            sentence,
+            f"Move the {count(squatters, 'CPU-only pod')} off those nodes." if squatters else "Ask for less of it.",
+        )
+    if free >= needed:
+        spread = listed(str(room[resource]) for room in rooms)
+        sentence = f"the free GPUs are scattered ({spread} by node, and a pod needs {asked}): {figures}"
+        return Cause("fragmentation", sentence, "Use smaller pods, or move the small ones together.")
+    total = sum(node.allocatable[resource] for node in tolerated)
+    sentence = (
+        f"it needs {said(resource, needed)} and can get {free} of the nodes' {total}, so {fitting} of "
+        f"{count(pods, 'pod')} fit; they are held by {tally(held_by(tolerated, resource))}"
+    )
+    return Cause("full", sentence, "Run fewer pods, share the cards, or add nodes.")
+
+
+def _scarcest(room: Amounts, requests: Amounts) -> str:
+    copies = copies_by_resource(room, requests)
+    return min(copies, key=lambda each: copies[each])
+
+
+def _amount(resource: str, amount: int) -> str:
+    is_known = resource in ("cpu", "memory", "pods") or "gpu" in resource or "/mig-" in resource
+    return said(resource, amount) if is_known else f"{format_amount(resource, amount)} of {resource}"

@@ -1,0 +1,69 @@
+"""Where a cluster differs from its spec."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from blueprint import quantity
+from blueprint.deployment.live_nodes import match_nodes
+from blueprint.deployment.node_marks import lacking_from
+from blueprint.findings import Finding
+from blueprint.objects.manifest import identity, is_patch
+from blueprint.pipeline import Compiled
+from blueprint.plan import names
+from blueprint.prose import count, listed
+from blueprint.snapshot import Snapshot
+from blueprint.workloads.pods import labels_of
+
+_DEPLOY = "Run `pulumi up --refresh`, or change the spec."
+
+
+def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
+    patches, of_nodes = match_nodes(compiled, snapshot.of_kind("Node"))
+    yield from of_nodes
+    for patch in patches:
+        name = patch["metadata"]["name"]
+        if lacking := lacking_from(snapshot.by_identity[identity(patch)], patch):
+            yield compiled.finding(
+                "node-differs", "warning", ("pools",), f"node `{name}` lacks {listed(lacking)}", _DEPLOY
+            )
+    ours = {identity(item): item for item in compiled.objects if not is_patch(item)}
+    unsaved = {key.kind for key in ours if snapshot.is_saved and not snapshot.of_kind(key.kind)}
+    if unsaved:
+        message = f"the files hold no {listed(sorted(unsaved))}, so those were not compared"
+        yield compiled.finding("not-examined", "info", ("cluster",), message, "Save them too.")
+    if missing := [str(key) for key in ours if key not in snapshot.by_identity and key.kind not in unsaved]:
+        message = f"the cluster lacks {count(len(missing), 'object')} of the spec: {listed(missing, 6)}"
+        yield compiled.finding("object-differs", "warning", ("cluster",), message, _DEPLOY)
+    for key, live in snapshot.by_identity.items():
+        if key in ours:
+            if paths := list(differences(ours[key], live)):
+                yield compiled.finding(
+                    "object-differs", "warning", ours[key], f"{key} differs in {listed(paths, 4)}", _DEPLOY
+                )
+        # Controllers copy their owners' labels on to what they make.
+        elif (
+            labels_of(live).get(names.OWNER_LABEL) == compiled.plan.cluster.name
+            and key.kind != "Node"
+            and not live["metadata"].get("ownerReferences")
+        ):
+            yield compiled.finding(
+                "object-differs",
+                "warning",
+                ("cluster",),
+                f"{key} is marked as this spec's, and is not in it",
+                "Run `pulumi up`, or delete it.",
+            )
+
+
+def differences(wanted: Any, live: Any, path: str = "") -> Iterator[str]:
+    """What the cluster adds is no difference, and nor is its own spelling of a quantity."""
+    if isinstance(wanted, dict) and isinstance(live or {}, dict):
+        for key in (key for key in wanted if key != "apiVersion"):
+            yield from differences(wanted[key], (live or {}).get(key), f"{path}.{key}".removeprefix("."))
+    elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
+        for index, pair in enumerate(zip(wanted, live, strict=True)):
+            yield from differences(*pair, f"{path}[{index}]")
+    elif wanted != live and (wanted or live):
+        amount = quantity.parse(str(wanted))
+        if amount is None or amount != quantity.parse(str(live)):
+            yield path

@@ -1,0 +1,78 @@
+"""Who holds the GPUs, and whether one more node would end the waiting."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from blueprint.doctor.causes import held_by, tally
+from blueprint.doctor.waiting import Waiting
+from blueprint.findings import Finding
+from blueprint.prose import count, said
+from blueprint.snapshot import Snapshot
+
+_ORDINALS = {1: "a second", 2: "a third", 3: "a fourth", 4: "a fifth"}
+
+
+def holders(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
+    """By resource."""
+    return {
+        resource: {
+            "total": sum(node.gpus.get(resource, 0) for node in snapshot.nodes),
+            "held": dict(held_by(snapshot.nodes, resource).most_common()),
+        }
+        for resource in sorted({each for node in snapshot.nodes for each in node.gpus})
+    }
+
+
+def is_limited(snapshot: Snapshot, namespace: str, resource: str) -> bool:
+    """Whether a quota or a queue bounds what it can take."""
+    for item in snapshot.of_kind("ResourceQuota", "LocalQueue", "PodGroup"):
+        if item["metadata"]["namespace"] == namespace:
+            queue = snapshot.get("Queue", item["spec"].get("queue", "")) or {"spec": {}}
+            bounds = {
+                *(item["spec"].get("hard") or ()),
+                *(f"requests.{each}" for each in queue["spec"].get("capability") or ()),
+            }
+            if item["kind"] == "LocalQueue" or f"requests.{resource}" in bounds:
+                return True
+    return False
+
+
+def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
+    for resource, figures in holders(snapshot).items():
+        wanted: Counter[str] = Counter()
+        for each in (each for each in waiting if each.cause.kind == "full" and resource in each.needed):
+            wanted[each.owner.namespace] += each.needed[resource]
+        if not wanted:
+            continue
+        sizes, held = (
+            [node.gpus[resource] for node in snapshot.nodes if resource in node.gpus],
+            Counter(figures["held"]),
+        )
+        size, total = max(sizes), figures["total"]
+        short, reasons = wanted.total() - (total - held.total()), []
+        if short > size:
+            reasons.append(f"it brings {size} of the {short} that are short")
+        greedy = [name for name in wanted if 2 * held[name] > total and not is_limited(snapshot, name, resource)]
+        for name in greedy:
+            reasons.append(
+                f"`{name}` has no quota, so its waiting pods can take {min(wanted[name], size)} of them and "
+                f"hold {held[name] + min(wanted[name], size)} of {total + size}"
+            )
+        node = f"{_ORDINALS.get(len(sizes), 'one more')} GPU node".capitalize().replace("gpu", "GPU")
+        outlook = f"{node} alone would not cure it: {', and '.join(reasons)}" if reasons else f"{node} would hold them"
+        quotas = (
+            "Give each team a guarantee and a ceiling (`blueprint import` drafts them). Then, cheapest first"
+            if greedy
+            else "Cheapest first"
+        )
+        yield Finding(
+            "gpus-exhausted",
+            "warning",
+            f"{held.total()} of {said(resource, total)} are held, and {wanted.total()} more are "
+            f"wanted ({tally(wanted)}). {outlook}",
+            f"{quotas}: right-size, share the cards (`blueprint fit --replicas` says how), or add "
+            f"{count(max(-(-short // size), 1), 'node')}.",
+            "cluster",
+            0,
+        )

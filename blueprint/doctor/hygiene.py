@@ -1,0 +1,179 @@
+"""Faults that keep nothing waiting yet."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+
+from blueprint.deployment.live_addons import scheduler_faults
+from blueprint.doctor.holders import is_limited
+from blueprint.findings import Finding, Severity
+from blueprint.objects.manifest import Identity, identity
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan, plan_cluster
+from blueprint.plan.ledger import add_up
+from blueprint.prose import count, listed, said
+from blueprint.snapshot import LivePod, Snapshot, condition_of
+from blueprint.spec.root import Spec
+from blueprint.workloads.disruption import allows_no_eviction
+from blueprint.workloads.pods import is_gpu
+
+
+def findings(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
+    yield from _cpu_pods_on_gpu_nodes(snapshot)
+    yield from _without_runtime(snapshot, plan)
+    yield from _quotas(snapshot)
+    yield from _autoscalers_and_budgets(snapshot)
+    yield from _schedulers(snapshot, plan)
+
+
+def _finding(rule: str, severity: Severity, subject: object, message: str, fix: str) -> Finding:
+    return Finding(rule, severity, message, fix, str(subject), 0)
+
+
+def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
+    gpu_nodes = [node for node in snapshot.nodes if node.gpus]
+    if len(gpu_nodes) == len(snapshot.nodes):
+        return
+    if bare := [
+        node.name for node in gpu_nodes if not any(each["effect"] != "PreferNoSchedule" for each in node.taints)
+    ]:
+        command = shlex.join(["kubectl", "taint", "nodes", *bare, f"{names.GPU}=true:NoSchedule"])
+        fix = (
+            "Have GPU pods tolerate the taint (`blueprint adopt` lists those that do not), and "
+            f"then deploy the spec or run `{command}`."
+        )
+        yield _finding("gpu-node-untainted", "warning", "cluster", f"any pod can land on {listed(bare)}", fix)
+    squatters: defaultdict[Identity, list[LivePod]] = defaultdict(list)
+    for pod in (pod for node in gpu_nodes for pod in node.pods if not pod.gpus and not pod.is_daemon):
+        squatters[pod.owner].append(pod)
+    taints = {node.name: node.taints for node in gpu_nodes}
+    for owner, pods in sorted(squatters.items()):
+        taken = add_up(pod.requests for pod in pods)
+        amounts = " and ".join(said(each, taken[each]) for each in ("cpu", "memory") if each in taken)
+        message = f"it has {count(len(pods), 'CPU-only pod')} on GPU nodes" + (f", with {amounts}" if amounts else "")
+        command = shlex.join(
+            ["kubectl", "delete", "pod", "-n", owner.namespace, *(identity(pod.item).name for pod in pods)]
+        )
+        node = pods[0].spec.node_name
+        first = (
+            "Once the nodes are tainted, "
+            if node in bare
+            else ""
+            if pods[0].spec.untolerated(taints[node])
+            else "Once its toleration is removed, "
+        )
+        caution = "" if owner.kind in ("Deployment", "StatefulSet", "InferenceService") else " That ends their work."
+        yield _finding(
+            "cpu-pod-on-gpu-node",
+            "warning",
+            owner,
+            message,
+            f"{first}{'move' if first else 'Move'} them with `{command}`.{caution}",
+        )
+
+
+def _without_runtime(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
+    """Without a spec, the sign is a pod that crashes while others name a class."""
+    running = [
+        pod for pod in snapshot.pods if pod.spec.node_name and any(each.startswith("nvidia.com/") for each in pod.gpus)
+    ]
+    wanted = (
+        plan.cluster.runtime_class
+        if plan
+        else next((pod.spec.runtime_class_name for pod in running if pod.spec.runtime_class_name), None)
+    )
+    suspects = {
+        pod.owner
+        for pod in running
+        if wanted
+        and not pod.spec.runtime_class_name
+        and (plan or any(each.get("restartCount") for each in pod.item.get("status", {}).get("containerStatuses", [])))
+    }
+    for owner in sorted(suspects):
+        message = f"its GPU pods run without the runtime class `{wanted}`, and so without their driver"
+        yield _finding(
+            "runtime-class",
+            "error",
+            owner,
+            message,
+            f"Add `runtimeClassName: {wanted}` to the pod's spec, beside `containers`.",
+        )
+
+
+def _quotas(snapshot: Snapshot) -> Iterator[Finding]:
+    quotas = snapshot.of_kind("ResourceQuota")
+    for quota in quotas:
+        for key in quota["spec"].get("hard") or {}:
+            if is_gpu(resource := key.removeprefix("limits.")) and not key.startswith("requests."):
+                yield _finding(
+                    "quota-key-ignored",
+                    "error",
+                    identity(quota),
+                    f"`{key}` is never counted",
+                    f"Write `requests.{resource}`.",
+                )
+    covered = {each["metadata"]["namespace"] for each in quotas}
+    wanted: defaultdict[str, set[str]] = defaultdict(set)
+    for pod in snapshot.pods:
+        if not names.is_system_namespace(pod.owner.namespace) or (pod.owner.namespace == "default" and pod.gpus):
+            wanted[pod.owner.namespace].update(pod.gpus)
+    for namespace, resources in sorted(wanted.items()):
+        unlimited = sorted(each for each in resources if not is_limited(snapshot, namespace, each))
+        if unlimited or namespace not in covered:
+            message = f"no quota or queue limits its {listed(unlimited)}" if unlimited else "it has pods and no quota"
+            yield _finding(
+                "no-quota",
+                "warning" if unlimited else "info",
+                f"Namespace/{namespace}",
+                message,
+                "Make it a team in a spec; `blueprint import` drafts one.",
+            )
+
+
+def _autoscalers_and_budgets(snapshot: Snapshot) -> Iterator[Finding]:
+    for scaler in snapshot.of_kind("HorizontalPodAutoscaler"):
+        active = condition_of(scaler, "ScalingActive")
+        if active.get("status") == "False" and active.get("reason") != "ScalingDisabled":
+            fix = (
+                "Check that its pods expose the metric, that Prometheus scrapes them, and "
+                "that the adapter has a rule for it."
+            )
+            yield _finding(
+                "hpa-without-metric", "error", identity(scaler), f"it cannot scale: {active.get('message')}", fix
+            )
+    for budget in snapshot.of_kind("PodDisruptionBudget"):
+        if allows_no_eviction(budget, pods := budget.get("status", {}).get("expectedPods", 0)):
+            message = f"it lets none of its {count(pods, 'pod')} go, so a drain never ends"
+            yield _finding(
+                "budget-deadlock",
+                "warning",
+                identity(budget),
+                message,
+                "Give it `maxUnavailable: 1` in place of what it has.",
+            )
+
+
+def _schedulers(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
+    for scheduler in (
+        [plan.cluster.scheduler]
+        if plan
+        else [each for each in names.SCHEDULER_CONFIG if snapshot.scheduler_settings(each)]
+    ):
+        for message in scheduler_faults(plan or _plain_plan(scheduler), snapshot.scheduler_settings(scheduler)):
+            yield _finding(
+                "addon-misconfigured",
+                "warning",
+                scheduler,
+                message,
+                f"Give its Helm release the output of `blueprint values SPEC {scheduler}`.",
+            )
+
+
+def _plain_plan(scheduler: str) -> Plan:
+    """What every spec asks of its scheduler."""
+    cluster = {"name": "any", "kubernetes": "1.34", "scheduler": scheduler}
+    return plan_cluster(
+        Spec.model_validate(
+            {"version": 1, "cluster": cluster, "pools": {"any": {"nodes": 1, "cpu": 1, "memory": "1Gi"}}}
+        )
+    )

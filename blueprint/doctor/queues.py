@@ -1,0 +1,149 @@
+"""Why Kueue or Volcano holds a workload back."""
+
+from blueprint.doctor.causes import NO_NODE_HELPS, Cause, held_by, tally
+from blueprint.objects.manifest import Object
+from blueprint.plan import names
+from blueprint.plan.pools import Amounts
+from blueprint.prose import listed, said
+from blueprint.quantity import format_amount
+from blueprint.snapshot import Snapshot, condition_of
+from blueprint.workloads.pods import PodSpec, Toleration, amount_of, amounts_of, is_gpu, taint_text, toleration_lines
+
+
+def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amounts) -> Cause | None:
+    """`needed` is for the pods that wait."""
+    name, namespace = workload["spec"].get("queueName", ""), workload["metadata"]["namespace"]
+    if not (local := snapshot.get("LocalQueue", name, namespace)):
+        queues = [
+            each["metadata"]["name"]
+            for each in snapshot.of_kind("LocalQueue")
+            if each["metadata"]["namespace"] == namespace
+        ]
+        return Cause(
+            "queue",
+            f"namespace `{namespace}` has no LocalQueue `{name}`",
+            f"Set the label {names.KUEUE_QUEUE_LABEL} to one of: {listed(queues)}.",
+        )
+    name = local["spec"]["clusterQueue"]
+    if (
+        not (queue := snapshot.get("ClusterQueue", name))
+        or (active := condition_of(queue, "Active")).get("status") == "False"
+    ):
+        state = f"is inactive: {active.get('message')}" if queue else "does not exist"
+        return Cause("queue", f"ClusterQueue `{name}` {state}", "Mend the queue.")
+    gpu = next(iter(pod.gpus))
+    flavors = [
+        each
+        for group in queue["spec"].get("resourceGroups", [])
+        if gpu in group["coveredResources"]
+        for each in group["flavors"]
+    ]
+    if not flavors:
+        return Cause("queue", f"ClusterQueue `{name}` has no quota for {gpu}", f"Give it some. {NO_NODE_HELPS}")
+    # Those with a quota of GPUs first, since a CPU flavor's obstacle explains nothing.
+    flavors.sort(
+        key=lambda flavor: (
+            not any(
+                gpu in node.gpus
+                for node in snapshot.nodes
+                if _flavor_labels(snapshot, flavor).items() <= node.item["metadata"].get("labels", {}).items()
+            )
+        )
+    )
+    causes = [
+        _flavor_cause(snapshot, queue, flavor, pod, needed) for flavor in flavors if _suits(snapshot, flavor, pod)
+    ]
+    if not causes:
+        return Cause(
+            "selector",
+            f"it selects none of the flavors of ClusterQueue `{name}`: {listed(each['name'] for each in flavors)}",
+            "Correct the selector or the affinity.",
+        )
+    return causes[0]
+
+
+def _flavor_spec(snapshot: Snapshot, flavor: Object) -> Object:
+    return (snapshot.get("ResourceFlavor", flavor["name"]) or {}).get("spec") or {}
+
+
+def _flavor_labels(snapshot: Snapshot, flavor: Object) -> dict[str, str]:
+    return _flavor_spec(snapshot, flavor).get("nodeLabels") or {}
+
+
+def _suits(snapshot: Snapshot, flavor: Object, pod: PodSpec) -> bool:
+    labels = _flavor_labels(snapshot, flavor)
+    return pod.selects(lambda key: [labels[key]] if key in labels else None)
+
+
+def _flavor_cause(snapshot: Snapshot, queue: Object, flavor: Object, pod: PodSpec, needed: Amounts) -> Cause | None:
+    spec, name = _flavor_spec(snapshot, flavor), queue["metadata"]["name"]
+    added = [Toleration.model_validate(each) for each in spec.get("tolerations", [])]
+    if taints := [
+        each for each in pod.untolerated(spec.get("nodeTaints", [])) if not any(one.covers(each) for one in added)
+    ]:
+        sentence = f"it does not tolerate {listed(map(taint_text, taints))} of the flavor `{flavor['name']}`"
+        return Cause("taint", sentence, f"Add to the pod's spec: `{toleration_lines(taints)}`")
+    reserved = (
+        each["resources"]
+        for each in queue.get("status", {}).get("flavorsReservation", [])
+        if each["name"] == flavor["name"]
+    )
+    used = amounts_of({each["name"]: each.get("total", 0) for each in next(reserved, [])})
+    borrowing = None
+    for quota in sorted(flavor["resources"], key=lambda each: not is_gpu(each["name"])):
+        resource, own = quota["name"], amount_of(quota["name"], quota["nominalQuota"])
+        if (wanted := used.get(resource, 0) + needed.get(resource, 0)) <= own or resource not in needed:
+            continue
+        figures = (
+            f"it needs {said(resource, needed[resource])}, and ClusterQueue `{name}` holds "
+            f"{format_amount(resource, used.get(resource, 0))}"
+        )
+        limit = quota.get("borrowingLimit") if queue["spec"].get("cohortName") or queue["spec"].get("cohort") else 0
+        if limit is not None and wanted > (most := own + amount_of(resource, limit)):
+            return Cause(
+                "queue",
+                f"{figures} of the {format_amount(resource, most)} that it may",
+                f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}",
+            )
+        if is_gpu(resource):
+            holders = tally(held_by(snapshot.nodes, resource))
+            sentence = f"{figures} with {own} guaranteed; too few are idle to borrow, and they are held by {holders}"
+            borrowing = Cause("borrowing", sentence, "Wait, ask for less, or raise its guarantee.")
+    return borrowing
+
+
+def volcano_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause | None:
+    name = group["spec"].get("queue", "default")
+    if not (queue := snapshot.get("Queue", name)) or (state := queue.get("status", {}).get("state", "Open")) != "Open":
+        return Cause(
+            "queue", f"Queue `{name}` {f'is {state}' if queue else 'does not exist'}", "Name another, or mend it."
+        )
+    used = amounts_of(queue.get("status", {}).get("allocated") or {})
+    for resource, most in amounts_of(queue["spec"].get("capability") or {}).items():
+        if resource in needed and used.get(resource, 0) + needed[resource] > most:
+            sentence = (
+                f"it needs {said(resource, needed[resource])}, and Queue `{name}` holds "
+                f"{format_amount(resource, used.get(resource, 0))} of the {format_amount(resource, most)} that it may"
+            )
+            return Cause("queue", sentence, f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}")
+    return None
+
+
+def withheld_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause | None:
+    """Volcano keeps a queue's `guarantee` from the others even while it is idle."""
+    for resource in filter(is_gpu, needed):
+        idle = {
+            queue["metadata"]["name"]: amount_of(
+                resource, queue["spec"].get("guarantee", {}).get("resource", {}).get(resource, 0)
+            )
+            - amount_of(resource, (queue.get("status", {}).get("allocated") or {}).get(resource, 0))
+            for queue in snapshot.of_kind("Queue")
+            if queue["metadata"]["name"] != group["spec"].get("queue")
+        }
+        if keepers := [f"{name} {amount}" for name, amount in idle.items() if amount > 0]:
+            sentence = (
+                f"it needs {said(resource, needed[resource])}, and the idle ones are kept "
+                f"for other queues: {listed(keepers)}"
+            )
+            return Cause("borrowing", sentence, "Ask for less, or have their owners `lend`.")
+    return None

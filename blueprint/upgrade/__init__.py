@@ -1,0 +1,1 @@
+"""Plans an upgrade of Kubernetes, the add-ons or the GPU driver."""

@@ -1,0 +1,58 @@
+"""The order in which pools are upgraded, and whether each drain leaves room."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from blueprint.capacity.advice import add_nodes
+from blueprint.findings import Finding
+from blueprint.pipeline import Compiled
+from blueprint.plan.cluster import Plan
+from blueprint.plan.load import PoolLoad, at_maximum, at_minimum
+from blueprint.plan.packing import nodes_for, pack
+from blueprint.prose import listed
+
+
+class PoolWave(NamedTuple):
+    load: PoolLoad
+    nodes_to_add: int
+    """For every service's minimum to have a place while one node is out."""
+    holds_peak: bool
+
+    @property
+    def lone_services(self) -> list[str]:
+        return [
+            f"`{team.name}/{service.name}`"
+            for team, service, placement in self.load.placed
+            if placement.fewest == 1 and placement.role != "canary"
+        ]
+
+
+def pool_waves(plan: Plan, gpu_pools_only: bool) -> list[PoolWave]:
+    """CPU pools first; then GPU pools, those without critical services first."""
+    waves = []
+    for load in sorted(plan.loads.values(), key=lambda load: (bool(load.pool.slots), bool(load.critical))):
+        pool = load.pool
+        if pool.nodes and (pool.is_nvidia or not gpu_pools_only):
+            fits = load.packing_less_a_node.verdict == "fits"
+            more = 0 if fits else nodes_for(pool.room, at_minimum(load.placed)) + 1 - pool.nodes
+            waves.append(
+                PoolWave(load, more, pack(pool.room, pool.nodes - 1, at_maximum(load.placed)).verdict == "fits")
+            )
+    return waves
+
+
+def drain_findings(compiled: Compiled, waves: list[PoolWave]) -> Iterator[Finding]:
+    for wave in waves:
+        pool, path = wave.load.pool, ("pools", wave.load.pool.name, "nodes")
+        if wave.nodes_to_add:
+            holds = "cannot hold" if wave.load.packing_less_a_node.verdict == "cannot fit" else "are not proven to hold"
+            message = f"with one node of `{pool.name}` drained, the others {holds} the services' minimum replicas"
+            fix = f"{add_nodes(pool, wave.nodes_to_add, compiled.plan.cluster.currency)} They can go again afterwards."
+            yield compiled.finding("drain-lacks-room", "error", path, message, fix)
+        if lone := wave.lone_services:
+            message = (
+                f"these have one replica, and are down while it moves off a node of `{pool.name}`: {listed(lone, 6)}"
+            )
+            yield compiled.finding(
+                "drain-downtime", "warning", path, message, "Give them 2 replicas for the upgrade, or accept it."
+            )

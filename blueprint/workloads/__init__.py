@@ -1,0 +1,1 @@
+"""Other people's manifests: what pods they make, and what the platform does with those."""
