@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-offline test-fit test-provisioners lint docs
+.PHONY: setup demo test test-offline test-fit test-provisioners benchmark lint docs
 
 setup: .venv/.installed
 	$(BIN)/blueprint check stacks/media
@@ -20,6 +20,9 @@ test-fit: .venv/.installed-dev
 
 test-provisioners: .venv/.installed-dev
 	$(BIN)/pytest tests/provisioners/test_provisioners.py
+
+benchmark: .venv/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m benchmark $(PARTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

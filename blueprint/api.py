@@ -1,4 +1,7 @@
-"""The public Python API. docs/policy-tests.md describes it."""
+"""The public Python API. docs/policy-tests.md describes it.
+
+Every import of the package runs this module, so the rest is imported on use.
+"""
 
 import copy
 from os import PathLike
@@ -6,8 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from blueprint.findings import Finding
-from blueprint.objects.manifest import identity, team_of
-from blueprint.verdict import examine, load_sound
 
 
 class Platform:
@@ -21,6 +22,8 @@ class Platform:
         self, kind: str, *, name: str | None = None, namespace: str | None = None, team: str | None = None
     ) -> list[dict[str, Any]]:
         """The objects that match. With none it raises LookupError, so that a test cannot pass on nothing."""
+        from blueprint.objects.manifest import identity, team_of
+
         wanted = {"kind": kind, "namespace": namespace, "name": name, "team": team}
         found = [
             item
@@ -43,12 +46,16 @@ class Platform:
 
 def load(spec: str | PathLike[str]) -> Platform:
     """Generates a spec's objects. Raises SpecError if the spec breaks a rule."""
+    from blueprint.verdict import load_sound
+
     compiled = load_sound(Path(spec))
     return Platform([copy.deepcopy(item) for item in compiled.objects], list(compiled.plan.teams))
 
 
 def check(spec: str | PathLike[str]) -> list[Finding]:
     """What `blueprint check` finds, kubeconform included."""
+    from blueprint.verdict import examine
+
     return examine(Path(spec))[1]
 
 

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from blueprint import yaml_text
+from blueprint.deployment.update import QUICK_STATE
 from blueprint.findings import CannotRunError, SpecError, errors_among
 from blueprint.guide import guide_files
 from blueprint.plan.cluster import Plan
@@ -17,8 +18,6 @@ from blueprint.scaffold import write_project
 from blueprint.verdict import examine, load_sound
 
 _TEAM = "newcomers"
-# The sandbox's state is thrown away, so it need not be saved after every step.
-_QUICK_STATE = {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
 
 
 def run(spec: Path | None) -> None:
@@ -56,7 +55,7 @@ def _check(spec: Path) -> Plan:
 def _tour(site: Site, project: Path, copy: Path, plan: Plan) -> None:
     def show(*command: str, keep: tuple[str, ...] = ("",)) -> None:
         print(f"$ {shlex.join(command)}", flush=True)
-        environment = shell.environment(site) | _QUICK_STATE | {"PULUMI_SKIP_CONFIRMATIONS": "true"}
+        environment = shell.environment(site) | QUICK_STATE | {"PULUMI_SKIP_CONFIRMATIONS": "true"}
         done = subprocess.run(
             command, cwd=project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
         )

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from blueprint.extras import read_crds, render_extras
 from blueprint.findings import Finding, Severity
-from blueprint.objects import build_objects
+from blueprint.objects.build import build_objects
 from blueprint.objects.manifest import Object, service_of, team_of
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan, plan_cluster
@@ -57,6 +56,11 @@ def recompile(compiled: Compiled, **cluster: object) -> Compiled:
 
 def _compile(source: Source) -> Compiled:
     plan = plan_cluster(source.spec)
-    extras = render_extras(source, plan)
+    extras, crds = [], []
+    if source.spec.extras or source.spec.crds:
+        # Jinja2 is slow to import.
+        from blueprint.extras import read_crds, render_extras
+
+        extras, crds = render_extras(source, plan), read_crds(source)
     objects = build_objects(plan, (item for item, _ in extras))
-    return Compiled(source.tree, plan, objects, read_crds(source), {id(item): node for item, node in extras})
+    return Compiled(source.tree, plan, objects, crds, {id(item): node for item, node in extras})

@@ -39,7 +39,7 @@ def _environment() -> jinja2.Environment:
         "markdown": _markdown,
         "prose": _prose,
         "fenced": _fenced,
-        "yaml": lambda value: yaml_text.dump(value).removesuffix("...\n").strip(),
+        "yaml": lambda value: yaml_text.dump(value).strip(),
     }
     return environment
 

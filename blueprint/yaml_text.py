@@ -1,13 +1,21 @@
-"""Writes YAML in which every string reads back as the same string, in any parser."""
+"""Writes YAML in which every string reads back as the same string, in any parser.
 
+By hand, because PyYAML's emitter would take four fifths of a large `render`.
+"""
+
+import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import yaml
 
 _BARE = re.compile(r"[A-Za-z][A-Za-z0-9_./-]*")
 _READ_AS_BOOLEAN_OR_NULL = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+# JSON leaves these as they are. YAML refuses them, or takes them for line breaks.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
+_LONGEST_PLAIN_KEY = 1000
 
 
 class JsonLoader(yaml.CSafeLoader):
@@ -17,26 +25,65 @@ class JsonLoader(yaml.CSafeLoader):
 JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: str(node.value))
 
 
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _represent_text(_: _Dumper, text: str) -> yaml.ScalarNode:
-    if _BARE.fullmatch(text) and text.lower() not in _READ_AS_BOOLEAN_OR_NULL:
-        style = None
-    else:
-        style = "|" if "\n" in text else '"'
-    return yaml.ScalarNode("tag:yaml.org,2002:str", text, style=style)
-
-
-_Dumper.add_representer(str, _represent_text)
-
-
 def dump(*documents: Any) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+    parts: list[str] = []
+    for document in documents:
+        if parts:
+            parts.append("---\n")
+        lines: list[str] = []
+        _entry(document, "", "", lines)
+        parts.append("".join(lines))
+    return "".join(parts)
 
 
 def load_documents(text: str | bytes) -> Iterable[dict[str, Any]]:
     """For files that Blueprint or an upstream project wrote. Specs go through `spec.reader`."""
-    return [document for document in yaml.load_all(text, Loader=yaml.CSafeLoader) if document]
+    return [document for document in yaml.load_all(text, Loader=JsonLoader) if document]
+
+
+def _entry(value: Any, lead: str, indent: str, lines: list[str]) -> None:
+    """`lead` starts the first line, and `indent` the others."""
+    if isinstance(value, dict) and value:
+        inner = indent + "  "
+        for key, item in value.items():
+            name = _text(key) if type(key) is str else _scalar(key)
+            if len(name) > _LONGEST_PLAIN_KEY:
+                name = f"? {name}\n{indent}"
+            if type(item) is str and "\n" not in item:
+                lines.append(f"{lead}{name}: {_text(item)}\n")
+            elif item and isinstance(item, dict | list | tuple):
+                lines.append(f"{lead}{name}:\n")
+                below = inner if isinstance(item, dict) else indent
+                _entry(item, below, below, lines)
+            else:
+                _entry(item, f"{lead}{name}: ", inner, lines)
+            lead = indent
+    elif isinstance(value, list | tuple) and value:
+        for item in value:
+            _entry(item, f"{lead}- ", indent + "  ", lines)
+            lead = indent
+    elif indent and isinstance(value, str) and _suits_a_block(value):
+        lines.append(f"{lead}|\n" if value.endswith("\n") else f"{lead}|-\n")
+        lines += [f"{indent}{line}\n" if line else "\n" for line in value.removesuffix("\n").split("\n")]
+    else:
+        lines.append(f"{lead}{_scalar(value)}\n")
+
+
+def _suits_a_block(text: str) -> bool:
+    is_plain = text.replace("\n", "").isprintable() and not text.startswith((" ", "\n")) and " \n" not in f"{text}\n"
+    return "\n" in text and is_plain and not text.endswith("\n\n")
+
+
+@lru_cache(maxsize=1 << 16)
+def _text(text: str) -> str:
+    if _BARE.fullmatch(text) and text.lower() not in _READ_AS_BOOLEAN_OR_NULL:
+        return text
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text, ensure_ascii=False))
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, str):
+        return _text(value)
+    written = json.dumps(value)
+    # YAML 1.1 reads an exponent only after a point.
+    return written.replace("e", ".0e") if isinstance(value, float) and "." not in written else written

@@ -130,13 +130,15 @@ def test_files_folders_and_a_missing_file(cli, tmp_path):
             "ray.io/v1",
             "RayJob",
             "rayClusterSpec: "
-            f"{{headGroupSpec: {{template: {{spec: {{containers: [{{}}]}}}}}}, workerGroupSpecs: [{{replicas: N, {TEMPLATE}}}]}}",
+            f"{{headGroupSpec: {{template: {{spec: {{containers: [{{}}]}}}}}}, "
+            f"workerGroupSpecs: [{{replicas: N, {TEMPLATE}}}]}}",
         ),
         ("trainer.kubeflow.org/v1alpha1", "TrainJob", "runtimeRef: {name: torch}, trainer: {numNodes: N}"),
     ],
 )
 def test_each_kind_of_gang_is_held_against_the_ceiling(api, kind, spec):
-    runtime = f"{{kind: ClusterTrainingRuntime, metadata: {{name: torch}}, spec: {{template: {{spec: {{replicatedJobs: [{{name: node, template: {{spec: {{{TEMPLATE}}}}}}}]}}}}}}}}"
+    jobs = f"replicatedJobs: [{{name: node, template: {{spec: {{{TEMPLATE}}}}}}}]"
+    runtime = f"{{kind: ClusterTrainingRuntime, metadata: {{name: torch}}, spec: {{template: {{spec: {{{jobs}}}}}}}}}"
     text = f"{runtime}\n---\n{{apiVersion: {api}, kind: {kind}, metadata: {{name: a}}, spec: {{{spec}}}}}"
     assert lint(text.replace(": N", ": 6"), "--team=research") == (["runs"], [])
     verdicts, findings = lint(text.replace(": N", ": 7"), "--team=research")
@@ -172,7 +174,7 @@ def test_a_train_job_without_its_runtime_gets_warnings_only():
 def test_spark(executor, verdict, words):
     spec = f"type: Scala, driver: {{cores: 1}}, executor: {{instances: 2, {executor}}}"
     verdicts, findings = lint(
-        f"{{apiVersion: sparkoperator.k8s.io/v1beta2, kind: SparkApplication, metadata: {{name: a}}, spec: {{{spec}}}}}",
+        f"apiVersion: sparkoperator.k8s.io/v1beta2\nkind: SparkApplication\nmetadata: {{name: a}}\nspec: {{{spec}}}",
         "--team=research",
     )
     assert (verdicts, words in said(findings)) == ([verdict], True)

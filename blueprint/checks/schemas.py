@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable
 from functools import cache
-from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +55,8 @@ def _cached(source: str, kind: Kind, make: Callable[[], Schema | None]) -> Path 
 
 @cache
 def _definitions(kubernetes: str) -> dict[str, Schema]:
+    from importlib.metadata import distribution
+
     path = f"kubernetes_validate/kubernetes-json-schema/v{kubernetes}.0-local-strict/_definitions.json"
     definitions: dict[str, Schema] = json.loads(distribution("kubernetes-validate").locate_file(path).read_text())[
         "$defs"

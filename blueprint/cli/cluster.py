@@ -140,4 +140,15 @@ def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
     conclude(findings, output_format, outcome, objects=objects, adopted=is_done)
 
 
-COMMANDS = [doctor, import_command, adopt]
+@click.command()
+@click.option("--stack", "-s", help="The default is the selected one.")
+@click.option("--yes", "-y", is_flag=True, help="Do not preview or ask. Blueprint's checks still run first.")
+@click.argument("more", metavar="[-- PULUMI_FLAGS]", nargs=-1)
+def up(stack: str | None, yes: bool, more: tuple[str, ...]) -> None:
+    """Run `pulumi up` in this project, tuned for a large cluster."""
+    from blueprint.deployment.update import update
+
+    click.get_current_context().exit(0 if update(stack, yes, more) else 1)
+
+
+COMMANDS = [doctor, import_command, adopt, up]

@@ -8,7 +8,7 @@ from blueprint.workloads.disruption import budget_faults, rollout_faults
 from blueprint.workloads.faults import Fault, Outcome, Target
 from blueprint.workloads.guardrails import completed, guardrail_faults
 from blueprint.workloads.kinds import Workload
-from blueprint.workloads.scheduling import flavor_faults, size_faults, usable_pools
+from blueprint.workloads.scheduling import default_faults, flavor_faults, size_faults, usable_pools
 from blueprint.workloads.validity import validity_faults
 
 # With one of these, a search for a node would only say the same again.
@@ -41,6 +41,7 @@ def _faults(workload: Workload, target: Target) -> Iterator[Fault]:
             yield pools
         elif workload.kind != "DaemonSet":
             placed.append((pods, pools))
+            yield from default_faults(workload, pods, target)
             yield from flavor_faults(pods, pools, target)
             yield from rollout_faults(workload, pods, pools, target)
             yield from budget_faults(workload, pods, target)

@@ -12,7 +12,7 @@ from blueprint.quantity import format_amount
 from blueprint.workloads.faults import Fault, Target
 from blueprint.workloads.guardrails import queue_of, scheduler_of
 from blueprint.workloads.kinds import PodSet, Workload, number_at
-from blueprint.workloads.pods import LabelValues, is_variable, taint_text, toleration_lines
+from blueprint.workloads.pods import LabelValues, amount_of, is_variable, taint_text, toleration_lines
 
 # Kubernetes, the clouds and node discovery set labels of these domains, and a spec does not list them.
 _UNLISTED_DOMAINS = (
@@ -184,12 +184,33 @@ def flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Itera
         and not pods.pod.untolerated(taint.model_dump() for taint in held.pool.taints)
         and all(amount <= held.admissible.get(each, 0) for each, amount in needed.items())
     ]
-    eligible.sort(key=lambda held: any(amount > held.guaranteed[each] for each, amount in needed.items()))
+    eligible.sort(key=lambda held: any(amount > held.guaranteed.get(each, 0) for each, amount in needed.items()))
     if wrong := [held for held in eligible if held.pool not in usable]:
         is_first = wrong[0] is eligible[0] and not is_variable(pods.pod.node_selector.get(label))
         message = f"Kueue {'sends' if is_first else 'may send'} it to `{wrong[0].pool.name}`, where no node suits it"
         fix = f"Add to {pods.place_of('nodeSelector')}: `nodeSelector: {{{label}: {usable[0].label_value}}}`"
         yield Fault("no-matching-pool", "pending" if is_first else "runs", pods.path, message, fix)
+
+
+def default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+    """In a job's template, Kueue fills in the LimitRange's request where Kubernetes would take the limit."""
+    if target.is_volcano or workload.kind not in _GANGS + _KUEUE_GANGS:
+        return
+    for resources in (each.resources for each in [*pods.pod.containers, *pods.pod.init_containers]):
+        for resource, default in target.defaults.items():
+            limit = resources.limits.get(resource)
+            if limit and resource not in resources.requests and 0 < amount_of(resource, limit) < default:
+                message = (
+                    f"Kueue gives it the default request of {said(resource, default)}, "
+                    f"which is above its limit of {limit}"
+                )
+                yield Fault(
+                    "resource-amount",
+                    "pending",
+                    (*pods.path, "containers"),
+                    message,
+                    f"Add `requests: {{{resource}: {limit}}}`.",
+                )
 
 
 def most_pods(pods: PodSet, pools: list[PoolPlan], target: Target) -> int:

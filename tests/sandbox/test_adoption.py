@@ -42,9 +42,7 @@ def build(cluster):
         made(KUEUE, "ClusterQueue", "vision-queue", spec={"namespaceSelector": {}, "resourceGroups": [group]}),
     )
     untainted = gpu_template("kueue", tolerations=None, runtimeClassName=None)
-    vision.create(
-        made(KUEUE, "LocalQueue", "default", spec={"clusterQueue": "vision-queue"}), deployment("detect", untainted, 2)
-    )
+    vision.create(deployment("detect", untainted, 2))
     speech.run("create", "quota", "gpus", "--hard=requests.nvidia.com/gpu=4")
     speech.run("create", "rolebinding", "team", "--clusterrole=edit", "--group=speech-eng")
     speech.run("create", "rolebinding", "audit", "--clusterrole=view", "--group=auditors")
@@ -58,6 +56,8 @@ def build(cluster):
     del logs["spec"]["replicas"]
     system.create(logs)
     eventually(lambda: (cluster.count("vision"), cluster.count("speech"), cluster.count("kube-system")), (2, 3, 3))
+    # Last, because the sandbox's Kueue admits work only in teams' namespaces.
+    vision.create(made(KUEUE, "LocalQueue", "default", spec={"clusterQueue": "vision-queue"}))
 
 
 def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):

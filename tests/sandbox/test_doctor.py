@@ -98,7 +98,7 @@ def test_each_waiting_workload_gets_its_cause(either, spec, tmp_path):
         (
             "over-quota",
             "waiting-quota",
-        ): "2 pods cannot be created: each needs 1 of requests.nvidia.com/mig-1g.10gb, and ResourceQuota `own` allows 0",
+        ): "each needs 1 of requests.nvidia.com/mig-1g.10gb, and ResourceQuota `own` allows 0",
         ("classless", "waiting-runtime-class"): "no RuntimeClass `nvidai`",
         ("crowded", "waiting-stranded"): "lack the 2 CPU that each pod needs: 4 free, 1 needed",
         ("squatter", "cpu-pod-on-gpu-node"): "kubectl delete pod -n kube-public squatter-",

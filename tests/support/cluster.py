@@ -8,6 +8,7 @@ import time
 from click.testing import CliRunner
 
 from blueprint.cli import main
+from blueprint.deployment.update import QUICK_STATE
 from blueprint.kubectl import Kubectl, KubectlError
 from blueprint.sandbox import nodes, shell, volcano
 from blueprint.scaffold import write_project
@@ -141,10 +142,7 @@ class Project:
         (folder / ".venv").symlink_to(sys.prefix)
         self.folder = folder
         # Saving the state after every step triples the time, and is Pulumi's own business.
-        self.environment = shell.environment(cluster.site) | {
-            "PULUMI_EXPERIMENTAL": "true",
-            "PULUMI_SKIP_CHECKPOINTS": "true",
-        }
+        self.environment = shell.environment(cluster.site) | QUICK_STATE
         self.pulumi("stack", "init", stack)
         self.use(spec)
 

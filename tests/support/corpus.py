@@ -170,5 +170,16 @@ def corpus(scheduler):
         ("gamma", job("no-driver", gpu(runtimeClassName=None)), FAILS, "schedules, and then fails"),
         ("gamma", job("lenient", cpu_template(tolerations=[TOLERATION])), RUNS, "has a risk"),
         # hail#8165
-        ("alpha", job("millibytes", sized(cpu_template(), limits={"memory": "3500m"})), FAILS, "Write `3500Mi`"),
+        (
+            "alpha",
+            job("millibytes", sized(cpu_template(), limits={"memory": "3500m"}, requests={"memory": "3500m"})),
+            FAILS,
+            "Write `3500Mi`",
+        ),
+        (
+            "alpha",
+            job("low-limit", sized(cpu_template(), limits={"memory": "64Mi"})),
+            either(PENDING, RUNS),
+            either("requests: {memory: 64Mi}", ""),
+        ),
     ]

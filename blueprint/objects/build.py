@@ -1,0 +1,58 @@
+"""Gathers every system's objects, marks their owner, and sorts them."""
+
+from collections.abc import Iterable
+
+from blueprint.objects import (
+    addons,
+    alerts,
+    autoscaling,
+    dashboards,
+    gateway,
+    guardrails,
+    injection,
+    kserve,
+    kserve_llm,
+    kueue,
+    lifecycle,
+    monitors,
+    network,
+    node_pools,
+    nodes,
+    order,
+    quotas,
+    rbac,
+    tenancy,
+    volcano,
+)
+from blueprint.objects.manifest import Object, service_of, team_of
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+
+
+def build_objects(plan: Plan, extras: Iterable[Object] = ()) -> list[Object]:
+    systems = [
+        nodes,
+        tenancy,
+        rbac,
+        network,
+        quotas,
+        guardrails,
+        injection,
+        kserve,
+        kserve_llm,
+        autoscaling,
+        gateway,
+    ]
+    systems += [node_pools, addons]
+    systems.append(kueue if plan.cluster.scheduler == "kueue" else volcano)
+    if plan.cluster.monitoring.enabled:
+        systems += [monitors, alerts, dashboards]
+    unmanaged = {(team.name, service.name) for team, service in plan.services if not service.spec.managed}
+    generated = (item for system in systems for item in system.objects(plan))
+    objects = [item for item in generated if (team_of(item), service_of(item)) not in unmanaged] + list(extras)
+    for item in objects:
+        item["metadata"]["labels"] = item["metadata"]["labels"] | {names.OWNER_LABEL: plan.cluster.name}
+        if lifecycle.is_named_for_deletion(item, plan.spec.allow_deletion):
+            annotations = item["metadata"].get("annotations") or {}
+            item["metadata"]["annotations"] = annotations | {names.DELETABLE_ANNOTATION: "true"}
+    return sorted(objects, key=order.sort_key)
