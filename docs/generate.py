@@ -24,6 +24,7 @@ OTHER_FINDINGS = """\
 | `extra-template` | reading | A file in `extras` or `crds` does not give Kubernetes objects. |
 | `schema` | kubeconform | An object has an unknown field or a wrong value. |
 | `schema-missing` | kubeconform | No schema is known for an object's kind. |
+| `data-at-risk` | `pulumi up` | A team's namespace or volume would be deleted or replaced. |
 | `not-ours` | `pulumi up` | An object exists, and another spec or no spec owns it. |
 | `cluster-lacks` | `pulumi up` | The cluster lacks a CRD or a namespace. |
 | `addon-in-use` | `pulumi up` | Uninstalling an add-on would delete objects, or what should stay. |
@@ -33,6 +34,44 @@ OTHER_FINDINGS = """\
 | `node-differs` | `pulumi up` | Warning: the nodes are fewer or smaller than the spec says, or lack a label or taint. |
 | `cluster-version` | `pulumi up` | Warning: the cluster's Kubernetes version is not the spec's. |
 | `secret-missing` | `pulumi up` | Warning: a Secret that a service refers to does not exist. |
+
+## Workloads
+
+From `lint`, and from `adopt` for running work.
+
+| Id | Means |
+|---|---|
+| `toleration`, `runtime-class`, `scheduler` | The pod lacks what its pool needs, or names a scheduler that is absent. |
+| `cpu-pod-on-gpu-node`, `node-name` | It would take a GPU node's room, or skip the queue. |
+| `pool`, `queue`, `priority` | It names one that its team was not given. |
+| `outside-teams`, `team-retired` | Its namespace may have no GPUs, or no new work. |
+| `no-matching-pool` | Its selector or affinity matches no pool, or not the one that Kueue picks. |
+| `resource-name`, `resource-amount` | No pool offers the resource, or the amount is not valid. |
+| `pod-too-large`, `too-many-pods` | No node holds a pod, or the team cannot get room for all. |
+| `pod-security`, `limit-range` | Kubernetes refuses the pod. |
+| `misplaced-key`, `malformed` | A key stands at the wrong level, or a value has the wrong shape. |
+| `rollout-deadlock`, `budget-deadlock` | Warning: a rollout or a drain would never end. |
+| `not-judged` | A file or a workload could not be judged, or only in part. |
+
+## Live clusters
+
+| Id | From | Means |
+|---|---|---|
+| `waiting-quota`, `-queue`, `-borrowing` | `doctor` | A ResourceQuota or a queue holds the workload back. |
+| `waiting-taint`, `-selector`, `-cordon`, `-resource` | `doctor` | No node is open to it. |
+| `waiting-too-large`, `-full`, `-fragmentation`, `-stranded` | `doctor` | No node has room for it. |
+| `waiting-runtime-class`, `-refused`, `-other` | `doctor` | Its pods are refused, or wait for another cause. |
+| `gpus-exhausted` | `doctor` | More GPUs are wanted than are free. |
+| `cpu-pod-on-gpu-node`, `gpu-node-untainted` | `doctor` | CPU-only pods are on GPU nodes, or can land there. |
+| `runtime-class` | `doctor` | A GPU pod runs without its runtime. |
+| `no-quota`, `quota-key-ignored` | `doctor` | Nothing limits a namespace, or its quota's key is never counted. |
+| `hpa-without-metric`, `budget-deadlock` | `doctor` | An autoscaler cannot scale, or a budget blocks every drain. |
+| `addon-misconfigured`, `node-differs`, `object-differs` | `doctor` | The cluster is not as the spec needs it. |
+| `gpu-idle` | `doctor` | A pod holds GPUs and does not use them. |
+| `not-examined` | `doctor` | Something could not be read. |
+| `would-restart`, `would-recreate`, `network-closes` | `adopt` | Handing over would interrupt something. |
+| `upgrade-unsupported`, `upgrade-untested` | `upgrade-plan` | Upstream rules a version out, or does not list it. |
+| `drain-lacks-room`, `drain-downtime` | `upgrade-plan` | A drained node's replicas have no place, or no twin. |
 """
 
 
@@ -83,6 +122,8 @@ def commands_page() -> Iterator[str]:
     yield f"{NOTICE}\n# Commands\n"
     yield "Exit 0: fine, warnings allowed. 1: errors in what was examined. 2: could not run."
     yield "Results go to standard output, and progress to standard error.\n"
+    yield "`NO_COLOR` turns colour off. For completion, put this in your shell's start-up file; `zsh` works likewise.\n"
+    yield '```sh\neval "$(_BLUEPRINT_COMPLETE=bash_source blueprint)"\n```\n'
     yield from helps(
         command, click.Context(command, info_name="blueprint", terminal_width=100, **command.context_settings)
     )

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -155,3 +156,24 @@ def test_a_guide_gives_the_teams_figures_and_keeps_its_text_as_text(cli, tmp_pat
 def test_values_hold_the_configuration_as_one_string(cli):
     values = yaml.safe_load(cli("values", MINIMAL, "kueue").stdout)
     assert yaml.safe_load(values["managerConfig"]["controllerManagerConfigYaml"])["kind"] == "Configuration"
+
+
+def test_completion_offers_commands_and_choices():
+    def offered(line):
+        environment = {"_BLUEPRINT_COMPLETE": "bash_complete", "COMP_WORDS": line, "COMP_CWORD": str(line.count(" "))}
+        done = subprocess.run([sys.executable, "-m", "blueprint"], env=environment, capture_output=True, text=True)
+        return [each.partition(",")[2] for each in done.stdout.split()]
+
+    assert offered("blueprint up") == ["up", "upgrade-plan"]
+    assert offered("blueprint check spec --format s") == ["sarif"]
+
+
+@pytest.mark.parametrize(("environment", "is_coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_colour_unless_no_color_is_set(tmp_path, environment, is_coloured):
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "blueprint", "render", overlay(tmp_path, OVERCOMMITTED)]
+    subprocess.run(command, env=environment, stderr=terminal)
+    shown = os.read(screen, 4096)
+    for each in (screen, terminal):
+        os.close(each)
+    assert (b"overcommitted" in shown, b"\x1b[" in shown) == (True, is_coloured)

@@ -1,8 +1,10 @@
 """The docs are current, and their examples work."""
 
 import json
+import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 
@@ -11,17 +13,8 @@ import pytest
 import yaml
 
 import blueprint
+from support.docs import PAGES, blocks, needs_a_cluster, run_block
 from support.specs import MINIMAL, ROOT, STACKS, overlay, write
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(language):
-    return [
-        (page.name, text)
-        for page in PAGES
-        for text in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-    ]
 
 
 def test_generated_files_are_current():
@@ -76,3 +69,13 @@ def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
     assert len(links) > 10
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(("page", "text"), [each for each in blocks("sh") if not needs_a_cluster(each[1])])
+def test_the_commands_that_need_no_cluster_run(tmp_path, page, text):
+    """The sandbox's tests run the others. A `make` target would run these tests again, so it is only looked up."""
+    shutil.copytree(STACKS, tmp_path / "stacks")
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, tmp_path)
+    history = "git init; git add .; git -c user.name=test -c user.email=test@example.com commit -m all\n"
+    run_block(history + re.sub(r"(?m)^make ", "make --dry-run ", text), tmp_path, os.environ)

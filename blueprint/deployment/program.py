@@ -1,5 +1,6 @@
 """The Pulumi program: checks first, then one resource for each object."""
 
+import gc
 from pathlib import Path
 
 import pulumi
@@ -19,6 +20,8 @@ _BEFORE_ADDONS = ("Node", *provisioners.KINDS, "Namespace", "ConfigMap")
 
 
 def run(spec: Path | None) -> None:
+    # Every resource lives to the end, and looking through them all for garbage grows faster than the spec.
+    gc.set_threshold(200_000)
     config = pulumi.Config()
     try:
         compiled, findings = examine(spec or Path(config.get("spec") or f"stacks/{pulumi.get_stack()}"))
@@ -33,7 +36,7 @@ def run(spec: Path | None) -> None:
     except CannotRunError as error:
         raise pulumi.RunError(f"{error}\nNothing was changed.") from None
     first = binding.declare("first", context, cluster, config.get("clusterId"), [])
-    resources = Resources(context, management_context, first)
+    resources = Resources(context, management_context, first, compiled.templates)
     _declare(compiled, nodes, charts, resources)
     binding.declare("last", context, cluster, config.get("clusterId"), resources.last)
 

@@ -1,6 +1,7 @@
 """Declares one Pulumi resource for each object."""
 
 from collections import defaultdict
+from collections.abc import Container
 from functools import cached_property
 
 import pulumi
@@ -25,7 +26,11 @@ _API_VERSIONS = ("v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1", "v2")
 
 
 class Resources:
-    def __init__(self, context: str, management_context: str | None, binding: pulumi.Resource) -> None:
+    def __init__(
+        self, context: str, management_context: str | None, binding: pulumi.Resource, extras: Container[int]
+    ) -> None:
+        """`extras` holds the `id` of each object that the user wrote."""
+        self.extras = extras
         self.context, self.management_context, self.binding = context, management_context, binding
         self.provider = _provider(context, binding)
         self.declared: defaultdict[tuple[str, str], list[pulumi.Resource]] = defaultdict(list)
@@ -68,7 +73,7 @@ class Resources:
             retain_on_delete=is_retained(item),
             replace_on_changes=["".join(f'["{key}"]' for key in path) for path in REPLACED_ON.get(kind, [])],
             delete_before_replace=True,
-            aliases=_other_versions(item),
+            aliases=_other_versions(item) if id(item) in self.extras or kind.startswith("MutatingAdmission") else None,
         )
         annotations = (item["metadata"].get("annotations") or {}) | _ANNOTATIONS | _AWAITING.get(kind, {})
         properties = item | {"metadata": item["metadata"] | {"annotations": annotations}}
@@ -99,7 +104,10 @@ def _token(api_version: str, kind: str) -> str:
 
 
 def _other_versions(item: Object) -> list[pulumi.Alias]:
-    """The API version is part of a resource's type. Without an alias, moving to another would delete the object."""
+    """The API version is part of a resource's type. Without an alias, moving to another would delete the object.
+
+    Aliases are slow, so they go only to objects whose version a spec can change.
+    """
     group, _, version = item["apiVersion"].rpartition("/")
     others = [other for other in _API_VERSIONS if group and other != version]
     return [pulumi.Alias(type_=_token(f"{group}/{other}", item["kind"])) for other in others]

@@ -8,6 +8,8 @@ from blueprint.sandbox.site import Site, encoded
 from blueprint.tools import programs
 
 _FRONT_PROXY = "front-proxy"
+# No node sends heartbeats, and Kubernetes refuses loopback addresses as endpoints.
+_NEVER_RUN = ("node-lifecycle", "endpoints", "endpointslice")
 
 
 def start(site: Site) -> None:
@@ -81,7 +83,7 @@ def start(site: Site) -> None:
     processes.wait_until("kube-apiserver", lambda: site.kubectl.run("get", "--raw=/readyz"))
 
 
-def start_controllers(site: Site) -> None:
+def start_controllers(site: Site, without: tuple[str, ...]) -> None:
     """After the CRDs are in, because garbage collection and quotas discover new kinds only every 30 seconds."""
     binaries = programs.KUBERNETES.folder()
     shared = [
@@ -97,8 +99,7 @@ def start_controllers(site: Site) -> None:
         [
             binaries / "kube-controller-manager",
             *shared,
-            # No node sends heartbeats, and Kubernetes refuses loopback addresses as endpoints.
-            "--controllers=*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller",
+            "--controllers=*," + ",".join(f"-{name}-controller" for name in (*_NEVER_RUN, *without)),
             f"--root-ca-file={site.folder}/certificates/api/ca.crt",
             "--flex-volume-plugin-dir=volume-plugins",
             "--horizontal-pod-autoscaler-sync-period=3s",

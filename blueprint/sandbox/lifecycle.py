@@ -20,7 +20,14 @@ _PLATFORM_KINDS = ["prometheus-operator", "gateway-api", "keda"]
 _WORKLOAD_KINDS = ["kserve-llm", "jobset", "mpi-operator", "training-operator", "kuberay"]
 
 
-def up(site: Site, plan: Plan, *, with_metrics: bool = False, with_workload_kinds: bool = True) -> None:
+def up(
+    site: Site,
+    plan: Plan,
+    *,
+    with_metrics: bool = False,
+    with_workload_kinds: bool = True,
+    without_controllers: tuple[str, ...] = (),
+) -> None:
     components = [kueue if plan.cluster.scheduler == "kueue" else volcano]
     components += [kserve] * bool(plan.services) + [metrics] * with_metrics
     programs.build(
@@ -43,7 +50,7 @@ def up(site: Site, plan: Plan, *, with_metrics: bool = False, with_workload_kind
             control_plane.start(site)
             nodes.start(site)
             crds.install(site, definitions)
-            control_plane.start_controllers(site)
+            control_plane.start_controllers(site, without_controllers)
             site.kubectl.apply(core_object("Namespace", plan.cluster.monitoring.namespace))
             for component in components:
                 progress(f"Starting {', '.join(program.name for program in component.PROGRAMS)}")

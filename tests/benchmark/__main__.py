@@ -23,6 +23,8 @@ from support.cluster import Cluster, Project
 from support.specs import STACKS
 
 BLUEPRINT = Path(sys.prefix, "bin/blueprint")
+# They would share the cores with the tool under test, and start a pod for every service.
+BUSY_CONTROLLERS = ("deployment", "horizontal-pod-autoscaler")
 ROUNDS = 5
 
 
@@ -75,7 +77,7 @@ def offline(folder):
 def fresh_sandbox(spec):
     site = Site(f"benchmark-{os.getpid()}")
     try:
-        lifecycle.up(site, load_sound(spec).plan, with_workload_kinds=False)
+        lifecycle.up(site, load_sound(spec).plan, with_workload_kinds=False, without_controllers=BUSY_CONTROLLERS)
         yield Cluster(site, "kueue")
     finally:
         lifecycle.down(site)
@@ -84,7 +86,7 @@ def fresh_sandbox(spec):
 def settle(cluster):
     """Until the controllers have stopped working on the last change."""
     processes = cluster.site.processes.running().values()
-    for _ in range(120):
+    for _ in range(30):
         before = sum(sum(each.cpu_times()[:2]) for each in processes)
         time.sleep(2)
         if sum(sum(each.cpu_times()[:2]) for each in processes) - before < 0.5:

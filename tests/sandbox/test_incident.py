@@ -6,15 +6,11 @@ import subprocess
 from blueprint.kubectl import Kubectl
 from support import workloads
 from support.cluster import Project, eventually, steadily
+from support.docs import blocks
 from support.specs import ROOT
 
 SPEC = ROOT / "tests/specs/incident.yaml"
 GPU_NODES = {"worker-5", "worker-6"}
-
-
-def documented_commands():
-    section = (ROOT / "docs/deploy.md").read_text().split("## Pods that were already running")[1]
-    return re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
 
 
 def test_the_incident_and_its_cure(kueue, tmp_path):
@@ -63,8 +59,9 @@ def test_the_incident_and_its_cure(kueue, tmp_path):
     kueue.member("moderation").create(workloads.job("owed", gpu_pod, 4))
     steadily(lambda: (uids(), kueue.count("moderation")), (before, 0))
 
+    (recreate,) = (text for page, text in blocks("sh") if "delete pods" in text)
     moves = re.findall(r"Move them with `(kubectl delete pod -n default [^`]*)`", kueue.blueprint("doctor").stdout)
-    subprocess.run(["bash", "-euc", "\n".join([documented_commands(), *moves])], env=project.environment, check=True)
+    subprocess.run(["bash", "-euc", "\n".join([recreate, *moves])], env=project.environment, check=True)
     eventually(lambda: (kueue.count("moderation"), kueue.count("captioning", "app=model")), (4, 4))
     eventually(lambda: (kueue.count("captioning", "app=web"), kueue.count("default")), (12, 12))
     assert not (nodes_of("captioning", "web") | nodes_of("default", "cache")) & GPU_NODES

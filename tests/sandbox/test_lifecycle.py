@@ -1,7 +1,7 @@
 """The sandbox keeps to loopback, needs a credential, and leaves nothing behind."""
 
-import json
 import os
+import re
 import signal
 import ssl
 import subprocess
@@ -19,6 +19,7 @@ from blueprint.sandbox.site import Site
 from blueprint.tools import cache
 from blueprint.verdict import load_sound
 from support.cluster import eventually
+from support.docs import blocks, run_block
 from support.specs import ROOT, STACKS
 
 BLUEPRINT = [sys.executable, "-m", "blueprint"]
@@ -79,24 +80,19 @@ def test_up_then_plain_pulumi_in_the_checkout_then_down(site, tmp_path):
     def run(*command):
         return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
 
-    up = [*BLUEPRINT, "sandbox", "up", str(STACKS / "research"), "--name", site.name]
-    started = run(*up, "--format=json")
-    assert started.returncode == 0, started.stderr
-    paths = json.loads(started.stdout)
-    assert paths["kubeconfig"] == str(site.kubeconfig)
-    again = run(*up)
-    assert (again.returncode, "already running" in again.stderr) == (2, True)
-
-    # With no `spec` setting, a stack deploys the folder of its name.
+    (documented,) = (text for page, text in blocks("sh") if page == "sandbox.md")
+    start, stop = re.sub(r"sandbox (up|down)", rf"\g<0> --name {site.name}", documented).strip().rsplit("\n", 1)
     settings = STACKS / "Pulumi.research.yaml"
     assert not settings.exists()
-    preview = run("sh", "-ec", '. "$0"; pulumi stack init research; pulumi preview', paths["environment"])
-    settings.unlink(missing_ok=True)
-    assert preview.returncode == 0, preview.stdout + preview.stderr
-    assert "Queue/vision-h100" in preview.stdout
+    try:
+        assert "Queue/vision-h100 created" in run_block(start, ROOT, environment)
+    finally:
+        settings.unlink(missing_ok=True)
+    again = run(*BLUEPRINT, "sandbox", "up", str(STACKS / "research"), "--name", site.name)
+    assert (again.returncode, "already running" in again.stderr) == (2, True)
 
     assert "etcd" in survivors(site)
-    assert run(*BLUEPRINT, "sandbox", "down", "--name", site.name).returncode == 0
+    run_block(stop, ROOT, environment)
     assert survivors(site) == []
     assert not site.folder.exists()
     assert list(home.iterdir()) == []

@@ -75,7 +75,7 @@ def test_following_the_plan_never_takes_a_critical_service_below_its_budget(eith
             and condition(pod, "Ready") == "True"
         )
         counts.append(sum(ready.values()))
-    assert len({pod["spec"]["nodeName"] for pod in either.running("alpha", CHAT)}) == 1
+    assert (min(counts[counts.index(4) :]), counts[-1]) == (3, 4)
 
 
 def test_a_service_that_survives_a_nodes_loss(either, spec):

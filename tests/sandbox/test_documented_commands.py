@@ -1,0 +1,25 @@
+"""The docs' commands for a cluster, as one story: adopt it, deploy, look after it, and remove it all."""
+
+import sys
+
+from blueprint.sandbox import shell
+from blueprint.scaffold import write_project
+from support.docs import blocks, needs_a_cluster, run_block
+
+STORY = ["adopt.md", "deploy.md", "ci.md", "troubleshooting.md"]
+
+
+def test_the_commands_run(kueue, tmp_path):
+    write_project(tmp_path, "kueue")
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    kueue.add_nodes(tmp_path / "stacks/main")
+    for team in ("research", "captioning"):
+        kueue.admin.run("create", "namespace", team)
+        kueue.admin.run("create", "quota", "gpus", f"-n={team}", "--hard=requests.nvidia.com/gpu=4")
+    # test_lifecycle runs that page's, which start a sandbox of their own.
+    story = [(page, text) for page, text in blocks("sh") if needs_a_cluster(text) and page != "sandbox.md"]
+    story.sort(key=lambda block: ("destroy" in block[1], STORY.index(block[0])))
+    said = "".join(run_block(text, tmp_path, shell.environment(kueue.site)) for _, text in story)
+    for words in ("2 existing objects handed over", "unchanged", "Examined 4 nodes"):
+        assert words in said
+    assert kueue.admin.items("namespaces,nodes", "-l=blueprint/owner") == []

@@ -1,0 +1,165 @@
+"""Updates that are killed, cut off, refused or doubled. Each says why, and a rerun converges."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections import Counter
+
+import psutil
+import pytest
+import yaml
+
+from blueprint.changes.resources import resources_of
+from blueprint.deployment.update import QUICK_STATE
+from blueprint.objects.manifest import identity
+from blueprint.verdict import load_sound
+from support.cluster import Project, eventually
+from support.proxy import Proxy, refusing_webhook
+from support.specs import write
+
+BLUEPRINT_UP = (sys.executable, "-m", "blueprint", "up", "--yes")
+PULUMI_UP = ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive")
+SPEC = """
+version: 1
+cluster: {name: faulty, kubernetes: "1.34", monitoring: false}
+pools: {l40s: {nodes: [gpu-1], cpu: 64, memory: 512Gi, gpu: {model: L40S, count: 4}}}
+teams:
+"""
+KINDS = (
+    "namespaces,nodes,priorityclasses,workloadpriorityclasses,clusterroles,clusterrolebindings,rolebindings,"
+    "validatingadmissionpolicies,validatingadmissionpolicybindings,resourceflavors,cohorts,clusterqueues,"
+    "localqueues,limitranges,quota,networkpolicies,serviceaccounts"
+)
+
+
+class Stack:
+    def __init__(self, cluster, folder):
+        self.cluster, self.teams, self.spec = cluster, [], folder / "spec.yaml"
+        self.grow()
+        cluster.add_nodes(self.spec)
+        self.project = Project(cluster, folder / "project", self.spec)
+        self.project.environment = {
+            key: value for key, value in self.project.environment.items() if key not in QUICK_STATE
+        }
+
+    def grow(self):
+        """Two more teams, so that the next update has work to be interrupted in. Returns the first."""
+        self.teams += [f"team-{len(self.teams) + each}" for each in range(2)]
+        self.write()
+        return self.teams[-2]
+
+    def write(self, groups=True):
+        write(
+            self.spec,
+            SPEC + "".join(f"  {name}: {{gpus: {{l40s: 0}}, groups: [{name * groups}]}}\n" for name in self.teams),
+        )
+
+    def start(self, command):
+        return subprocess.Popen(
+            command,
+            cwd=self.project.folder,
+            env=self.project.environment,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+
+    def run(self, command=BLUEPRINT_UP):
+        process = self.start(command)
+        return process.communicate()[0], process.returncode
+
+    def live(self):
+        return {
+            str(identity(each)): each["metadata"]["uid"]
+            for each in self.cluster.admin.items(KINDS, "-A", "-l=blueprint/owner")
+        }
+
+    def converges(self):
+        """The spec, the cluster and the state then name the same objects once each, and none was made anew."""
+        before, (output, status) = self.live(), self.run()
+        assert status == 0, output
+        wanted, after = set(resources_of(load_sound(self.spec))), self.live()
+        state = json.loads(self.project.pulumi("stack", "export"))["deployment"]["resources"]
+        names = Counter(each["urn"].rpartition("::")[2] for each in state if "/" in each["urn"].rpartition("::")[2])
+        assert names == Counter([*wanted, "ClusterBinding/first", "ClusterBinding/last"])
+        assert after.keys() == wanted
+        assert after.items() <= (after | before).items()
+
+
+def read_until(process, pattern):
+    assert any(re.search(pattern, line) for line in process.stdout), f"it ended before {pattern}"
+
+
+@pytest.fixture(scope="module")
+def stack(kueue, tmp_path_factory):
+    return Stack(kueue, tmp_path_factory.mktemp("faulty"))
+
+
+@pytest.mark.parametrize(
+    ("command", "moment"),
+    [
+        (BLUEPRINT_UP, r"PriorityClass\S* created"),
+        (PULUMI_UP, r"Namespace\S* creating"),
+        (BLUEPRINT_UP, r"ResourceQuota\S* created"),
+        (BLUEPRINT_UP, r"RoleBinding\S* deleted"),
+    ],
+)
+def test_kill_9(stack, command, moment):
+    stack.write(groups=False) if "deleted" in moment else stack.grow()
+    process = stack.start(command)
+    read_until(process, moment)
+    for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(each.pid, signal.SIGKILL)
+    process.communicate()
+    output, status = stack.run()
+    assert (status, "currently locked" in output, "run `pulumi cancel`" in output) == (1, True, True), output
+    stack.project.pulumi("cancel", "--yes")
+    stack.converges()
+
+
+def test_the_api_server_gone_halfway(stack, tmp_path):
+    stack.grow()
+    settings = yaml.safe_load(stack.cluster.site.kubeconfig.read_text())
+    with Proxy(settings["clusters"][0]["cluster"]["server"]) as proxy:
+        settings["clusters"][0]["cluster"]["server"] = proxy.address
+        stack.project.environment["KUBECONFIG"] = str(write(tmp_path / "kubeconfig", yaml.safe_dump(settings)))
+        process = stack.start(BLUEPRINT_UP)
+        read_until(process, r"Namespace\S* created")
+    output = process.communicate()[0]
+    assert (process.returncode, "connection refused" in output, "run it again" in output, "Traceback" in output) == (
+        1,
+        True,
+        True,
+        False,
+    ), output
+    assert "cannot reach the cluster" in stack.run()[0]
+    stack.project.environment["KUBECONFIG"] = str(stack.cluster.site.kubeconfig)
+    stack.converges()
+
+
+def test_a_webhook_refuses_one_object(stack, tmp_path):
+    team = stack.grow()
+    with refusing_webhook(stack.cluster, tmp_path, team, "frozen until Monday"):
+        output, status = stack.run()
+    assert (status, f"LimitRange/{team}/blueprint-defaults" in output, "frozen until Monday" in output) == (
+        1,
+        True,
+        True,
+    ), output
+    stack.converges()
+
+
+def test_two_updates_at_once(stack):
+    stack.grow()
+    first = stack.start(BLUEPRINT_UP)
+    eventually(lambda: any(stack.cluster.site.folder.glob("state/.pulumi/locks/**/*.json")))
+    output, status = stack.run()
+    assert (status, "currently locked" in output, "wait for the other update" in output) == (1, True, True), output
+    output = first.communicate()[0]
+    assert first.returncode == 0, output
+    stack.converges()
