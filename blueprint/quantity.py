@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import cache
 
 BINARY: dict[str, int] = {unit: 1024**power for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), start=1)}
 _DECIMAL = {unit: Fraction(1000) ** power for power, unit in enumerate((*"num", "", *"kMGTPE"), start=-3)}
@@ -31,6 +32,7 @@ def format_number(number: float) -> str:
     return format_cpu(round(number * 1000))
 
 
+@cache
 def format_bytes(size: int) -> str:
     for unit, scale in reversed(BINARY.items()):
         if size and size % scale == 0:

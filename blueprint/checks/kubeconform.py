@@ -72,6 +72,8 @@ def _run(schemas: Path, version: str, files: dict[str, list[Object]]) -> list[di
             "json",
             "-kubernetes-version",
             f"{version}.0",
+            # Each worker compiles the schemas for itself, which is most of a small run.
+            f"-n={min(1 + expected // 1000, 4)}",
         ]
         try:
             done = subprocess.run(

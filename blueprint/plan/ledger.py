@@ -85,7 +85,7 @@ def plan_holding(team: Team, pool: PoolPlan, placements: list[Placement], lends_
     floor = nothing | add_up(times(each.footprint, each.fewest) for each in placements)
     peak = nothing | add_up(times(each.footprint, each.most) for each in placements)
     if not pool.slots:
-        guaranteed, ceiling = {}, pool.total
+        guaranteed, ceiling = {}, dict(pool.total)
         shares: dict[str, Share | None] = {
             "cpu": team.cpu.get(pool.name),
             "memory": team.memory.get(pool.name),

@@ -1,6 +1,7 @@
 """Where a service's replicas run, and what each takes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from blueprint.plan.packing import copies_in
@@ -33,7 +34,7 @@ class Placement:
     fewest: int
     most: int
 
-    @property
+    @cached_property
     def per_node(self) -> int:
         return copies_in(self.pool.room, self.footprint)
 

@@ -66,7 +66,7 @@ class PoolPlan:
     def label_value(self) -> str:
         return next(iter(self.selector.values()))
 
-    @property
+    @cached_property
     def nodes(self) -> int:
         return self.spec.nodes.most
 
@@ -102,11 +102,11 @@ class PoolPlan:
         """All that the scheduler counts on an empty node, the number of pods included."""
         return self.per_node | {PODS: self.spec.max_pods - self.spec.reserve.pods}
 
-    @property
+    @cached_property
     def total(self) -> Amounts:
         return {resource: amount * self.nodes for resource, amount in self.per_node.items()}
 
-    @property
+    @cached_property
     def tolerations(self) -> list[dict[str, str]]:
         # `Exists`, because clouds give the GPU taint values of their own.
         own = [{"key": taint.key, "operator": "Exists", "effect": taint.effect} for taint in self.taints]

@@ -1,8 +1,12 @@
 """The base of every spec model: camelCase keys, no unknown ones, and an optional short form."""
 
+import ast
+import inspect
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from functools import cache
+from itertools import pairwise
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler, model_validator
 from pydantic.alias_generators import to_camel
@@ -26,7 +30,6 @@ class Model(BaseModel):
         extra="forbid",
         frozen=True,
         alias_generator=to_camel,
-        use_attribute_docstrings=True,
         protected_namespaces=(),
         defer_build=True,
     )
@@ -49,7 +52,12 @@ class Model(BaseModel):
         known = cls.keys()
         return {key: item for key, item in value.items() if item is not None or key not in known}
 
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """Pydantic copies a default for each use. A frozen model can be shared."""
+        return self
+
     @classmethod
+    @cache
     def keys(cls) -> dict[str, Any]:
         """Each key as a spec spells it, with its type."""
         return {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
@@ -58,11 +66,26 @@ class Model(BaseModel):
     def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
         described = handler(schema)
         long_form = handler.resolve_ref_schema(described)
+        for name, text in _field_docstrings(cls).items() if "properties" in long_form else ():
+            if name in cls.model_fields:
+                long_form["properties"][to_camel(name)]["description"] = text
         if cls.short_form and "anyOf" not in long_form:
             either = {"anyOf": [cls.short_form, dict(long_form)]}
             long_form.clear()
             long_form.update(either)
         return described
+
+
+def _field_docstrings(model: type[Model]) -> dict[str, str]:
+    """Read on demand: Pydantic's `use_attribute_docstrings` would cost every command a fifth of its start-up."""
+    found = {}
+    for each in reversed(model.__mro__[: model.__mro__.index(Model)]):
+        (definition,) = ast.parse(inspect.getsource(each)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = text
+    return found
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,11 @@ class _Composer:
             elif name in own:
                 key.refuse(f"`{name}` is already set on line {own[name].line}", "Keep one of the two.")
             else:
-                own[name] = value if value.line == key.line else replace(value, line=key.line)
+                own[name] = (
+                    value
+                    if value.line == key.line
+                    else Node(value.value, value.file, key.line, value.erases, value.quoted)
+                )
         return merged | own
 
     def count(self, here: Node, values: int, depth: int) -> None:

@@ -60,9 +60,9 @@ def offline(folder):
     for teams in (10, 100, 1000):
         helm = (programs.HELM.folder() / "helm", "template", chart_of(folder / f"chart-{teams}", teams))
         ours, theirs = in_turns((BLUEPRINT, "render", spec_of(folder, teams)), helm)
-        work = (
-            f"`render`, {teams:,} teams ({ours.documents:,} objects, {ours.megabytes:.0f} MB), against `helm template`"
-        )
+        # A child starts from this process's own peak, which hides a small one.
+        memory = f", {ours.megabytes:.0f} MB" if teams == 1000 else ""
+        work = f"`render`, {teams:,} teams ({ours.documents:,.0f} objects{memory}), against `helm template`"
         per_object = ours.seconds / ours.documents / (theirs.seconds / theirs.documents)
         row(work, ours.seconds, theirs.seconds, "0.8; 300 MB" if teams == 1000 else "", per_object)
     (media,) = in_turns((BLUEPRINT, "check", STACKS / "media"))

@@ -21,7 +21,9 @@ def made(api, kind, name, **body):
 
 
 def node(name, memory, gpus=0):
-    size = {"cpu": "31850m", "memory": memory, "pods": "110"} | ({"nvidia.com/gpu": str(gpus)} if gpus else {})
+    size = {"cpu": "31850m", "memory": memory, "pods": "110", "ephemeral-storage": "1Ti"} | (
+        {"nvidia.com/gpu": str(gpus)} if gpus else {}
+    )
     item = made("v1", "Node", name, status={"capacity": size, "allocatable": size})
     item["metadata"]["labels"] = {"kubernetes.io/hostname": name} | (
         {"nvidia.com/gpu.product": "NVIDIA-L40S"} if gpus else {}
@@ -120,7 +122,7 @@ def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):
         eventually(lambda: kueue.count("speech", "blueprint/service=transcribe"), 1)
     finally:
         kueue.admin.run("delete", "daemonsets", "--all", "-n=kube-system")
-        kueue.clear_workloads()
+        kueue.reset()
         kueue.admin.run(
             "delete", "--ignore-not-found", "ns/vision", "ns/speech", "clusterqueue/vision-queue", "resourceflavor/l40s"
         )

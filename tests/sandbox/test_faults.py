@@ -41,7 +41,7 @@ class Stack:
         self.cluster, self.teams, self.spec = cluster, [], folder / "spec.yaml"
         self.grow()
         cluster.add_nodes(self.spec)
-        self.project = Project(cluster, folder / "project", self.spec)
+        self.project = Project(cluster, folder / "faulty", self.spec)
         self.project.environment = {
             key: value for key, value in self.project.environment.items() if key not in QUICK_STATE
         }
