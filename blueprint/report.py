@@ -49,6 +49,7 @@ def page(plan: Plan, findings: list[Finding]) -> str:
         cost=total_cost(plan),
         team_costs={name: guarantee_cost(plan, name) for name in plan.teams},
         verdicts=PACKING_VERDICTS,
+        bar_scale=_bar_scale,
         monthly_cost=monthly_cost,
         count=count,
         said=said,
@@ -56,6 +57,12 @@ def page(plan: Plan, findings: list[Finding]) -> str:
         money=money,
         money_range=money_range,
     )
+
+
+def _bar_scale(view: PoolOverview, resource: str) -> int:
+    """Against the whole pool, each of many teams would be a hairline."""
+    largest = max((held.guaranteed[resource] for held in view.load.holdings.values()), default=0)
+    return min(view.pool.total[resource], 3 * max(largest, 1))
 
 
 def _hue(index: int) -> int:
