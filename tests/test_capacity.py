@@ -4,7 +4,9 @@ import random
 
 import pytest
 
+from blueprint.checks import apply_rules
 from blueprint.checks.promises import _places_left
+from blueprint.pipeline import compile_spec
 from blueprint.plan.packing import pack
 from support.specs import MINIMAL, ROOT, STACKS, overlay, service
 
@@ -99,6 +101,19 @@ def test_advice_right_sizes_then_shares_then_buys(fit):
     assert third == "Add 2 nodes to `l40s`, for 2,000 USD a month."
     too_large = fit(change, "--pool=l40s", "--gpus=1", "--replicas=12", "--gpu-memory=40Gi")["advice"]
     assert too_large == ["Add 1 node to `l40s`, for 1,000 USD a month."]
+
+
+def test_the_nodes_that_are_advised_are_enough_beside_unlent_guarantees(tmp_path):
+    def advice(nodes):
+        teams = (
+            "research: {gpus: {l40s: {guaranteed: 4, lend: 0}}}, captions: {services: "
+            "{transcribe: {replicas: {max: 12}}}}"
+        )
+        spec = overlay(tmp_path, f"pools: {{l40s: {{nodes: {nodes}}}}}\nteams: {{{teams}}}")
+        return [each.fix for each in apply_rules(compile_spec(spec)) if each.rule == "maximum-unreachable"]
+
+    assert "Add 2 nodes" in advice(2)[0]
+    assert (len(advice(3)), advice(4)) == (1, [])
 
 
 def test_a_verdict_is_never_wrong_against_trying_every_arrangement():

@@ -67,6 +67,11 @@ def draft_teams(snapshot: Snapshot, pools: dict[str, DraftPool], system: set[str
         )
         name = own if own and "." not in own and own not in drafts and own not in teams else draft.namespace
         teams[name] = _team(draft, name, pools)
+    if without_gpus := [name for name, team in teams.items() if "gpus" not in team]:
+        notes.append(
+            "These use no GPUs. Remove any that is infrastructure, or it gets a team's network policy and "
+            f"Pod Security: {listed(without_gpus, 30)}."
+        )
     if left := sorted(name for kind, name in users if name not in teams):
         notes.append(
             "These queues stay beside the teams' own, and count the same GPUs again. Delete them "

@@ -34,16 +34,12 @@ class PoolOverview:
         return self.pool.gpu_resources or ["cpu", "memory"]
 
     @property
-    def serving(self) -> Amounts:
-        return dict.fromkeys(self.pool.total, 0) | add_up(each.serving_floor for each in self.load.holdings.values())
-
-    @property
     def stranded(self) -> Amounts:
         return dict.fromkeys(self.pool.total, 0) | add_up(node.stranded for node in self.nodes_in_use)
 
     @property
     def free(self) -> Amounts:
-        serving, stranded = self.serving, self.stranded
+        serving, stranded = self.load.serving, self.stranded
         return {each: max(total - serving[each] - stranded[each], 0) for each, total in self.pool.total.items()}
 
 

@@ -66,7 +66,7 @@ def capacity_json(plan: Plan, pools: list[PoolOverview]) -> dict[str, Any]:
             "total": pool.total,
             "guaranteed": each.load.guaranteed,
             "unpromised": each.load.unpromised,
-            "serving": each.serving,
+            "serving": each.load.serving,
             "stranded": each.stranded,
             "free": each.free,
         }
@@ -113,7 +113,7 @@ def _pool_lines(each: PoolOverview, currency: str) -> Iterator[str]:
             if held.ceiling[resource]
             if pool.slots or held.guaranteed[resource] or held.serving_peak[resource]
         ]
-        figures = (load.guaranteed, load.unpromised, each.serving, each.free, each.stranded)
+        figures = (load.guaranteed, load.unpromised, each.load.serving, each.free, each.stranded)
         guaranteed, unpromised, serving, free, stranded = (
             format_amount(resource, amounts[resource]) for amounts in figures
         )

@@ -28,7 +28,12 @@ class Effect(NamedTuple):
 
 
 def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: list[ShareChange]) -> list[Effect]:
-    found = [*_of_removals(resources), *_of_updates(resources), *_of_shares(shares), *_of_teams(old, new)]
+    found = [
+        *_of_removals(resources),
+        *_of_updates(resources),
+        *_of_shares([each for each in shares if each.pool in old.pools]),
+        *_of_teams(old, new),
+    ]
     for name, pool in old.pools.items():
         found += _of_pool(pool, new.pools.get(name))
     if old.cluster.name != new.cluster.name:

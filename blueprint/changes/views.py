@@ -108,7 +108,7 @@ def _pool_lines(change: Change) -> Iterator[str]:
 
 def _cost_lines(change: Change) -> Iterator[str]:
     def line(what: str, before: Cost, after: Cost) -> str:
-        shown = [money_range(each, change.currency) if each else "no price" for each in (before, after)]
+        shown = [money_range(each, change.currency) if each else "none" for each in (before, after)]
         more = (after[1] if after else 0) - (before[1] if before else 0)
         ranged = any(each and each[0] != each[1] for each in (before, after))
         return f"{what}: {_from_to(*shown)} ({more:+,.0f}{' at full size' if ranged else ''})"

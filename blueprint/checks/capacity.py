@@ -160,6 +160,7 @@ def beyond_node_share(compiled: Compiled) -> Iterator[Problem]:
 
 def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
     placement, others = placed.placement, at_minimum(each for each in load.placed if each is not placed)
+    others += load.kept_idle(but_for=placed.team)
     return advise(load.pool, placement.footprint, replicas, placed.team.cluster.currency, placement.gpu_memory, others)
 
 

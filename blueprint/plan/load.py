@@ -78,6 +78,10 @@ class PoolLoad:
         return self._sum(holding.ceiling for holding in self.holdings.values())
 
     @cached_property
+    def serving(self) -> Amounts:
+        return self._sum(holding.serving_floor for holding in self.holdings.values())
+
+    @cached_property
     def withheld(self) -> Amounts:
         return self._sum(holding.withheld for holding in self.holdings.values())
 
@@ -89,6 +93,15 @@ class PoolLoad:
     @cached_property
     def packing_less_a_node(self) -> Packing:
         return pack(self.pool.room, max(self.pool.nodes - 1, 0), at_minimum(self.placed))
+
+    def kept_idle(self, but_for: TeamPlan) -> list[tuple[Amounts, int]]:
+        """The other teams' GPUs that are neither lent nor serving, as pods."""
+        own = self.holdings[but_for.name]
+        idle = {
+            each: self.withheld[each] - self.serving[each] - own.withheld[each] + own.serving_floor[each]
+            for each in self.pool.gpu_resources
+        }
+        return [(self.pool.default_requests(slot, 1), idle[slot.resource]) for slot in self.pool.slots.values()]
 
     def room_for(self, requests: Amounts) -> int:
         """How many more such pods fit beside the services' minimums."""

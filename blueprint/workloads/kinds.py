@@ -25,6 +25,7 @@ _KSERVE_CONTAINERS = (
     "pmml",
     "lightgbm",
     "paddle",
+    "art",
 )
 _KSERVE_DEFAULTS = {"cpu": "1", "memory": "2Gi"}
 _SPARK_POD_KEYS = (
@@ -168,6 +169,8 @@ def _inference_service(item: Object) -> Iterator[PodSet]:
             continue
         places = [*((*path, key) for key in _KSERVE_CONTAINERS if key in spec), *_entries(item, (*path, "containers"))]
         containers = [_typed(item, place, dict) for place in places]
+        if not places and path[-1] != "predictor":
+            continue
         if places:
             stated = {key: _typed(item, (*places[0], "resources", key), dict) for key in ("requests", "limits")}
             containers[0] = containers[0] | {
@@ -188,6 +191,7 @@ def _inference_service(item: Object) -> Iterator[PodSet]:
 
 
 def _spark(item: Object) -> Iterator[PodSet]:
+    scheduler = value_at(item, ("spec", "batchScheduler"))
     for role in ("driver", "executor"):
         path = ("spec", role)
         settings, spec = _typed(item, path, dict), _typed(item, (*path, "template", "spec"), dict)
@@ -201,7 +205,8 @@ def _spark(item: Object) -> Iterator[PodSet]:
         containers = [{"resources": {"requests": requests, "limits": limits}}, *_typed(item, (*path, "sidecars"), list)]
         shared = {
             "nodeSelector": value_at(item, ("spec", "nodeSelector")),
-            "schedulerName": value_at(item, ("spec", "batchScheduler")),
+            # Of its batch schedulers, this one is the default scheduler with a plugin.
+            "schedulerName": None if scheduler == "kube-scheduler" else scheduler,
         }
         spec = (
             {key: value for key, value in shared.items() if value}

@@ -100,7 +100,7 @@ def _judge(document: Document, target: Target) -> tuple[Judged, list[Finding]] |
                     "refused",
                     error.path,
                     f"{dotted(error.path)} needs {error}",
-                    "Check its indentation, dashes and quotes.",
+                    "Correct it, or its indentation, dashes or quotes.",
                 )
             ]
     if faults is not None:
