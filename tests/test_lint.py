@@ -100,6 +100,8 @@ def test_a_file_as_people_keep_it_gets_the_same_error(saved):
         (JOB.replace(", namespace: research", ""), "Pass --team", 1),
         (JOB.replace("  parallelism", "\tparallelism"), "tab", 5),
         (JOB.replace("parallelism: 2", "parallelism: two"), "spec.parallelism needs a whole number", 5),
+        (JOB.replace("kind: Job", "kind: job"), "the spelling Job", 2),
+        (JOB.replace("name: train, ", ""), "metadata.name needs a value", 3),
         (JOB.replace("batch/v1", "v1"), "the group batch", 1),
     ],
 )

@@ -15,8 +15,9 @@ from blueprint.snapshot import Snapshot, condition_of
 from blueprint.workloads.faults import Target
 from blueprint.workloads.guardrails import completed, guardrail_faults
 from blueprint.workloads.judge import judge
-from blueprint.workloads.kinds import Workload, workload_of
+from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import labels_of, node_labels, taint_text, toleration_lines
+from blueprint.workloads.workload import Workload
 
 _KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "InferenceService")
 # The live nodes answer these better than the spec can.

@@ -32,7 +32,7 @@ _saved_option = click.option(
 def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = None) -> Iterator["Snapshot"]:
     from blueprint import snapshot
     from blueprint.deployment.connection import connect
-    from blueprint.workloads.kinds import MalformedError
+    from blueprint.workloads.workload import MalformedError
 
     if not saved:
         yield snapshot.of_cluster(connect(context), compiled)

@@ -9,8 +9,8 @@ from blueprint.objects.manifest import Object
 from blueprint.plan.pools import PoolPlan
 from blueprint.prose import count
 from blueprint.workloads.faults import Fault, Target
-from blueprint.workloads.kinds import PodSet, Workload, dotted, value_at
-from blueprint.workloads.scheduling import most_pods
+from blueprint.workloads.room import most_pods
+from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
 
 
 def _scaled(written: Any, replicas: int, rounded: Callable[[float], int]) -> int | None:

@@ -10,8 +10,8 @@ from blueprint.plan.teams import TeamPlan
 from blueprint.prose import listed, said, suggest
 from blueprint.spec.reader import KeyPath
 from blueprint.workloads.faults import Fault, Outcome, Target
-from blueprint.workloads.kinds import PodSet, Workload
 from blueprint.workloads.pods import PodSpec, Toleration, is_variable, toleration_lines
+from blueprint.workloads.workload import PodSet, Workload
 
 
 def _taint(vendor: Vendor) -> Object:

@@ -7,9 +7,10 @@ from typing import get_args
 from blueprint.workloads.disruption import budget_faults, rollout_faults
 from blueprint.workloads.faults import Fault, Outcome, Target
 from blueprint.workloads.guardrails import completed, guardrail_faults
-from blueprint.workloads.kinds import Workload
-from blueprint.workloads.scheduling import default_faults, flavor_faults, size_faults, usable_pools
+from blueprint.workloads.room import size_faults
+from blueprint.workloads.scheduling import default_faults, flavor_faults, usable_pools
 from blueprint.workloads.validity import validity_faults
+from blueprint.workloads.workload import Workload
 
 # With one of these, a search for a node would only say the same again.
 _SETTLED_BY = ("pool", "resource-name", "pod-too-large", "node-name", "team-retired")

@@ -13,8 +13,9 @@ from blueprint.prose import listed
 from blueprint.workloads.faults import Fault, Target
 from blueprint.workloads.files import Document, directive_line, documents
 from blueprint.workloads.judge import judge, verdict
-from blueprint.workloads.kinds import MalformedError, dotted, workload_of
+from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import VARIABLE, is_variable
+from blueprint.workloads.workload import MalformedError, dotted
 
 _FATES = {"refused": "would be refused", "pending": "would stay Pending", "fails": "would start and then fail"}
 UNJUDGED = "not judged"

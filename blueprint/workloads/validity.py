@@ -9,8 +9,8 @@ from blueprint.prose import listed, suggest
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.values import Bytes
 from blueprint.workloads.faults import Fault, Outcome, Target
-from blueprint.workloads.kinds import PodSet, Workload, dotted, value_at
 from blueprint.workloads.pods import Container, amount_of, is_variable
+from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
 
 _POD_KEYS = ("runtimeClassName", "tolerations", "nodeSelector", "affinity", "priorityClassName", "schedulerName")
 _OWN_RESOURCES = ("cpu", "memory", "ephemeral-storage")

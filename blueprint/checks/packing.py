@@ -1,0 +1,101 @@
+"""Rules that pack the services' replicas onto the nodes."""
+
+from collections.abc import Iterator
+
+from blueprint.capacity.advice import add_nodes, advise, in_order
+from blueprint.capacity.fit import fit
+from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.pipeline import Compiled
+from blueprint.plan.load import Placed, PoolLoad, at_minimum
+from blueprint.plan.packing import nodes_for, shape_of
+from blueprint.prose import count, said
+
+RULES = RuleSet("Packing")
+
+
+def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
+    placement, others = placed.placement, at_minimum(each for each in load.placed if each is not placed)
+    others += load.kept_idle(but_for=placed.team)
+    return advise(load.pool, placement.footprint, replicas, placed.team.cluster.currency, placement.gpu_memory, others)
+
+
+@RULES.add(
+    "maximum-unreachable",
+    "warning",
+    reason="The autoscaler will ask for replicas that the queue never admits, or that no node holds.",
+    remedy="Lower `replicas.max`, raise the team's `max`, or make room in the pool.",
+)
+def maximum_unreachable(compiled: Compiled) -> Iterator[Problem]:
+    for load in compiled.plan.loads.values():
+        for placed in (each for each in load.placed if each.placement.fewest < each.placement.most):
+            team, service, placement = placed
+            reach = load.reach(team, placement)
+            if placement.per_node and placement.fewest <= reach.replicas < placement.most:
+                stops = "scaling stops at" if reach.is_certain else "scaling is not proven past"
+                steps = (
+                    ["Raise the team's `max`."] if reach.is_teams_own_limit else _room_for(load, placed, placement.most)
+                )
+                yield Problem(
+                    service_path(team, service, "replicas"),
+                    f"`{service.name}` may have {placement.most} replicas, but {stops} {reach.replicas}: {reach.cause}",
+                    f"Write `max: {reach.replicas}`, or make room. {in_order(steps)}",
+                )
+
+
+def _too_many_alone(load: PoolLoad) -> list[Placed]:
+    return [each for each in load.placed if each.placement.per_node * load.pool.nodes < each.placement.fewest]
+
+
+def _left_out(load: PoolLoad) -> Placed:
+    unplaced = (each for each in load.placed if shape_of(each.placement.footprint) in load.packing.unplaced)
+    return max(unplaced, key=lambda each: each.placement.fewest)
+
+
+@RULES.add(
+    "minimum-does-not-fit",
+    "error",
+    reason="Pods are packed node by node, so a pool can have enough in total and still hold too few.",
+    remedy="Choose requests that divide the node evenly, share the GPUs, or add nodes.",
+)
+def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
+    for load in compiled.plan.loads.values():
+        pool, alone = load.pool, _too_many_alone(load)
+        # One that no node holds is `replica-too-large`.
+        for placed in (each for each in alone if each.placement.per_node):
+            team, service, placement = placed
+            found = fit(pool, placement.footprint)
+            binding = dict(shape_of(placement.footprint))[found.binding[0]]
+            yield Problem(
+                service_path(team, service, "replicas", role=placement.role),
+                f"`{service.name}` cannot fit: it needs {placement.fewest} replicas, and `{pool.name}` holds "
+                f"{found.total}, {found.per_node} of {said(found.binding[0], binding)} on "
+                f"each of {count(pool.nodes, 'node')}",
+                in_order(_room_for(load, placed, placement.fewest)),
+            )
+        if not alone and load.packing.verdict == "cannot fit":
+            placed = _left_out(load)
+            yield Problem(
+                service_path(placed.team, placed.service),
+                f"the minimum replicas of the services in `{pool.name}` cannot fit together, however they are "
+                f"packed: there is no node for `{placed.service.name}`",
+                in_order(_room_for(load, placed, placed.placement.fewest)),
+            )
+
+
+@RULES.add(
+    "packing-not-proven",
+    "warning",
+    reason="Replicas of different shapes can add up to less than the pool and still leave one without a node.",
+    remedy="Choose requests that divide the node evenly, or add a node.",
+)
+def packing_not_proven(compiled: Compiled) -> Iterator[Problem]:
+    for load in compiled.plan.loads.values():
+        if load.packing.verdict == "not proven":
+            pool, (team, service, _) = load.pool, _left_out(load)
+            more = nodes_for(pool.room, at_minimum(load.placed)) - pool.nodes
+            yield Problem(
+                service_path(team, service),
+                f"it is not proven that the minimum replicas fit `{pool.name}`: packed largest first, they leave "
+                f"no node for `{service.name}`",
+                f"Choose requests that divide the node evenly, or: {add_nodes(pool, more, team.cluster.currency)}",
+            )
