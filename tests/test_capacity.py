@@ -1,6 +1,7 @@
 import itertools
 import json
 import random
+import re
 
 import pytest
 
@@ -181,3 +182,45 @@ def test_what_if_reads_values_as_the_spec_does(cli):
     ]:
         done = cli("what-if", STACKS / "media", *arguments)
         assert (done.exit_code, words in done.stderr) == (2, True)
+
+
+def advice_on(tmp_path, services):
+    spec = overlay(tmp_path, f"teams: {{captions: {{services: {{{services}}}}}}}")
+    return [each.fix for each in apply_rules(compile_spec(spec)) if each.rule == "maximum-unreachable"]
+
+
+def test_the_size_that_is_advised_leaves_room_for_the_sidecar(tmp_path):
+    model = "transcribe: {model: 'oci://r/m:1', replicas: {max: 8}, memory: %s}"
+    (fix,) = advice_on(tmp_path, model % "130Gi")
+    assert advice_on(tmp_path, model % re.search(r"`memory: (\w+)`", fix)[1]) == []
+
+
+@pytest.mark.parametrize(
+    ("other", "is_advised"), [("gpuMemory: 8Gi", True), ("gpuMemory: 40Gi", False), ("gpus: 2", False)]
+)
+def test_sharing_is_advised_only_if_the_pools_other_services_can_share(tmp_path, other, is_advised):
+    services = (
+        f"transcribe: {{gpuMemory: 8Gi, replicas: {{max: 12}}}}, other: {{runtime: vllm, model: s3://m/m, {other}}}"
+    )
+    assert ("time-slicing" in advice_on(tmp_path, services)[0]) == is_advised
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--gpus=1", "--gpu-memory=40Gi"], "GPU memory, and fail"),
+        (["--gpus=2"], "at most 1 GPU"),
+        (["--memory=1Ti"], "`memory: 496Gi`"),
+    ],
+)
+def test_a_pod_that_never_runs_is_short_however_many_would_be_placed(cli, flags, words):
+    done = cli("fit", STACKS / "media", "--pool=l40s", "--replicas=1", *flags)
+    assert (done.exit_code, words in done.stdout) == (1, True)
+
+
+def test_what_if_says_when_the_minimums_do_not_fit(cli, tmp_path):
+    both = "transcribe: {memory: 300Gi}, other: {runtime: vllm, model: s3://m/m, gpus: 1, memory: 300Gi}"
+    done = cli(
+        "what-if", overlay(tmp_path, f"teams: {{captions: {{services: {{{both}}}}}}}"), "transcribe", "queueDepth=5"
+    )
+    assert ("cannot fit" in done.stdout, "All can run" in done.stdout) == (True, False)

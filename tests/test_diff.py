@@ -39,10 +39,19 @@ def test_who_gains_and_loses_and_what_it_costs(diff):
     assert [(each["team"], each["cardsGained"]) for each in found["gpus"]] == [("captions", -1), ("search", 5)]
     assert found["monthlyCost"] == {
         "currency": "USD",
+        "currencyBefore": "USD",
         "before": {"min": 2920, "max": 2920},
         "after": {"min": 4380, "max": 4380},
         "unpricedPools": ["general"],
     }
+
+
+@pytest.mark.parametrize(
+    "change", ["pools: {l40s: {price: null}}", "cluster: {currency: EUR}\npools: {l40s: {price: 9/month}}"]
+)
+def test_a_price_that_goes_or_changes_currency_is_no_saving(diff, change):
+    said = diff(change, before="pools: {l40s: {price: 10/month}}").stdout
+    assert ("In all: 20 USD -> " in said, "(not comparable)" in said, "(-" in said) == (True, True, False)
 
 
 def test_slicing_shows_that_the_same_number_is_fewer_cards(diff):
@@ -65,6 +74,7 @@ EKS = "pools: {l40s: {eks: {instanceTypes: g6e.12xlarge, role: nodes, ami: al202
             "teams: {research: {volumes: {data: {size: 1Ti, storageClass: fast}}}}",
             "refused: PersistentVolumeClaim/research/data",
         ),
+        (VOLUME, VOLUME.replace("1Ti", "1Gi"), "refused: PersistentVolumeClaim/research/data cannot shrink"),
         ("", "cluster: {name: other}", "refused: the cluster's objects belong to `studio`"),
         ("", "teams: {captions: {services: null}}", "deletes: InferenceService/captions/transcribe stops serving"),
         ("", "cluster: {priorities: {serving: 50}}", "replaces: 1 object: PriorityClass/blueprint-serving"),
@@ -107,7 +117,18 @@ def test_against_a_git_ref(cli, tmp_path):
     git("add", ".")
     git("commit", "-m", "base")
     spec = write(tmp_path / "staging/spec.yaml", "extends: ../base/spec.yaml")
-    assert "+ Namespace/captions" in cli("diff", spec, "--base=HEAD").stdout
+    new = cli("diff", spec, "--base=HEAD", "--fail-on=destructive")
+    assert (new.exit_code, "HEAD has no staging/spec.yaml" in new.stdout, "+ Namespace/captions" in new.stdout) == (
+        1,
+        True,
+        True,
+    )
+    write(spec, "extnds: ../base/spec.yaml")
+    git("add", ".")
+    git("commit", "-m", "typo")
+    write(spec, "extends: ../base/spec.yaml")
+    mended = cli("diff", spec, "--base=HEAD", "--format=markdown")
+    assert (mended.exit_code, "the spec at HEAD cannot be read (staging/spec.yaml" in mended.stdout) == (0, True)
     git("add", ".")
     git("commit", "-m", "staging")
     write(base, MINIMAL.read_text().replace("max: 6", "max: 5"))

@@ -138,6 +138,16 @@ CASES = [
     ("promise-broken", service("survivesNodeLoss: true, memory: 300Gi"), "Add 1 node"),
     ("promise-not-proven", promise("gpus: 2"), "they leave room for 0 of the 1 pod"),
     ("promise-not-proven", promise("gpus: 1, cpu: 20"), "bring 16 CPU a pod"),
+    (
+        "promise-not-proven",
+        promise("gpus: 1").replace("{research", "{captions: {services: {transcribe: {memory: 200Gi}}}, research"),
+        "`captions/transcribe` takes more",
+    ),
+    (
+        "promise-not-proven",
+        "pools: {l40s: {nodes: {min: 1, max: 3}}}\n" + service("survivesNodeLoss: true"),
+        "`min: 2`",
+    ),
     ("unknown-name", promise("gpus: 1, pool: l4os"), "Write `l40s`"),
     ("team-not-retired", "allowDeletion: Namespace/research", "`research` is not retired"),
     ("deletion-names-nothing", "allowDeletion: Namespace/reserch", "Write `Namespace/research`"),

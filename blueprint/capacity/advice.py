@@ -1,28 +1,49 @@
 """What would make room, cheapest first: right-size, then share GPUs, then add nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from blueprint.capacity.fit import Fit, fit
 from blueprint.plan.packing import copies_in, nodes_for
 from blueprint.plan.pools import Amounts, PoolPlan, profile_size, shareable
-from blueprint.prose import count, listed, money
-from blueprint.quantity import GI, format_bytes
+from blueprint.prose import count, listed, money, said
+from blueprint.quantity import GI, MI, format_amount, format_bytes
 
 
-def advise(
-    pool: PoolPlan,
-    requests: Amounts,
-    wanted: int,
-    currency: str,
-    gpu_memory: int | None = None,
-    others: list[tuple[Amounts, int]] | None = None,
-) -> list[str]:
-    """For `wanted` such pods, which the pool must hold beside `others`."""
-    others = others or []
-    steps = [*_right_size(pool, requests, gpu_memory), *_share(pool, requests, wanted, gpu_memory, others)]
-    if copies_in(pool.room, requests):
-        steps.append(add_nodes(pool, nodes_for(pool.room, [*others, (requests, wanted)]) - pool.nodes, currency))
-    return steps
+@dataclass(frozen=True)
+class Demand:
+    """Pods that a pool should hold."""
+
+    requests: Amounts
+    pods: int
+    gpu_memory: int | None = None
+    sidecars: Amounts = field(default_factory=dict)
+    """The part of the requests that the user does not write."""
+
+
+def advise(pool: PoolPlan, wanted: Demand, currency: str, beside: Sequence[Demand] = ()) -> list[str]:
+    if obstacle := never_runs(pool, wanted):
+        return [obstacle]
+    steps = [*_right_size(pool, wanted), *_share(pool, wanted, beside)]
+    if copies_in(pool.room, wanted.requests):
+        needed = nodes_for(pool.room, [(each.requests, each.pods) for each in (*beside, wanted)])
+        steps.append(add_nodes(pool, needed - pool.nodes, currency))
+    return steps or ["Ask for less than one node has."]
+
+
+def never_runs(pool: PoolPlan, wanted: Demand) -> str | None:
+    """What no number of nodes would cure."""
+    for slot in pool.slots.values():
+        asked = wanted.requests.get(slot.resource, 0)
+        if asked > slot.per_pod:
+            return (
+                f"A pod gets at most {said(slot.resource, slot.per_pod)} in `{pool.name}`: "
+                "ask for fewer, or use another pool."
+            )
+        if asked and (wanted.gpu_memory or 0) > slot.memory * asked:
+            has = format_bytes(slot.memory * asked // MI * MI)
+            return f"It would get {has} of GPU memory, and fail: use more GPUs, larger slices, or another pool."
+    return None
 
 
 def add_nodes(pool: PoolPlan, more: int, currency: str) -> str:
@@ -39,45 +60,50 @@ def _gpus(pool: PoolPlan, requests: Amounts) -> int:
     return sum(requests.get(resource, 0) for resource in pool.gpu_resources)
 
 
-def _as_lines(found: Fit) -> str:
-    return listed(f"`{key}: {amount}`" for key, amount in found.smaller_as_written.items())
+def _as_lines(found: Fit, wanted: Demand) -> str:
+    return listed(
+        f"`{resource}: {format_amount(resource, amount - wanted.sidecars.get(resource, 0))}`"
+        for resource, amount in found.smaller.items()
+    )
 
 
-def _right_size(pool: PoolPlan, requests: Amounts, gpu_memory: int | None) -> Iterator[str]:
+def _right_size(pool: PoolPlan, wanted: Demand) -> Iterator[str]:
+    requests, gpu_memory = wanted.requests, wanted.gpu_memory
     if (found := fit(pool, requests)).smaller:
         holds = f"`{pool.name}` holds {found.total_if_smaller} and not {found.total}"
-        yield f"Right-size: with {_as_lines(found)}, {holds}."
+        yield f"Right-size: with {_as_lines(found, wanted)}, {holds}."
     if pool.has_whole_gpus and pool.card and gpu_memory:
         enough = 1 << ((gpu_memory - 1) // shareable(pool.card.memory)).bit_length()
         if enough < _gpus(pool, requests):
             yield f"Right-size: {format_bytes(gpu_memory)} of GPU memory needs only `gpus: {enough}`."
 
 
-def _share(
-    pool: PoolPlan, requests: Amounts, wanted: int, gpu_memory: int | None, others: list[tuple[Amounts, int]]
-) -> Iterator[str]:
-    gpu, card = pool.spec.gpu, pool.card
-    if not (gpu and card and pool.is_nvidia and not gpu.mig and _gpus(pool, requests) == 1 and pool.nodes):
+def _share(pool: PoolPlan, wanted: Demand, beside: Sequence[Demand]) -> Iterator[str]:
+    """The whole pool is shared or none of it, so every pod in it must make do with one slice."""
+    gpu, card, requests = pool.spec.gpu, pool.card, wanted.requests
+    users = [each for each in (wanted, *beside) if each.pods and _gpus(pool, each.requests)]
+    if not (gpu and card and pool.is_nvidia and pool.nodes and wanted in users) or gpu.mig:
         return
-    cards = gpu.count * pool.nodes
-    needed = wanted + sum(_gpus(pool, shape) * number for shape, number in others)
-    ways = -(-needed // cards)
-    each_gets = shareable(card.memory) // max(ways, 1)
-    if ways <= (pool.shares_per_card or 1) or each_gets < (gpu_memory or GI):
+    cards, gpu_memory = gpu.count * pool.nodes, max(each.gpu_memory or 0 for each in users)
+    ways = -(-sum(each.pods for each in users) // cards)
+    each_gets = shareable(card.memory) // ways
+    takes_several = any(_gpus(pool, each.requests) > 1 for each in users)
+    if takes_several or ways <= (pool.shares_per_card or 1) or each_gets < max(gpu_memory, GI):
         return
     # Default requests shrink with the slice, and stated ones do not.
     (slot,) = pool.slots.values()
     stated = {each: requests.get(each, 0) for each in ("cpu", "memory")}
     stated = {each: amount for each, amount in stated.items() if amount != pool.default_requests(slot, 1)[each]}
-    crowded = fit(pool, stated, aim=-(-wanted // pool.nodes))
-    condition = "" if gpu_memory else f", if each needs at most {format_bytes(each_gets // GI * GI)} of GPU memory"
-    if crowded.total < wanted:
-        condition += f", with {_as_lines(crowded)}"
+    crowded = fit(pool, stated, aim=-(-wanted.pods // pool.nodes))
+    is_known = all(each.gpu_memory for each in users)
+    condition = "" if is_known else f", if each needs at most {format_bytes(each_gets // GI * GI)} of GPU memory"
+    if crowded.total < wanted.pods:
+        condition += f", with {_as_lines(crowded, wanted)}"
     sliced = (
         f"Share GPUs: time-slicing would hold it, since `timeSlicing: {ways}` gives {cards * ways} slices{condition}. "
         "Slices share a card's compute and faults, and nothing isolates their memory"
     )
-    profiles = [name for name, most in card.mig.items() if most >= ways and profile_size(name)[1] >= (gpu_memory or 0)]
+    profiles = [name for name, most in card.mig.items() if most >= ways and profile_size(name)[1] >= gpu_memory]
     if not card.mig:
         yield f"{sliced}; {gpu.model} has no MIG."
     elif profiles:

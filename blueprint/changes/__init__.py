@@ -1,6 +1,6 @@
 """What a change to a spec means: in GPUs, in risk, in money, and in objects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from blueprint.capacity.overview import monthly_cost, total_cost
 from blueprint.changes.effects import DESTRUCTIVE, Effect, effects_of
@@ -14,7 +14,7 @@ Cost = tuple[float, float] | None
 @dataclass(frozen=True)
 class Change:
     cluster: str
-    currency: str
+    currencies: tuple[str, str]
     effects: list[Effect]
     """The gravest first."""
     pools: list[PoolChange]
@@ -33,13 +33,20 @@ class Change:
         return not (self.resources or self.effects or self.pools or self.shares) and self.cost[0] == self.cost[1]
 
 
-def compare(old: Compiled | None, new: Compiled) -> Change:
-    """Without an old spec, everything is new."""
+def compare(old: Compiled | str, new: Compiled) -> Change:
+    """In place of an old spec, `old` may say why there is none. Everything then counts as new."""
+    if isinstance(old, str):
+        unknown = Effect("unknown", f"{old}, so everything is shown as new, and what the change removes is not known")
+        return replace(_compare(None, new), effects=[unknown])
+    return _compare(old, new)
+
+
+def _compare(old: Compiled | None, new: Compiled) -> Change:
     before, after = old.plan if old else None, new.plan
     resources, shares = changed_resources(old, new), changed_shares(before, after)
     return Change(
         cluster=after.cluster.name,
-        currency=after.cluster.currency,
+        currencies=((before or after).cluster.currency, after.cluster.currency),
         effects=effects_of(before, after, resources, shares) if before else [],
         pools=changed_pools(before, after),
         shares=shares,

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from blueprint.findings import CannotRunError, SpecError
@@ -11,8 +10,8 @@ from blueprint.pipeline import Compiled, compile_spec
 from blueprint.spec.reader import shown
 
 
-def compile_at(spec: Path, ref: str) -> Compiled | None:
-    """None if it was not there yet. The work tree and the index are left alone."""
+def compile_at(spec: Path, ref: str) -> Compiled | str:
+    """Or why there is none: the change may add it, move it or mend it. The work tree and the index are left alone."""
     spec = spec.resolve()
     top = Path(_git(spec if spec.is_dir() else spec.parent, "rev-parse", "--show-toplevel"))
     try:
@@ -27,12 +26,12 @@ def compile_at(spec: Path, ref: str) -> Compiled | None:
         _git(top, "read-tree", tree, GIT_INDEX_FILE=index)
         _git(top, "checkout-index", "--all", f"--prefix={copy}/", GIT_INDEX_FILE=index, GIT_LFS_SKIP_SMUDGE="1")
         if not (earlier := copy / spec.relative_to(top)).exists():
-            return None
+            return f"{ref} has no {spec.relative_to(top)}"
         try:
             return compile_spec(earlier)
-        except SpecError as error:
-            at_ref = (replace(each, file=each.file.replace(f"{shown(copy)}/", f"{ref}:")) for each in error.findings)
-            raise SpecError(at_ref) from None
+        except (SpecError, CannotRunError) as error:
+            cause = str(error).splitlines()[0].replace(f"{shown(copy)}/", "")
+            return f"the spec at {ref} cannot be read ({cause})"
 
 
 def _git(folder: Path, *arguments: str, **environment: str) -> str:

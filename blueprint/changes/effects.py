@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import Literal, NamedTuple, get_args
 
+from blueprint import quantity
 from blueprint.changes.resources import RELEASE, ResourceChange
 from blueprint.changes.shares import ShareChange
-from blueprint.objects.lifecycle import HOLDS_DATA, how_to_remove, is_precious, is_protected, is_retained
+from blueprint.objects.lifecycle import HOLDS_DATA, field_at, how_to_remove, is_precious, is_protected, is_retained
 from blueprint.objects.manifest import Object, identity, team_of
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.pools import PoolPlan
 from blueprint.prose import count, listed, said
 
-Kind = Literal["refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts"]
+Kind = Literal["unknown", "refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts"]
 _GRAVEST_FIRST: tuple[Kind, ...] = get_args(Kind)
-DESTRUCTIVE = _GRAVEST_FIRST[:5]
+DESTRUCTIVE = _GRAVEST_FIRST[:6]
 
 _SERVICES = ("InferenceService", "LLMInferenceService")
 # KServe leaves these out of the pod template.
@@ -74,6 +76,8 @@ def _of_updates(resources: list[ResourceChange]) -> Iterator[Effect]:
         kind, pool = change.item["kind"], change.item["metadata"]["labels"].get(names.NODE_POOL_LABEL)
         if kind in _SERVICES and any(not field.path.endswith(_NO_ROLLOUT) for field in change.fields):
             yield Effect("restarts", f"{change.name} rolls its pods{_downtime(change.after or {})}")
+        elif kind == "PersistentVolumeClaim" and _size(change.after) < _size(change.before):
+            yield Effect("refused", f"{change.name} cannot shrink. Keep its size, or make a new volume.")
         elif kind == RELEASE:
             yield Effect("restarts", f"{change.name} is upgraded, which may restart its pods")
         elif kind in ("Deployment", "StatefulSet", "DaemonSet"):
@@ -81,6 +85,10 @@ def _of_updates(resources: list[ResourceChange]) -> Iterator[Effect]:
                 yield Effect("restarts", f"{change.name} rolls its pods")
         elif pool and any(field.path.endswith(names.node_template_annotation(pool)) for field in change.fields):
             yield Effect("drains", f"the nodes of `{pool}` are made another way, so each is drained and replaced")
+
+
+def _size(claim: Object | None) -> Fraction:
+    return quantity.parse(str(field_at(claim, ("spec", "resources", "requests", "storage")))) or Fraction(0)
 
 
 def _downtime(service: Object) -> str:

@@ -34,6 +34,11 @@ class PoolChange(NamedTuple):
     cost_before: tuple[float, float] | None
     cost_after: tuple[float, float] | None
 
+    @property
+    def is_comparable(self) -> bool:
+        """A price that is only now stated, or no longer, costs and saves nothing."""
+        return not (self.before and self.after) or bool(self.cost_before) == bool(self.cost_after)
+
 
 def changed_shares(old: Plan | None, new: Plan) -> list[ShareChange]:
     """Of GPUs. Those who lose most come first."""

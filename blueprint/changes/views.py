@@ -39,7 +39,8 @@ def as_json(change: Change) -> dict[str, Any]:
             for each in change.shares
         ],
         "monthlyCost": {
-            "currency": change.currency,
+            "currency": change.currencies[1],
+            "currencyBefore": change.currencies[0],
             "before": cost(change.cost[0]),
             "after": cost(change.cost[1]),
             "unpricedPools": change.unpriced,
@@ -107,15 +108,21 @@ def _pool_lines(change: Change) -> Iterator[str]:
 
 
 def _cost_lines(change: Change) -> Iterator[str]:
-    def line(what: str, before: Cost, after: Cost) -> str:
-        shown = [money_range(each, change.currency) if each else "none" for each in (before, after)]
+    def line(what: str, costs: tuple[Cost, Cost], is_comparable: bool) -> str:
+        before, after = costs
+        shown = [
+            money_range(each, currency) if each else "none"
+            for each, currency in zip(costs, change.currencies, strict=True)
+        ]
+        if not is_comparable or len(set(change.currencies)) > 1:
+            return f"{what}: {_from_to(*shown)} (not comparable)"
         more = (after[1] if after else 0) - (before[1] if before else 0)
-        ranged = any(each and each[0] != each[1] for each in (before, after))
+        ranged = any(each and each[0] != each[1] for each in costs)
         return f"{what}: {_from_to(*shown)} ({more:+,.0f}{' at full size' if ranged else ''})"
 
     if priced := [each for each in change.pools if each.cost_before != each.cost_after]:
-        yield line("In all", *change.cost)
-        yield from (line(f"`{each.pool}`", each.cost_before, each.cost_after) for each in priced)
+        yield line("In all", change.cost, all(each.is_comparable for each in priced))
+        yield from (line(f"`{each.pool}`", (each.cost_before, each.cost_after), each.is_comparable) for each in priced)
     if change.unpriced and change.pools:
         yield f"Not counted, for want of a `price`: {listed(change.unpriced)}"
 

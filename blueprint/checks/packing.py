@@ -2,21 +2,27 @@
 
 from collections.abc import Iterator
 
-from blueprint.capacity.advice import add_nodes, advise, in_order
+from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
 from blueprint.capacity.fit import fit
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
 from blueprint.plan.load import Placed, PoolLoad, at_minimum
 from blueprint.plan.packing import nodes_for, shape_of
+from blueprint.plan.placement import Placement
 from blueprint.prose import count, said
 
 RULES = RuleSet("Packing")
 
 
+def _demand(placement: Placement, replicas: int) -> Demand:
+    sidecars = {resource: amount - placement.requests[resource] for resource, amount in placement.footprint.items()}
+    return Demand(placement.footprint, replicas, placement.gpu_memory, sidecars)
+
+
 def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
-    placement, others = placed.placement, at_minimum(each for each in load.placed if each is not placed)
-    others += load.kept_idle(but_for=placed.team)
-    return advise(load.pool, placement.footprint, replicas, placed.team.cluster.currency, placement.gpu_memory, others)
+    others = [_demand(each.placement, each.placement.fewest) for each in load.placed if each is not placed]
+    others += [Demand(*each) for each in load.kept_idle(but_for=placed.team)]
+    return advise(load.pool, _demand(placed.placement, replicas), placed.team.cluster.currency, others)
 
 
 @RULES.add(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blueprint.capacity.advice import add_nodes, advise, in_order
+from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
 from blueprint.plan.cluster import Plan
@@ -62,6 +62,8 @@ def _survives_node_loss(plan: Plan, load: PoolLoad, replicas: int, managed: bool
     pool = load.pool
     if replicas < 2:
         return _Doubt(True, f"it can have {count(replicas, 'replica')}", "Give it at least 2.")
+    if pool.spec.nodes.fewest < 2 <= pool.nodes:
+        return _Doubt(False, f"`{pool.name}` may shrink to one", "Write `min: 2` under its `nodes`.")
     if plan.cluster.scheduler == "kueue" and plan.topology_aware:
         return _Doubt(True, "Kueue may put all its replicas on one", "Remove `admitByNode` and the fabric labels.")
     if (verdict := load.packing_less_a_node.verdict) != "fits":
@@ -90,7 +92,7 @@ def _can_always_start(plan: Plan, team: TeamPlan, promise: Promise) -> _Doubt | 
     requests = pool.default_requests(slot, gpus)
     requests |= {"cpu": promise.cpu or requests["cpu"], "memory": promise.memory or requests["memory"]}
     if (held := copies_in(pool.room, requests) * pool.nodes) < promise.pods:
-        steps = advise(pool, requests, promise.pods, plan.cluster.currency) or ["Ask for less."]
+        steps = advise(pool, Demand(requests, promise.pods), plan.cluster.currency)
         return _Doubt(True, f"`{pool.name}` holds {held} such pods, and not {promise.pods}", in_order(steps))
     # Its own services outrank training, so they count at their maximum.
     needed, peak = gpus * promise.pods, holding.serving_peak[slot.resource]
@@ -108,6 +110,12 @@ def _can_always_start(plan: Plan, team: TeamPlan, promise: Promise) -> _Doubt | 
         if requests[resource] > share[resource]:
             message = f"its GPUs bring {said(resource, share[resource])} a pod, and the rest would be borrowed"
             return _Doubt(False, message, "Ask for no more than that.")
+    if greedy := plan.loads[pool.name].beyond_their_share:
+        message = (
+            f"`{greedy[0].team.name}/{greedy[0].service.name}` takes more CPU or memory than its "
+            "GPUs bring, which can strand the rest"
+        )
+        return _Doubt(False, message, "Lower that service's requests.")
     return _scattering(plan.loads[pool.name], team, slot, requests, promise.pods)
 
 

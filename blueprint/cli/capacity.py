@@ -7,10 +7,10 @@ from typing import Any
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from blueprint.capacity.advice import advise
-from blueprint.capacity.fit import Fit, fit
+from blueprint.capacity.advice import Demand, advise, never_runs
+from blueprint.capacity.fit import fit
 from blueprint.capacity.overview import overview
-from blueprint.capacity.views import capacity_json, capacity_text, fit_json, fit_text
+from blueprint.capacity.views import PACKING_VERDICTS, capacity_json, capacity_text, fit_json, fit_text
 from blueprint.capacity.what_if import what_if
 from blueprint.cli.output import format_option, named, print_json, spec_argument
 from blueprint.findings import CannotRunError
@@ -64,13 +64,16 @@ def fit_command(
     if not requests:
         raise click.UsageError("Describe the pod with --gpus, --cpu or --memory.")
     found = fit(pool, requests)
-    is_short = replicas is not None and found.total < replicas
-    advice = advise(pool, requests, replicas, plan.cluster.currency, gpu_memory) if replicas and is_short else []
+    wanted = Demand(requests, replicas or 1, gpu_memory)
+    obstacle = never_runs(pool, wanted)
+    is_short = replicas is not None and (found.total < replicas or obstacle)
+    advice = advise(pool, wanted, plan.cluster.currency) if is_short else []
     if output_format == "json":
         print_json(fit_json(found) | {"advice": advice})
     else:
         click.echo(fit_text(found, replicas, advice))
-    _note_limits(found, gpu_memory)
+    if obstacle and not is_short:
+        click.echo(f"Note: {obstacle}", err=True)
     click.get_current_context().exit(1 if is_short else 0)
 
 
@@ -89,15 +92,6 @@ def _gpus(written: str, pool: PoolPlan) -> Amounts:
                 raise click.BadParameter(f"pool `{pool.name}` {problem}.", param_hint="--gpus")
             requests[slot.resource] = number
     return requests
-
-
-def _note_limits(found: Fit, gpu_memory: int | None) -> None:
-    for slot in found.pool.slots.values():
-        asked = found.requests.get(slot.resource, 0)
-        if slot.per_pod < asked <= slot.per_node:
-            click.echo("Note: the guardrails refuse a pod with two slices, which may be the same card.", err=True)
-        if asked and gpu_memory and gpu_memory > slot.memory * asked:
-            click.echo("Note: these GPUs have less memory than the model needs, so it would start and fail.", err=True)
 
 
 @click.command()
@@ -142,17 +136,23 @@ def what_if_command(
             raise CannotRunError(f"{signal}: {error}. {error.fix}") from None
     current = replicas or max(service.spec.fewest, 1)
     outcome = what_if(plan, team, service, readings, current)
+    packing = plan.loads[service.main.placement.pool.name].packing.verdict
     pending = outcome.desired - outcome.running
     if output_format == "json":
         counts = {"current": current, "desired": outcome.desired, "running": outcome.running, "pending": pending}
-        print_json(counts | {"bySignal": outcome.by_signal, "limit": outcome.limit})
+        print_json(counts | {"bySignal": outcome.by_signal, "limit": outcome.limit, "packing": packing})
         return
     for signal, wanted in outcome.by_signal.items():
         verdict = f"leaves it at {current}" if wanted == current else f"takes it from {current} to {wanted}"
         click.echo(f"{signal} at {readings[signal]:g}, against a target of {targets[signal]:g}, {verdict}.")
     bounds = f"its bounds of {service.spec.fewest} to {service.spec.most}"
     click.echo(f"Within {bounds}, the autoscaler asks for {count(outcome.desired, 'replica')}.")
-    click.echo(f"{outcome.running} can run and {pending} would wait: {outcome.limit}." if pending else "All can run.")
+    if packing != "fits":
+        click.echo(f"{PACKING_VERDICTS[packing]} At most {outcome.running} can run; `blueprint check` says more.")
+    else:
+        click.echo(
+            f"{outcome.running} can run and {pending} would wait: {outcome.limit}." if pending else "All can run."
+        )
     if unread := sorted(targets.keys() - readings.keys()):
         click.echo(f"It also scales on {listed(unread)}, and the signal that asks for most wins.")
 

@@ -62,6 +62,14 @@ class PoolLoad:
     def critical(self) -> list[Placed]:
         return [each for each in self.placed if each.service.spec.priority == "critical"]
 
+    @cached_property
+    def beyond_their_share(self) -> list[Placed]:
+        def is_greedy(footprint: Amounts) -> bool:
+            share = self.pool.with_node_share({each: footprint.get(each, 0) for each in self.pool.gpu_resources})
+            return any(amount > share[resource] for resource, amount in footprint.items())
+
+        return [each for each in self.placed if is_greedy(each.placement.footprint)] if self.pool.slots else []
+
     def _sum(self, amounts: Iterable[Amounts]) -> Amounts:
         return dict.fromkeys(self.pool.total, 0) | add_up(amounts)
 
