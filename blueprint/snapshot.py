@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -66,8 +66,8 @@ class LiveNode:
     def gpus(self) -> Amounts:
         return {resource: amount for resource, amount in self.allocatable.items() if is_gpu(resource) and amount}
 
-    def free(self, but_for: Identity | None = None) -> Amounts:
-        used = add_up(pod.requests | {PODS: 1} for pod in self.pods if pod.owner != but_for)
+    def free(self, but_for: Callable[[LivePod], bool] = lambda _: False) -> Amounts:
+        used = add_up(pod.requests | {PODS: 1} for pod in self.pods if not but_for(pod))
         return {resource: max(amount - used.get(resource, 0), 0) for resource, amount in self.allocatable.items()}
 
 
@@ -133,7 +133,7 @@ class Snapshot:
 
 
 def condition_of(item: Object, kind: str) -> Object:
-    return next((each for each in item.get("status", {}).get("conditions") or [] if each["type"] == kind), {})
+    return next((each for each in item.get("status", {}).get("conditions") or [] if each.get("type") == kind), {})
 
 
 def of_cluster(kubectl: Kubectl, compiled: Compiled | None = None) -> Snapshot:

@@ -64,7 +64,8 @@ def imported(cli, tmp_path):
             {"model": "H100", "count": 3},
         ),
         ({PRODUCT: "Quadro-P400", "nvidia.com/gpu.memory": "2048"}, {"gpu": 1}, {"model": "Quadro-P400", "count": 1}),
-        ({}, {"gpu": 2}, {"model": "unknown-nvidia", "count": 2}),
+        ({"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}, {"gpu": 8}, {"model": "H100", "count": 8}),
+        ({}, {"gpu": 2}, {"model": "unknown-1", "count": 2}),
     ],
 )
 def test_cards_and_their_sharing(imported, labels, gpus, expected):
@@ -169,3 +170,83 @@ def test_doctor_names_a_stock_scheduler_a_missing_runtime_and_what_it_could_not_
         "Pod/lab/train: error: its GPU pods run without the runtime class `nvidia`"
         in cli("doctor", MINIMAL, "--from", dump).stdout
     )
+
+
+def test_what_cannot_be_a_pool_or_a_service_is_left_out_with_a_note(imported):
+    sizes = [node(size, {"karpenter.sh/nodepool": "any", "node.kubernetes.io/instance-type": size}) for size in "ab"]
+    dotted = service("a.b", workloads.cpu_template(), {})
+    dotted["metadata"]["namespace"] = "lab"
+    spec, notes = imported(*sizes, node("ailing", {PRODUCT: "NVIDIA-L4"}), dotted)
+    assert [pool["nodes"]["selector"]["node.kubernetes.io/instance-type"] for pool in spec["pools"].values()] == [
+        "a",
+        "b",
+    ]
+    assert ("device plugin: ailing" in notes, "a.b is left out" in notes) == (True, True)
+
+
+def gpu_pod(name, gpus, on=None, owner=None):
+    pod = workloads.pod(name, workloads.gpu_template("kueue", gpus, nodeName=on))
+    pod["metadata"] |= (
+        {"namespace": name, "ownerReferences": []}
+        if not owner
+        else {"namespace": "lab", "ownerReferences": [{"kind": "RayCluster", "name": owner}]}
+    )
+    return pod
+
+
+def kueue_waits():
+    template = workloads.gpu_template("kueue", tolerations=None)
+    quota = {
+        "coveredResources": ["nvidia.com/gpu"],
+        "flavors": [{"name": "f", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": 0}]}],
+    }
+    return [
+        within("lab", "Workload", "w", spec={"queueName": "q", "podSets": [{"template": template}]}),
+        within("lab", "LocalQueue", "q", spec={"clusterQueue": "c"}),
+        within("", "ClusterQueue", "c", spec={"cohort": "all", "resourceGroups": [quota]}),
+        within("", "ResourceFlavor", "f", spec={"tolerations": [workloads.TOLERATION]}),
+    ]
+
+
+FULL = [node("a", gpu=4), gpu_pod("x", 4, "a")]
+VOLCANO_JOB = workloads.volcano_job("v", workloads.cpu_template()) | {"status": {"conditions": [{"status": "Running"}]}}
+
+
+@pytest.mark.parametrize(
+    ("items", "words"),
+    [
+        (
+            [node("a", gpu=4), gpu_pod("x", 2, "a", "ray"), gpu_pod("y", 2, "a", "ray"), gpu_pod("z", 1, owner="ray")],
+            "can get 0 of the nodes' 4",
+        ),
+        (
+            [
+                node("a", gpu=4),
+                node("b", gpu=4),
+                gpu_pod("w", 3, "a"),
+                gpu_pod("x", 3, "b"),
+                gpu_pod("y", 3),
+                gpu_pod("z", 3),
+            ],
+            "add 2 nodes",
+        ),
+        (
+            [*FULL, node("b", gpu=4) | {"spec": {"unschedulable": True}}, gpu_pod("y", 1)],
+            "b has 4 GPUs free, and is cordoned",
+        ),
+        (
+            [*FULL, node("b", taints=[{"key": "k", "effect": "NoSchedule"}], gpu=4), gpu_pod("y", 1)],
+            "has the taint k:NoSchedule",
+        ),
+        (
+            [node("a", taints=[{"key": "nvidia.com/gpu", "effect": "NoSchedule"}], gpu=4), FULL[1], *kueue_waits()],
+            "too few are idle to borrow",
+        ),
+        (
+            [*FULL, VOLCANO_JOB, within("a", "Event", "e", reason="FailedCreate", regarding={}, note="no")],
+            "4 of 4 held",
+        ),
+    ],
+)
+def test_doctor_gives_the_real_cause(cli, tmp_path, items, words):
+    assert words in cli("doctor", "--from", write(tmp_path / "dump.json", json.dumps({"items": items}))).output

@@ -71,6 +71,8 @@ def test_what_is_injected_is_not_asked_for(tmp_path):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace('"example:1"', "{registry}/example:1"),
+        lambda text: "kind: ConfigMap\ndata:\n  chat: |\n    {% for turn in turns %}\n---\n" + text,
         lambda text: f"---\n# nothing\n---\nkind: ConfigMap\nmetadata: {{name: a}}\n---\n{text}---\njust: notes\n...\n",
         lambda text: json.dumps({"kind": "List", "items": yaml_text.load_documents(text)}, indent="\t"),
         lambda text: (
@@ -187,9 +189,21 @@ def test_rollouts_and_budgets_that_deadlock_are_warnings():
     budget = {
         "kind": "PodDisruptionBudget",
         "metadata": {"name": "web"},
-        "spec": {"minAvailable": "90%", "selector": web["spec"]["selector"]},
+        "spec": {"minAvailable": "90%", "selector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}},
     }
     verdicts, findings = lint(yaml_text.dump(web, budget), "--team=beta", spec=LINTED)
     assert (verdicts, {each["rule"] for each in findings}) == (["runs"], {"rollout-deadlock", "budget-deadlock"})
     web["spec"]["strategy"], budget["spec"]["minAvailable"] = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}, 1
     assert lint(yaml_text.dump(web, budget), "--team=beta", spec=LINTED) == (["runs"], [])
+
+
+@pytest.mark.parametrize(
+    ("fields", "verdict", "words"),
+    [
+        ({"resources": {"requests": {"cpu": 500}}}, "pending", "500 CPU"),
+        ({"runtimeClassName": "gvisr"}, "runs", "no runtime class"),
+    ],
+)
+def test_settings_of_the_pod_itself(fields, verdict, words):
+    verdicts, findings = lint(yaml_text.dump(workloads.pod("a", workloads.cpu_template(**fields))), "--team=research")
+    assert (verdicts, words in said(findings)) == ([verdict], True)

@@ -1,4 +1,6 @@
 import json
+import re
+import subprocess
 
 import pytest
 
@@ -69,3 +71,12 @@ def test_the_runbook_says_not_to_start_without_room(cli):
 def test_a_bad_target_is_refused(cli, flags):
     done = cli("upgrade-plan", MINIMAL, *flags)
     assert (done.exit_code, done.stdout) == (2, "")
+
+
+@pytest.mark.parametrize("kubectl", ["return 1", "true"])
+def test_a_pool_whose_nodes_are_not_found_is_not_taken_for_upgraded(cli, kubectl):
+    functions = re.search(r"```sh\n(.*?)```", cli("upgrade-plan", MINIMAL, "--driver=580").stdout, re.DOTALL)[1]
+    done = subprocess.run(
+        ["sh", "-c", f"kubectl() {{ {kubectl}; }}\n{functions}\nupgrade_pool a=b"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (1, "Found no node with a=b\n")

@@ -84,5 +84,5 @@ def _monitoring(snapshot: Snapshot, notes: list[str]) -> Object | None:
     for prometheus in snapshot.of_kind("Prometheus"):
         release = prometheus["spec"].get("podMonitorSelector", {}).get("matchLabels", {}).get("release")
         return present(namespace=prometheus["metadata"]["namespace"], release=release)
-    notes.append("No Prometheus was found, so monitoring is off.")
+    notes.append(f"{'The files hold' if snapshot.is_saved else 'The cluster has'} no Prometheus, so monitoring is off.")
     return None

@@ -14,7 +14,7 @@ from blueprint.quantity import GI, MI, format_bytes, format_cpu
 from blueprint.snapshot import LiveNode, Snapshot
 from blueprint.spec.base import MIG_PROFILE
 from blueprint.spec.cluster import DEFAULT_POOL_LABEL
-from blueprint.spec.gpu_models import CATALOGUE
+from blueprint.spec.gpu_models import CATALOGUE, find_model
 from blueprint.workloads.pods import labels_of, taint_text
 
 # Nodes that carry one of these come and go, so they are selected and not named.
@@ -31,7 +31,14 @@ _PASSING_TAINTS = (
     "ToBeDeletedBy",
     "DeletionCandidate",
 )
-_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+_CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_CARD_LABELS = (
+    names.PRODUCT_LABEL,
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "k8s.amazonaws.com/accelerator",
+)
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,15 @@ class DraftPool:
 
 def draft_pools(snapshot: Snapshot, notes: list[str]) -> tuple[dict[str, DraftPool], Object]:
     """The pools, and the cards that the catalogue lacks."""
-    workers = [node for node in snapshot.nodes if _CONTROL_PLANE not in (each["key"] for each in node.taints)]
-    if left_out := [node.name for node in snapshot.nodes if node not in workers]:
-        notes.append(f"Control-plane nodes are in no pool: {listed(left_out)}.")
+    control = [node.name for node in snapshot.nodes if _CONTROL_PLANE & {each["key"] for each in node.taints}]
+    ailing = [node.name for node in snapshot.nodes if _card_label(node) and not node.gpus]
+    workers = [node for node in snapshot.nodes if node.name not in (*control, *ailing)]
+    if control:
+        notes.append(f"Control-plane nodes are in no pool: {listed(control)}.")
+    if ailing:
+        notes.append(
+            f"These have a card and offer no GPU, so they are in no pool. Check their device plugin: {listed(ailing)}."
+        )
     groups: list[list[LiveNode]] = []
     for node in sorted(workers, key=lambda each: each.name):
         if not (group := next((each for each in groups if _are_alike(each[0], node)), None)):
@@ -68,6 +81,10 @@ def draft_pools(snapshot: Snapshot, notes: list[str]) -> tuple[dict[str, DraftPo
     return pools, models
 
 
+def _card_label(node: LiveNode) -> str:
+    return next((labels_of(node.item)[key] for key in _CARD_LABELS if key in labels_of(node.item)), "")
+
+
 def _own_taints(node: LiveNode) -> list[str]:
     lasting = (each for each in node.taints if not each["key"].startswith(_PASSING_TAINTS))
     return sorted(taint_text(each) for each in lasting if each["key"] != names.GPU and each["key"] not in node.gpus)
@@ -79,7 +96,7 @@ def _are_alike(one: LiveNode, other: LiveNode) -> bool:
         return (
             node.gpus,
             _own_taints(node),
-            [labels.get(key) for key in (names.PRODUCT_LABEL, DEFAULT_POOL_LABEL, *_GROUP_LABELS)],
+            [labels.get(key) for key in (*_CARD_LABELS, _INSTANCE_TYPE, DEFAULT_POOL_LABEL, *_GROUP_LABELS)],
         )
 
     # Twins allocate slightly different amounts.
@@ -93,9 +110,14 @@ def _pool(group: list[LiveNode], workers: list[LiveNode], gpu: Object | None) ->
     most = {each: max(used.get(each, 0) for used in daemons) for each in least}
     reserve = {"cpu": format_cpu(most["cpu"]), "memory": format_bytes(-(-most["memory"] // MI) * MI), PODS: most[PODS]}
     nodes: object = [node.name for node in group]
-    for key, value in labels_of(group[0].item).items():
-        if key in _GROUP_LABELS and sum(labels_of(each.item).get(key) == value for each in workers) == len(group):
-            nodes = {"count": len(group), "selector": {key: value}}
+    labels = labels_of(group[0].item)
+    for key in (key for key in _GROUP_LABELS if key in labels):
+        # One group may have several sizes.
+        for selector in (
+            {each: labels[each] for each in keys if each in labels} for keys in ((key, _INSTANCE_TYPE), (key,))
+        ):
+            if sum(selector.items() <= labels_of(each.item).items() for each in workers) == len(group):
+                nodes = {"count": len(group), "selector": selector}
     return present(
         nodes=nodes,
         cpu=format_cpu(least["cpu"]),
@@ -111,7 +133,7 @@ def _gpu(node: LiveNode, models: Object, notes: list[str]) -> tuple[Object | Non
     if not node.gpus:
         return None, {}
     labels = labels_of(node.item)
-    product, _, single = labels.get(names.PRODUCT_LABEL, "").removesuffix("-SHARED").partition("-MIG-")
+    product, _, single = _card_label(node).removesuffix("-SHARED").partition("-MIG-")
     slices = {
         each: profile for each in node.gpus if MIG_PROFILE.fullmatch(profile := each.removeprefix(names.MIG_PREFIX))
     }
@@ -149,10 +171,12 @@ def _card_counts(slices: dict[str, int], most: dict[str, int]) -> Iterator[int]:
 
 
 def _model(node: LiveNode, product: str, resource: str, models: Object, notes: list[str]) -> str:
-    if known := next((name for name, card in CATALOGUE.items() if product in card.products), None):
+    if known := next(
+        (name for name, card in CATALOGUE.items() if product in card.products), find_model(product, CATALOGUE)
+    ):
         return known
     name, mebibytes = (
-        product or f"unknown-{resource.partition('.')[0]}",
+        product or f"unknown-{len(models) + 1}",
         labels_of(node.item).get("nvidia.com/gpu.memory", ""),
     )
     if not mebibytes.isdecimal():
@@ -162,7 +186,7 @@ def _model(node: LiveNode, product: str, resource: str, models: Object, notes: l
         )
     models[name] = present(
         memory=format_bytes(int(mebibytes) * MI if mebibytes.isdecimal() else 16 * GI),
-        products=[product] if product else None,
+        products=[product] if names.PRODUCT_LABEL in labels_of(node.item) else None,
         resource=None if resource == names.GPU else resource,
     )
     return name

@@ -8,7 +8,7 @@ from blueprint.plan.runtimes import RUNTIMES
 from blueprint.prose import listed
 from blueprint.quantity import MI, format_bytes, format_cpu
 from blueprint.snapshot import Snapshot
-from blueprint.spec.services import Service
+from blueprint.spec.teams import Team
 from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import node_labels
 
@@ -55,7 +55,7 @@ def draft_service(
         replicas=fewest if fewest == most else {"min": fewest, "max": most},
     )
     try:
-        Service.model_validate(service)
+        Team.model_validate({"services": {key.name: service}})
     except ValidationError as error:
         first = error.errors()[0]
         notes.append(f"{key} is left out: {first.get('ctx', {}).get('error') or first['msg']}.")

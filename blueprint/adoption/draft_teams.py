@@ -159,6 +159,11 @@ def _fit_guarantees(drafts: list[_Draft], pools: dict[str, DraftPool], notes: li
         for claim in claims:
             claim.guaranteed = max(claim.guaranteed, claim.serving)
         promised, serving = sum(each.guaranteed for each in claims), sum(each.serving for each in claims)
+        if serving > total:
+            notes.append(
+                f"The services of `{slot[0]}` need {serving} of its {total} {slot[1]}, so the draft fails "
+                "its check, which says what would help."
+            )
         if promised > max(total, serving):
             notes.append(
                 f"Pool `{slot[0]}` has {total} of {slot[1]}, and {promised} were promised, "

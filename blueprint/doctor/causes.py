@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from blueprint.objects.manifest import Identity
+from blueprint.objects.manifest import Identity, Object
 from blueprint.plan.packing import copies_by_resource, copies_in
 from blueprint.plan.pools import Amounts
 from blueprint.prose import count, listed, said, suggest
@@ -32,7 +32,7 @@ def tally(amounts: Counter[str]) -> str:
 
 
 def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> Cause | None:
-    """For all `pods` of one shape together, those that run included."""
+    """For all `pods` with the same GPUs together, those that run included."""
     requests, (resource, asked) = pod.requests(), next(iter(pod.gpus.items()))
     if not (offering := [node for node in snapshot.nodes if resource in node.gpus]):
         offered = sorted({each for node in snapshot.nodes for each in node.gpus})
@@ -59,10 +59,7 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
             f"it does not tolerate {listed(map(taint_text, taints))}, which keeps it from "
             f"{count(len(open_nodes), 'node')} with {said(resource, free)} free"
         )
-        is_fault = taints[0]["key"].startswith("node.kubernetes.io/")
-        return Cause(
-            "taint", sentence, "Mend the nodes." if is_fault else f"Add to the pod's spec: `{toleration_lines(taints)}`"
-        )
+        return Cause("taint", sentence, _for_taints(taints))
     if not any(copies_in(node.allocatable, requests) for node in tolerated):
         largest = max(tolerated, key=lambda node: (node.allocatable[resource], node.allocatable.get("memory", 0)))
         short = _scarcest(largest.allocatable, requests)
@@ -71,7 +68,8 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
             f"node has {format_amount(short, largest.allocatable.get(short, 0))}"
         )
         return Cause("too-large", sentence, "Ask for less, and use more pods.")
-    rooms = [node.free(but_for=owner) for node in tolerated]
+    gpus = pod.gpus
+    rooms = [node.free(but_for=lambda each: (each.owner, each.gpus) == (owner, gpus)) for node in tolerated]
     fitting, by_gpus = sum(copies_in(room, requests) for room in rooms), sum(room[resource] // asked for room in rooms)
     if fitting >= pods:
         return None
@@ -91,12 +89,29 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
         spread = listed(str(room[resource]) for room in rooms)
         sentence = f"the free GPUs are scattered ({spread} by node, and a pod needs {asked}): {figures}"
         return Cause("fragmentation", sentence, "Use smaller pods, or move the small ones together.")
+    open_names = {node.name for node in tolerated}
+    if closed := [node for node in selected if node.name not in open_names and copies_in(node.free(), requests)]:
+        node, taints = closed[0], pod.untolerated(closed[0].taints)
+        is_cordoned = node.item["spec"].get("unschedulable")
+        obstacle = "is cordoned" if is_cordoned else f"has the taint {listed(map(taint_text, taints))}"
+        sentence = (
+            f"{node.name} has {said(resource, node.free()[resource])} free, and "
+            f"{obstacle}; on the other nodes {figures}"
+        )
+        return (
+            Cause("cordon", sentence, "Uncordon it.") if is_cordoned else Cause("taint", sentence, _for_taints(taints))
+        )
     total = sum(node.allocatable[resource] for node in tolerated)
     sentence = (
         f"it needs {said(resource, needed)} and can get {free} of the nodes' {total}, so {fitting} of "
         f"{count(pods, 'pod')} fit; they are held by {tally(held_by(tolerated, resource))}"
     )
     return Cause("full", sentence, "Run fewer pods, share the cards, or add nodes.")
+
+
+def _for_taints(taints: list[Object]) -> str:
+    is_fault = taints[0]["key"].startswith("node.kubernetes.io/")
+    return "Mend the node." if is_fault else f"Add to the pod's spec: `{toleration_lines(taints)}`"
 
 
 def _scarcest(room: Amounts, requests: Amounts) -> str:

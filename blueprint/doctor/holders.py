@@ -7,6 +7,8 @@ from typing import Any
 from blueprint.doctor.causes import held_by, tally
 from blueprint.doctor.waiting import Waiting
 from blueprint.findings import Finding
+from blueprint.plan.packing import nodes_for
+from blueprint.plan.pools import PODS
 from blueprint.prose import count, said
 from blueprint.snapshot import Snapshot
 
@@ -41,8 +43,11 @@ def is_limited(snapshot: Snapshot, namespace: str, resource: str) -> bool:
 def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
     for resource, figures in holders(snapshot).items():
         wanted: Counter[str] = Counter()
+        pods = []
         for each in (each for each in waiting if each.cause.kind == "full" and resource in each.needed):
             wanted[each.owner.namespace] += each.needed[resource]
+            gpus = (each.per_pod or {}).get(resource, 1)
+            pods.append(({resource: gpus}, -(-each.needed[resource] // gpus)))
         if not wanted:
             continue
         sizes, held = (
@@ -50,9 +55,10 @@ def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
             Counter(figures["held"]),
         )
         size, total = max(sizes), figures["total"]
-        short, reasons = wanted.total() - (total - held.total()), []
-        if short > size:
-            reasons.append(f"it brings {size} of the {short} that are short")
+        # What is free now is in pieces that the waiting pods cannot use.
+        more, reasons = nodes_for({resource: size, PODS: size}, pods), []
+        if more > 1:
+            reasons.append(f"it brings {size} of the {wanted.total()} that are short")
         greedy = [name for name in wanted if 2 * held[name] > total and not is_limited(snapshot, name, resource)]
         for name in greedy:
             reasons.append(
@@ -72,7 +78,7 @@ def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
             f"{held.total()} of {said(resource, total)} are held, and {wanted.total()} more are "
             f"wanted ({tally(wanted)}). {outlook}",
             f"{quotas}: right-size, share the cards (`blueprint fit --replicas` says how), or add "
-            f"{count(max(-(-short // size), 1), 'node')}.",
+            f"{count(more, 'node')}.",
             "cluster",
             0,
         )

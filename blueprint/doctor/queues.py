@@ -62,6 +62,18 @@ def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amou
     return causes[0]
 
 
+def as_admitted(snapshot: Snapshot, pod: PodSpec) -> PodSpec:
+    """With the tolerations that the flavors which it selects would add."""
+    flavors = [{"name": each["metadata"]["name"]} for each in snapshot.of_kind("ResourceFlavor")]
+    added = [
+        each
+        for flavor in flavors
+        if _suits(snapshot, flavor, pod)
+        for each in _flavor_spec(snapshot, flavor).get("tolerations", [])
+    ]
+    return pod.model_copy(update={"tolerations": [*pod.tolerations, *map(Toleration.model_validate, added)]})
+
+
 def _flavor_spec(snapshot: Snapshot, flavor: Object) -> Object:
     return (snapshot.get("ResourceFlavor", flavor["name"]) or {}).get("spec") or {}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blueprint.doctor.causes import NO_NODE_HELPS, Cause, node_cause
-from blueprint.doctor.queues import kueue_cause, volcano_cause, withheld_cause
+from blueprint.doctor.queues import as_admitted, kueue_cause, volcano_cause, withheld_cause
 from blueprint.objects.manifest import Identity, Object
 from blueprint.plan.ledger import add_up, times
 from blueprint.plan.pools import Amounts
@@ -26,6 +26,7 @@ class Waiting(NamedTuple):
     needed: Amounts
     """By its waiting pods."""
     cause: Cause
+    per_pod: Amounts | None = None
 
 
 def waiting_workloads(snapshot: Snapshot) -> list[Waiting]:
@@ -65,14 +66,22 @@ def _in_kueue(snapshot: Snapshot, pods: dict[Identity, list[LivePod]]) -> Iterat
         if not (sets := [(pod, number) for pod, number in sets if pod.gpus]):
             continue
         (pod, _), needed = sets[0], add_up(times(pod.requests(), number) for pod, number in sets)
-        running = sum(bool(each.spec.node_name) for each in pods.get(owner, []))
+        running = sum(bool(each.spec.node_name) and each.gpus == pod.gpus for each in pods.get(owner, []))
         in_queue = kueue_cause(snapshot, workloads[0], pod, needed)
-        on_nodes = node_cause(snapshot, owner, pod, running + sum(number for _, number in sets))
+        on_nodes = node_cause(
+            snapshot,
+            owner,
+            as_admitted(snapshot, pod),
+            running + sum(number for each, number in sets if each.gpus == pod.gpus),
+        )
         # Having to borrow is no obstacle in itself.
         if on_nodes and on_nodes.kind != "full" and (not in_queue or in_queue.kind == "borrowing"):
             in_queue = None
         yield Waiting(
-            owner, needed, in_queue or on_nodes or _as_reported("Kueue", condition_of(workloads[0], "QuotaReserved"))
+            owner,
+            needed,
+            in_queue or on_nodes or _as_reported("Kueue", condition_of(workloads[0], "QuotaReserved")),
+            pod.gpus,
         )
 
 
@@ -86,11 +95,14 @@ def _unscheduled(snapshot: Snapshot, pods: dict[Identity, list[LivePod]]) -> Ite
         )
         cause = (
             (group and volcano_cause(snapshot, group, needed))
-            or node_cause(snapshot, owner, first.spec, sum(pod.requests == first.requests for pod in owned))
+            or node_cause(snapshot, owner, first.spec, sum(pod.gpus == first.gpus for pod in owned))
             or (group and withheld_cause(snapshot, group, needed))
         )
         yield Waiting(
-            owner, needed, cause or _as_reported(first.spec.scheduler_name, condition_of(first.item, "PodScheduled"))
+            owner,
+            needed,
+            cause or _as_reported(first.spec.scheduler_name, condition_of(first.item, "PodScheduled")),
+            first.gpus,
         )
 
 
@@ -107,8 +119,11 @@ def _not_enqueued(snapshot: Snapshot) -> Iterator[Waiting]:
 
 def _uncreated(snapshot: Snapshot) -> Iterator[Waiting]:
     events = sorted(snapshot.of_kind("Event"), key=lambda each: each.get("lastTimestamp") or "")
+    # The core API and events.k8s.io name the same fields differently.
     refusals = {
-        each["involvedObject"].get("uid"): each["message"] for each in events if each.get("reason") == "FailedCreate"
+        (each.get("involvedObject") or each["regarding"]).get("uid"): each.get("message") or each.get("note")
+        for each in events
+        if each.get("reason") == "FailedCreate"
     }
     for item in snapshot.of_kind("ReplicaSet", "StatefulSet", "Job"):
         message = condition_of(item, "ReplicaFailure").get("message") or refusals.get(item["metadata"].get("uid"))

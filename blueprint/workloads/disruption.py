@@ -4,13 +4,21 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pydantic import ValidationError
+
 from blueprint.objects.lifecycle import field_at
 from blueprint.objects.manifest import Object
 from blueprint.plan.pools import PoolPlan
 from blueprint.prose import count
 from blueprint.workloads.faults import Fault, Target
+from blueprint.workloads.pods import Part, Requirement
 from blueprint.workloads.room import most_pods
 from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
+
+
+class _Selector(Part):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Requirement] = []
 
 
 def _scaled(written: Any, replicas: int, rounded: Callable[[float], int]) -> int | None:
@@ -54,13 +62,18 @@ def allows_no_eviction(budget: Object, replicas: int) -> bool:
     return replicas > 0 and (most == 0 or (fewest or 0) >= replicas)
 
 
+def _covers(budget: Object, labels: dict[str, str]) -> bool:
+    try:
+        selector = _Selector.model_validate(field_at(budget, ("spec", "selector")))
+    except ValidationError:
+        return False
+    holds = (each.holds(lambda key: [labels[key]] if key in labels else []) for each in selector.match_expressions)
+    return selector.match_labels.items() <= labels.items() and all(holds)
+
+
 def budget_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
     for budget in target.of_kind("PodDisruptionBudget") if workload.is_long_running else ():
-        wanted = field_at(budget, ("spec", "selector", "matchLabels"))
-        covers = isinstance(wanted, dict) and all(
-            pods.metadata.labels.get(key) == value for key, value in wanted.items()
-        )
-        if covers and allows_no_eviction(budget, pods.count):
+        if _covers(budget, pods.metadata.labels) and allows_no_eviction(budget, pods.count):
             message = (
                 f"PodDisruptionBudget `{budget['metadata'].get('name')}` lets none of its "
                 f"{count(pods.count, 'pod')} go, so a drain never ends"

@@ -10,7 +10,7 @@ from blueprint.workloads.pods import VARIABLE
 
 # A CRD among the files nests far deeper than a spec.
 _MAX_DEPTH = 128
-_PLACEHOLDER = re.compile(rb"\$?\{\{[^{}\n]*\}\}|\$\{[^{}\n]*\}")
+_PLACEHOLDER = re.compile(rb"\$?\{\{[^{}\n]*\}\}|\$\{[^{}\n]*\}|\{[A-Za-z_][-\w]*\}")
 _DIRECTIVE = re.compile(
     rb"^[ \t]*(\{\{-? *(if|range|with|end|else|include|toYaml|template|define|/\*)\b|\{%)", re.MULTILINE
 )
@@ -22,7 +22,7 @@ class Document(NamedTuple):
 
 
 def directive_line(data: bytes) -> int | None:
-    """Where the file turns out to be a template, whose structure is not known until it is rendered."""
+    """For a file that is not YAML: where it turns out to be a template."""
     found = _DIRECTIVE.search(data)
     return data.count(b"\n", 0, found.start()) + 1 if found else None
 

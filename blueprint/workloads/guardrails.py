@@ -111,6 +111,12 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fau
             f"without the runtime class `{runtime_class}` a GPU pod schedules, and then fails for want of its driver"
         )
         yield _lacking("runtime-class", pods, f"runtimeClassName: {runtime_class}", message, "fails")
+    elif pod.runtime_class_name not in ("", "nvidia", runtime_class) and not is_variable(pod.runtime_class_name):
+        message = (
+            f"the spec knows no runtime class `{pod.runtime_class_name}`, and its pods are "
+            "refused unless the cluster has one"
+        )
+        yield Fault("runtime-class", "runs", (*pods.path, "runtimeClassName"), message, "Check its spelling.")
     scheduler = scheduler_of(workload, pod)
     if wanted and target.is_volcano and scheduler != "volcano" and not is_variable(scheduler):
         yield _lacking("scheduler", pods, "schedulerName: volcano", "no queue would count its GPUs", "runs")

@@ -33,16 +33,17 @@ class Judged(NamedTuple):
 def lint(compiled: Compiled, files: dict[str, bytes], team: TeamPlan | None) -> tuple[list[Judged], list[Finding]]:
     findings, read = [], []
     for file, data in files.items():
-        if line := directive_line(data):
-            fix = "Render it first: `helm template CHART | blueprint lint SPEC -`."
-            findings.append(
-                Finding("not-judged", "warning", "this is a template, so it was not judged", fix, file, line)
-            )
-            continue
         try:
             read += list(documents(data, file))
         except SpecError as error:
-            findings += error.findings
+            if line := directive_line(data):
+                message, fix = (
+                    "this is a template, so it was not judged",
+                    "Render it first: `helm template CHART | blueprint lint SPEC -`.",
+                )
+                findings.append(Finding("not-judged", "warning", message, fix, file, line))
+            else:
+                findings += error.findings
     teams = {each.namespace: each for each in compiled.plan.teams.values()}
     default = team or (next(iter(teams.values())) if len(teams) == 1 else None)
     by_namespace: defaultdict[str, list[Object]] = defaultdict(list)

@@ -149,6 +149,7 @@ class PodSpec(Part):
     runtime_class_name: str = ""
     priority_class_name: str = ""
     scheduler_name: str = ""
+    resources: Resources = Field(default_factory=Resources)
     overhead: dict[str, Quantity] = {}
     volumes: list[dict[str, Any]] = []
 
@@ -166,6 +167,7 @@ class PodSpec(Part):
                 sidecars = moments[-1]
         moments.append(add_up([sidecars, *map(of, self.containers)]))
         peak = {resource: max(each.get(resource, 0) for each in moments) for resource in add_up(moments)}
+        peak |= amounts_of(self.resources.requests)
         return {resource: amount for resource, amount in add_up([peak, amounts_of(self.overhead)]).items() if amount}
 
     @property
