@@ -12,7 +12,7 @@ from blueprint.plan.pools import PODS
 from blueprint.prose import count, said
 from blueprint.snapshot import Snapshot
 
-_ORDINALS = {1: "a second", 2: "a third", 3: "a fourth", 4: "a fifth"}
+_ORDINALS = {1: "A second", 2: "A third", 3: "A fourth", 4: "A fifth"}
 
 
 def holders(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
@@ -50,11 +50,8 @@ def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
             pods.append(({resource: gpus}, -(-each.needed[resource] // gpus)))
         if not wanted:
             continue
-        sizes, held = (
-            [node.gpus[resource] for node in snapshot.nodes if resource in node.gpus],
-            Counter(figures["held"]),
-        )
-        size, total = max(sizes), figures["total"]
+        sizes = [node.gpus[resource] for node in snapshot.nodes if resource in node.gpus]
+        size, total, held = max(sizes), figures["total"], Counter(figures["held"])
         # What is free now is in pieces that the waiting pods cannot use.
         more, reasons = nodes_for({resource: size, PODS: size}, pods), []
         if more > 1:
@@ -65,7 +62,7 @@ def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
                 f"`{name}` has no quota, so its waiting pods can take {min(wanted[name], size)} of them and "
                 f"hold {held[name] + min(wanted[name], size)} of {total + size}"
             )
-        node = f"{_ORDINALS.get(len(sizes), 'one more')} GPU node".capitalize().replace("gpu", "GPU")
+        node = f"{_ORDINALS.get(len(sizes), 'One more')} GPU node"
         outlook = f"{node} alone would not cure it: {', and '.join(reasons)}" if reasons else f"{node} would hold them"
         quotas = (
             "Give each team a guarantee and a ceiling (`blueprint import` drafts them). Then, cheapest first"

@@ -104,12 +104,15 @@ def stack(kueue, tmp_path_factory):
     [
         (BLUEPRINT_UP, r"PriorityClass\S* created"),
         (PULUMI_UP, r"Namespace\S* creating"),
-        (BLUEPRINT_UP, r"ResourceQuota\S* created"),
-        (BLUEPRINT_UP, r"RoleBinding\S* deleted"),
+        (BLUEPRINT_UP, r"Namespace\S* created"),
+        (BLUEPRINT_UP, r"RoleBinding\S* deleting"),
     ],
 )
 def test_kill_9(stack, command, moment):
-    stack.write(groups=False) if "deleted" in moment else stack.grow()
+    if "deleting" in moment:
+        stack.write(groups=False)
+    else:
+        stack.grow()
     process = stack.start(command)
     read_until(process, moment)
     for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
@@ -129,7 +132,7 @@ def test_the_api_server_gone_halfway(stack, tmp_path):
         settings["clusters"][0]["cluster"]["server"] = proxy.address
         stack.project.environment["KUBECONFIG"] = str(write(tmp_path / "kubeconfig", yaml.safe_dump(settings)))
         process = stack.start(BLUEPRINT_UP)
-        read_until(process, r"Namespace\S* created")
+        read_until(process, r"ClusterQueue\S* created")
     output = process.communicate()[0]
     assert (process.returncode, "connection refused" in output, "run it again" in output, "Traceback" in output) == (
         1,
