@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pydantic import TypeAdapter, ValidationError
 
 from blueprint import quantity
+from blueprint.objects.lifecycle import field_at
 from blueprint.prose import listed, suggest
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.values import Bytes
@@ -135,8 +136,9 @@ def _size_fix(written: str) -> str:
 
 def _limit_ranges(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Fault]:
     for item in target.of_kind("LimitRange"):
-        name, rules = item["metadata"].get("name"), value_at(item, ("spec", "limits"))
-        for rule in (each for each in rules or [] if isinstance(each, dict) and each.get("type") == "Container"):
+        name, rules = item["metadata"].get("name"), field_at(item, ("spec", "limits"))
+        rules = rules if isinstance(rules, list) else []
+        for rule in (each for each in rules if isinstance(each, dict) and each.get("type") == "Container"):
             most, default, least = (
                 each if isinstance(each := rule.get(key), dict) else {} for key in ("max", "default", "min")
             )
