@@ -18,7 +18,7 @@ from blueprint.plan import names
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import PODS, Amounts
 from blueprint.spec.reader import shown
-from blueprint.workloads.pods import PodSpec, amounts_of, is_gpu
+from blueprint.workloads.pods import PodSpec, amount_of, amounts_of, is_gpu
 from blueprint.yaml_text import JsonLoader
 
 RESOURCES = (
@@ -134,6 +134,13 @@ class Snapshot:
 
 def condition_of(item: Object, kind: str) -> Object:
     return next((each for each in item.get("status", {}).get("conditions") or [] if each.get("type") == kind), {})
+
+
+def kueue_bounds(queue: Object, quota: Object) -> tuple[int, int | None]:
+    """A ClusterQueue's guarantee and ceiling for one resource of one flavor. Only one in a cohort can borrow."""
+    own, spec = amount_of(quota["name"], quota["nominalQuota"]), queue["spec"]
+    limit = quota.get("borrowingLimit") if spec.get("cohortName") or spec.get("cohort") else 0
+    return own, None if limit is None else own + amount_of(quota["name"], limit)
 
 
 def of_cluster(kubectl: Kubectl, compiled: Compiled | None = None) -> Snapshot:

@@ -194,14 +194,14 @@ def gpu_pod(name, gpus, on=None, owner=None):
     return pod
 
 
-def kueue_waits():
+def kueue_waits(**more):
     template = workloads.gpu_template("kueue", tolerations=None)
     quota = {
         "coveredResources": ["nvidia.com/gpu"],
         "flavors": [{"name": "f", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": 0}]}],
     }
     return [
-        within("lab", "Workload", "w", spec={"queueName": "q", "podSets": [{"template": template}]}),
+        within("lab", "Workload", "w", spec={"queueName": "q", "podSets": [{"template": template}], **more}),
         within("lab", "LocalQueue", "q", spec={"clusterQueue": "c"}),
         within("", "ClusterQueue", "c", spec={"cohort": "all", "resourceGroups": [quota]}),
         within("", "ResourceFlavor", "f", spec={"tolerations": [workloads.TOLERATION]}),

@@ -1,17 +1,29 @@
 """Why Kueue or Volcano holds a workload back."""
 
 from blueprint.doctor.causes import NO_NODE_HELPS, Cause, held_by, tally
+from blueprint.objects.lifecycle import field_at
 from blueprint.objects.manifest import Object
 from blueprint.plan import names
 from blueprint.plan.pools import Amounts
 from blueprint.prose import listed, said
 from blueprint.quantity import format_amount
-from blueprint.snapshot import Snapshot, condition_of
-from blueprint.workloads.pods import PodSpec, Toleration, amount_of, amounts_of, is_gpu, taint_text, toleration_lines
+from blueprint.snapshot import Snapshot, condition_of, kueue_bounds
+from blueprint.workloads.pods import (
+    PodSpec,
+    Toleration,
+    amount_of,
+    amounts_of,
+    is_gpu,
+    labels_of,
+    taint_text,
+    toleration_lines,
+)
 
 
 def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amounts) -> Cause | None:
     """`needed` is for the pods that wait."""
+    if workload["spec"].get("active") is False:
+        return Cause("queue", "its Workload is deactivated, so Kueue passes it over", "Set `spec.active: true` on it.")
     name, namespace = workload["spec"].get("queueName", ""), workload["metadata"]["namespace"]
     if not (local := snapshot.get("LocalQueue", name, namespace)):
         queues = [
@@ -40,26 +52,17 @@ def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amou
     ]
     if not flavors:
         return Cause("queue", f"ClusterQueue `{name}` has no quota for {gpu}", f"Give it some. {NO_NODE_HELPS}")
-    # Those with a quota of GPUs first, since a CPU flavor's obstacle explains nothing.
-    flavors.sort(
-        key=lambda flavor: (
-            not any(
-                gpu in node.gpus
-                for node in snapshot.nodes
-                if _flavor_labels(snapshot, flavor).items() <= node.item["metadata"].get("labels", {}).items()
-            )
+    if not (suitable := [flavor for flavor in flavors if _suits(snapshot, flavor, pod)]):
+        sentence = (
+            f"it selects none of the flavors of ClusterQueue `{name}`: {listed(each['name'] for each in flavors)}"
         )
+        return Cause("selector", sentence, "Correct the selector or the affinity.")
+    # The obstacle in a flavor without such GPUs explains nothing.
+    labels = [labels_of(node.item) for node in snapshot.nodes if gpu in node.gpus]
+    with_gpus = (
+        each for each in suitable if any(_flavor_labels(snapshot, each).items() <= node.items() for node in labels)
     )
-    causes = [
-        _flavor_cause(snapshot, queue, flavor, pod, needed) for flavor in flavors if _suits(snapshot, flavor, pod)
-    ]
-    if not causes:
-        return Cause(
-            "selector",
-            f"it selects none of the flavors of ClusterQueue `{name}`: {listed(each['name'] for each in flavors)}",
-            "Correct the selector or the affinity.",
-        )
-    return causes[0]
+    return _flavor_cause(snapshot, queue, next(with_gpus, suitable[0]), pod, needed)
 
 
 def as_admitted(snapshot: Snapshot, pod: PodSpec) -> PodSpec:
@@ -103,15 +106,14 @@ def _flavor_cause(snapshot: Snapshot, queue: Object, flavor: Object, pod: PodSpe
     used = amounts_of({each["name"]: each.get("total", 0) for each in next(reserved, [])})
     borrowing = None
     for quota in sorted(flavor["resources"], key=lambda each: not is_gpu(each["name"])):
-        resource, own = quota["name"], amount_of(quota["name"], quota["nominalQuota"])
+        resource, (own, most) = quota["name"], kueue_bounds(queue, quota)
         if (wanted := used.get(resource, 0) + needed.get(resource, 0)) <= own or resource not in needed:
             continue
         figures = (
             f"it needs {said(resource, needed[resource])}, and ClusterQueue `{name}` holds "
             f"{format_amount(resource, used.get(resource, 0))}"
         )
-        limit = quota.get("borrowingLimit") if queue["spec"].get("cohortName") or queue["spec"].get("cohort") else 0
-        if limit is not None and wanted > (most := own + amount_of(resource, limit)):
+        if most is not None and wanted > most:
             return Cause(
                 "queue",
                 f"{figures} of the {format_amount(resource, most)} that it may",
@@ -141,17 +143,17 @@ def volcano_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause |
     return None
 
 
+def _kept_idle(queue: Object, resource: str) -> int:
+    paths = (("spec", "guarantee", "resource", resource), ("status", "allocated", resource))
+    kept, used = (amount_of(resource, field_at(queue, path) or 0) for path in paths)
+    return kept - used
+
+
 def withheld_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause | None:
     """Volcano keeps a queue's `guarantee` from the others even while it is idle."""
     for resource in filter(is_gpu, needed):
-        idle = {
-            queue["metadata"]["name"]: amount_of(
-                resource, queue["spec"].get("guarantee", {}).get("resource", {}).get(resource, 0)
-            )
-            - amount_of(resource, (queue.get("status", {}).get("allocated") or {}).get(resource, 0))
-            for queue in snapshot.of_kind("Queue")
-            if queue["metadata"]["name"] != group["spec"].get("queue")
-        }
+        others = (each for each in snapshot.of_kind("Queue") if each["metadata"]["name"] != group["spec"].get("queue"))
+        idle = {queue["metadata"]["name"]: _kept_idle(queue, resource) for queue in others}
         if keepers := [f"{name} {amount}" for name, amount in idle.items() if amount > 0]:
             sentence = (
                 f"it needs {said(resource, needed[resource])}, and the idle ones are kept "
