@@ -208,6 +208,13 @@ def kueue_waits(**more):
     ]
 
 
+def volcano_waits():
+    pod = gpu_pod("lab", 1)
+    pod["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "g"}
+    owner = within("", "Queue", "owner", spec={"guarantee": {"resource": {"nvidia.com/gpu": "4"}}})
+    return [pod, within("lab", "PodGroup", "g", spec={"queue": "q"}), within("", "Queue", "q", spec={}), owner]
+
+
 FULL = [node("a", gpu=4), gpu_pod("x", 4, "a")]
 VOLCANO_JOB = workloads.volcano_job("v", workloads.cpu_template()) | {"status": {"conditions": [{"status": "Running"}]}}
 
@@ -242,6 +249,9 @@ VOLCANO_JOB = workloads.volcano_job("v", workloads.cpu_template()) | {"status": 
             [node("a", taints=[{"key": "nvidia.com/gpu", "effect": "NoSchedule"}], gpu=4), FULL[1], *kueue_waits()],
             "too few are idle to borrow",
         ),
+        ([*FULL, *kueue_waits(active=False)], "deactivated"),
+        ([*FULL, *kueue_waits(queueName="gone")], "no LocalQueue `gone`"),
+        ([node("a", gpu=4), *volcano_waits()], "kept for other queues: owner 4"),
         (
             [*FULL, VOLCANO_JOB, within("a", "Event", "e", reason="FailedCreate", regarding={}, note="no")],
             "4 of 4 held",

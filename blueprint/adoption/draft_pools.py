@@ -175,10 +175,8 @@ def _model(node: LiveNode, product: str, resource: str, models: Object, notes: l
         (name for name, card in CATALOGUE.items() if product in card.products), find_model(product, CATALOGUE)
     ):
         return known
-    name, mebibytes = (
-        product or f"unknown-{len(models) + 1}",
-        labels_of(node.item).get("nvidia.com/gpu.memory", ""),
-    )
+    name = product or f"unknown-{len(models) + 1}"
+    mebibytes = labels_of(node.item).get("nvidia.com/gpu.memory", "")
     if not mebibytes.isdecimal():
         notes.append(
             f"{node.name} does not say which card it has, or how much memory. Correct "

@@ -9,11 +9,9 @@ from blueprint.plan import admission, names
 from blueprint.plan.cluster import Plan
 
 _API = "admissionregistration.k8s.io/v1"
-_TEAMS, _POD_GROUPS, _OUTSIDERS = (
-    "blueprint-workloads",
-    "blueprint-pod-groups",
-    "blueprint-gpus-are-for-teams",
-)
+_TEAMS = "blueprint-workloads"
+_POD_GROUPS = "blueprint-pod-groups"
+_OUTSIDERS = "blueprint-gpus-are-for-teams"
 _RETIRED = "blueprint-retired-teams"
 _ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
 # The spec of a Volcano Job, or of the one in a Volcano CronJob.

@@ -42,10 +42,8 @@ def server_metrics(pod: Object, port: int) -> str | None:
 def gpu_metrics(pods: list[Object]) -> str:
     lines = []
     for pod in pods:
-        limits, busy = (
-            pod["spec"]["containers"][0].get("resources", {}).get("limits", {}),
-            _load(pod)["gpuUtilization"],
-        )
+        limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+        busy = _load(pod)["gpuUtilization"]
         if "nvidia.com/gpu" in limits:
             lines.append(f"DCGM_FI_DEV_GPU_UTIL{{{_pod_labels(pod)}}} {busy}\n")
         elif any(resource.startswith("nvidia.com/mig-") for resource in limits):

@@ -135,10 +135,8 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
         message = f"team `{team.name}` was not given a pool `{wrong[0]}`"
         yield _refusal("pool", (*pods.path, "nodeSelector", label), message, suggest(wrong[0], given), "pending")
         return
-    selected, prefixes = (
-        pods.pod.node_selector.get(label),
-        tuple(each for vendor in vendors(target.plan) for each in vendor.prefixes),
-    )
+    selected = pods.pod.node_selector.get(label)
+    prefixes = tuple(each for vendor in vendors(target.plan) for each in vendor.prefixes)
     offered = [
         (held.pool, slot)
         for value, held in given.items()
@@ -148,10 +146,8 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
     for resource, asked in pods.pod.requests().items():
         if not resource.startswith(prefixes):
             continue
-        path, most = (
-            (*pods.path, "containers", 0, "resources", "limits", resource),
-            {pool.label_value: slot.per_pod for pool, slot in offered if slot.resource == resource},
-        )
+        path = (*pods.path, "containers", 0, "resources", "limits", resource)
+        most = {pool.label_value: slot.per_pod for pool, slot in offered if slot.resource == resource}
         if not most:
             where = f"pool `{selected}`" if selected else f"team `{team.name}`"
             fix = (
@@ -237,10 +233,8 @@ def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) ->
             f"Name none, or one of: {listed(given)}.",
             "pending",
         )
-    cpu_queues, has_gpus = (
-        grants.get(admission.CPU_QUEUES),
-        any(_wanted_vendors(each.pod, target) for each in workload.pod_sets),
-    )
+    cpu_queues = grants.get(admission.CPU_QUEUES)
+    has_gpus = any(_wanted_vendors(each.pod, target) for each in workload.pod_sets)
     # What a controller creates is exempt, and the policy does not see these kinds themselves.
     if (
         not cpu_queues

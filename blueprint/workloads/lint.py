@@ -37,10 +37,8 @@ def lint(compiled: Compiled, files: dict[str, bytes], team: TeamPlan | None) -> 
             read += list(documents(data, file))
         except SpecError as error:
             if line := directive_line(data):
-                message, fix = (
-                    "this is a template, so it was not judged",
-                    "Render it first: `helm template CHART | blueprint lint SPEC -`.",
-                )
+                message = "this is a template, so it was not judged"
+                fix = "Render it first: `helm template CHART | blueprint lint SPEC -`."
                 findings.append(Finding("not-judged", "warning", message, fix, file, line))
             else:
                 findings += error.findings

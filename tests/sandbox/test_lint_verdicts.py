@@ -50,10 +50,8 @@ def test_the_verdict_is_what_happens(cli, either, tmp_path, inject):
     admitted = {each["metadata"]["name"] for each in either.admin.items(kinds, "-A")}
 
     def seen():
-        pods, events = (
-            either.admin.items("pods", "-A"),
-            either.admin.items("events", "-A", "--field-selector=type=Warning"),
-        )
+        pods = either.admin.items("pods", "-A")
+        events = either.admin.items("events", "-A", "--field-selector=type=Warning")
         complaints = {
             each["involvedObject"]["name"]
             for each in events
