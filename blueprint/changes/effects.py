@@ -130,9 +130,7 @@ def _of_teams(old: Plan, new: Plan) -> Iterator[Effect]:
 def _of_pool(old: PoolPlan, new: PoolPlan | None) -> Iterator[Effect]:
     leaving = sorted(set(old.spec.nodes.names) - set(new.spec.nodes.names if new else ()))
     if leaving and not (new and new.spec.nodes.selector):
-        yield Effect(
-            "drains", f"{listed(leaving)} leave `{old.name}`, and lose its labels and taints. Drain them first"
-        )
+        yield Effect("drains", f"`{old.name}` loses {listed(leaving)}, and its labels and taints come off. Drain first")
     elif (fewer := old.nodes - (new.nodes if new else 0)) > 0:
         yield Effect("drains", f"`{old.name}` loses {count(fewer, 'node')}, whose pods must move")
     if not new:
