@@ -24,6 +24,10 @@ def _by_spec_key(pool: PoolPlan, amounts: Amounts) -> dict[str, Any]:
     return {"gpus": gpus if len(gpus) > 1 else sum(gpus.values()), **sizes}
 
 
+def cost_json(cost: tuple[float, float] | None) -> dict[str, float] | None:
+    return cost and {"min": round(cost[0], 2), "max": round(cost[1], 2)}
+
+
 def fit_json(found: Fit) -> dict[str, Any]:
     smaller = {"requests": found.smaller_as_written, "total": found.total_if_smaller} if found.smaller else None
     return {
@@ -83,7 +87,7 @@ def capacity_json(plan: Plan, pools: list[PoolOverview]) -> dict[str, Any]:
             "nodes": pool.nodes,
             **{key: _by_spec_key(pool, amounts) for key, amounts in totals.items()},
             "packing": each.load.packing.verdict,
-            "monthlyCost": cost and {"min": round(cost[0], 2), "max": round(cost[1], 2)},
+            "monthlyCost": cost_json(cost),
             "teams": teams,
         }
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from blueprint import text_templates
+from blueprint.capacity.views import cost_json
 from blueprint.changes import Change, Cost
 from blueprint.changes.effects import DESTRUCTIVE
 from blueprint.changes.resources import ACTIONS, ResourceChange
@@ -19,9 +20,6 @@ _SHARE_COLUMNS = ["Team", "Pool", "Resource", "Guaranteed", "Max", "Cards gained
 
 
 def as_json(change: Change) -> dict[str, Any]:
-    def cost(amounts: Cost) -> dict[str, float] | None:
-        return amounts and {"min": round(amounts[0], 2), "max": round(amounts[1], 2)}
-
     return {
         "cluster": change.cluster,
         "destructive": change.is_destructive,
@@ -41,8 +39,8 @@ def as_json(change: Change) -> dict[str, Any]:
         "monthlyCost": {
             "currency": change.currencies[1],
             "currencyBefore": change.currencies[0],
-            "before": cost(change.cost[0]),
-            "after": cost(change.cost[1]),
+            "before": cost_json(change.cost[0]),
+            "after": cost_json(change.cost[1]),
             "unpricedPools": change.unpriced,
         },
         "objects": [

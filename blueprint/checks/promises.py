@@ -8,7 +8,7 @@ from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
 from blueprint.plan.cluster import Plan
 from blueprint.plan.load import PoolLoad, at_minimum
-from blueprint.plan.packing import copies_in, nodes_for
+from blueprint.plan.packing import copies_in
 from blueprint.plan.placement import default_pool
 from blueprint.plan.pools import Amounts, Slot
 from blueprint.plan.teams import TeamPlan
@@ -68,7 +68,7 @@ def _survives_node_loss(plan: Plan, load: PoolLoad, replicas: int, managed: bool
         return _Doubt(True, "Kueue may put all its replicas on one", "Remove `admitByNode` and the fabric labels.")
     if (verdict := load.packing_less_a_node.verdict) != "fits":
         holds = "cannot hold" if verdict == "cannot fit" else "is not proven to hold"
-        more = nodes_for(pool.room, at_minimum(load.placed)) + 1 - pool.nodes
+        more = load.nodes_to_add_for_a_drain(at_minimum(load.placed))
         message = f"the rest of `{pool.name}` {holds} the services' minimum replicas"
         return _Doubt(verdict == "cannot fit", message, add_nodes(pool, more, plan.cluster.currency))
     return None if managed else _Doubt(False, "Blueprint does not place its replicas", "Remove `managed: false`.")

@@ -91,7 +91,7 @@ def volcano_pools_add_up(compiled: Compiled) -> Iterator[Problem]:
     pools, teams = compiled.plan.pools.values(), _volcano_teams(compiled)
     for pool in pools:
         holdings = [team.holdings[pool.name] for team in teams if pool.name in team.holdings]
-        for resource in (slot.resource for slot in pool.slots.values()):
+        for resource in pool.gpu_resources:
             twins = [other.name for other in pools if other is not pool and resource in other.per_node]
             kept = [holding.kept[resource] for holding in holdings]
             worst = sum(holding.ceiling[resource] for holding in holdings)

@@ -7,7 +7,7 @@ from blueprint.capacity.advice import add_nodes
 from blueprint.checks.rule import Problem, RuleSet, service_path
 from blueprint.pipeline import Compiled
 from blueprint.plan.load import at_maximum
-from blueprint.plan.packing import nodes_for, pack
+from blueprint.plan.packing import pack
 from blueprint.plan.services import ServicePlan
 from blueprint.prose import count
 from blueprint.quantity import format_cpu
@@ -74,7 +74,7 @@ def drain_can_stall(compiled: Compiled) -> Iterator[Problem]:
             continue
         holds = "cannot hold" if verdict == "cannot fit" else "are not proven to hold"
         message = f"with one node of `{pool.name}` drained, the others {holds} all critical replicas at their maximum"
-        more = add_nodes(pool, nodes_for(pool.room, peak) + 1 - pool.nodes, compiled.plan.cluster.currency)
+        more = add_nodes(pool, load.nodes_to_add_for_a_drain(peak), compiled.plan.cluster.currency)
         for team, service, placement in load.critical:
             if placement.per_node and placement.most > 1:
                 yield Problem(

@@ -73,7 +73,7 @@ def _queue(team: TeamPlan, holding: Holding) -> Object:
     if pool.slots:
         # GPUs only: a queue under its share of any one resource may evict others, so borrowers would
         # take turns evicting each other on the strength of their CPU.
-        shared = [slot.resource for slot in pool.slots.values()]
+        shared = pool.gpu_resources
         # A gang has one queue, and its launcher or head needs a CPU node.
         groups = [pool.name, *(held.pool.name for held in team.cpu_holdings)]
     else:

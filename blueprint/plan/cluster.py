@@ -48,7 +48,7 @@ class Plan:
 
     @cached_property
     def gpu_resources(self) -> list[str]:
-        return sorted({slot.resource for pool in self.pools.values() for slot in pool.slots.values()})
+        return sorted({resource for pool in self.pools.values() for resource in pool.gpu_resources})
 
     @cached_property
     def trusted_namespaces(self) -> list[str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from blueprint.plan.ledger import Holding, add_up
-from blueprint.plan.packing import Packing, Shape, copies_in, pack, shape_of
+from blueprint.plan.packing import Packing, Shape, copies_in, nodes_for, pack, shape_of
 from blueprint.plan.placement import Placement
 from blueprint.plan.pools import Amounts, PoolPlan
 from blueprint.plan.services import ServicePlan
@@ -101,6 +101,10 @@ class PoolLoad:
     @cached_property
     def packing_less_a_node(self) -> Packing:
         return pack(self.pool.room, max(self.pool.nodes - 1, 0), at_minimum(self.placed))
+
+    def nodes_to_add_for_a_drain(self, pods: list[tuple[Amounts, int]]) -> int:
+        """So that these pods have a place while one node is out."""
+        return nodes_for(self.pool.room, pods) + 1 - self.pool.nodes
 
     def kept_idle(self, but_for: TeamPlan) -> list[tuple[Amounts, int]]:
         """The other teams' GPUs that are neither lent nor serving, as pods."""

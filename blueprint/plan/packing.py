@@ -67,7 +67,8 @@ def _first_fit(room: Amounts, nodes: int, wanted: Counter[Shape], order: list[Sh
     unplaced: Counter[Shape] = Counter()
     for shape in order:
         left, index = wanted[shape], 0
-        while left and index < nodes and copies_in(room, dict(shape)):
+        fits_a_node = copies_in(room, dict(shape)) > 0
+        while left and index < nodes and fits_a_node:
             if index == len(free):
                 free.append(dict(room))
                 placed.append(Counter())

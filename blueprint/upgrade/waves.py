@@ -8,7 +8,7 @@ from blueprint.findings import Finding
 from blueprint.pipeline import Compiled
 from blueprint.plan.cluster import Plan
 from blueprint.plan.load import PoolLoad, at_maximum, at_minimum
-from blueprint.plan.packing import nodes_for, pack
+from blueprint.plan.packing import pack
 from blueprint.prose import listed
 
 
@@ -34,7 +34,7 @@ def pool_waves(plan: Plan, gpu_pools_only: bool) -> list[PoolWave]:
         pool = load.pool
         if pool.nodes and (pool.is_nvidia or not gpu_pools_only):
             fits = load.packing_less_a_node.verdict == "fits"
-            more = 0 if fits else nodes_for(pool.room, at_minimum(load.placed)) + 1 - pool.nodes
+            more = 0 if fits else load.nodes_to_add_for_a_drain(at_minimum(load.placed))
             waves.append(
                 PoolWave(load, more, pack(pool.room, pool.nodes - 1, at_maximum(load.placed)).verdict == "fits")
             )
