@@ -41,6 +41,11 @@ class Kubectl:
         found: list[Object] = json.loads(self.run("get", "--output=json", *arguments))["items"]
         return found
 
+    def server_version(self) -> str:
+        """Such as `1.34`. Hosted clusters report a minor version of `34+`."""
+        version = json.loads(self.run("get", "--raw=/version"))
+        return f"{version['major']}.{version['minor'].rstrip('+')}"
+
     def api_resources(self, *flags: str) -> list[str]:
         """kubectl fails if one aggregated API is down, such as a metrics adapter, and still lists the rest."""
         try:

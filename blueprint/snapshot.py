@@ -1,6 +1,5 @@
 """A cluster's objects at one moment, from the cluster or from a saved `kubectl get -o yaml`."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -146,7 +145,7 @@ def kueue_bounds(queue: Object, quota: Object) -> tuple[int, int | None]:
 def of_cluster(kubectl: Kubectl, compiled: Compiled | None = None) -> Snapshot:
     """With a spec, its own objects are read too."""
     try:
-        version = json.loads(kubectl.run("get", "--raw=/version"))
+        version = kubectl.server_version()
     except KubectlError as error:
         raise CannotRunError(f"cannot reach the cluster: {error}") from None
     served, unread = set(kubectl.api_resources("--output=name")), []
@@ -169,7 +168,7 @@ def of_cluster(kubectl: Kubectl, compiled: Compiled | None = None) -> Snapshot:
     if compiled:
         kinds = served_kinds(kubectl, compiled.objects)
         objects += listed(sorted(set(kinds.values())), f"--selector={names.OWNER_LABEL}")
-    return Snapshot(objects, f"{version['major']}.{version['minor'].rstrip('+')}", unread=sorted(set(unread)))
+    return Snapshot(objects, version, unread=sorted(set(unread)))
 
 
 def of_files(paths: Iterable[Path]) -> Snapshot:

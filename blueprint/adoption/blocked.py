@@ -7,7 +7,7 @@ import yaml
 from blueprint.deployment.live_nodes import match_nodes
 from blueprint.findings import Finding, Severity
 from blueprint.objects import kueue
-from blueprint.objects.manifest import Object, identity
+from blueprint.objects.manifest import Object, identity, labels_of
 from blueprint.pipeline import Compiled
 from blueprint.plan import names
 from blueprint.prose import count, listed
@@ -16,7 +16,7 @@ from blueprint.workloads.faults import Target
 from blueprint.workloads.guardrails import completed, guardrail_faults
 from blueprint.workloads.judge import judge
 from blueprint.workloads.kinds import workload_of
-from blueprint.workloads.pods import labels_of, node_labels, taint_text, toleration_lines
+from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
 from blueprint.workloads.workload import Workload
 
 _KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "InferenceService")

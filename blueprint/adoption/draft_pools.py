@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count as counting
 
-from blueprint.objects.manifest import Object, present
+from blueprint.objects.manifest import Object, labels_of, present
 from blueprint.plan import names
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import PODS, profile_size
@@ -15,7 +15,7 @@ from blueprint.snapshot import LiveNode, Snapshot
 from blueprint.spec.base import MIG_PROFILE
 from blueprint.spec.cluster import DEFAULT_POOL_LABEL
 from blueprint.spec.gpu_models import CATALOGUE, find_model
-from blueprint.workloads.pods import labels_of, taint_text
+from blueprint.workloads.pods import taint_text
 
 # Nodes that carry one of these come and go, so they are selected and not named.
 _GROUP_LABELS = (

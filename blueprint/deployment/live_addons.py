@@ -9,7 +9,7 @@ from blueprint.addons.releases import releases_of
 from blueprint.findings import Finding
 from blueprint.kubectl import Kubectl, KubectlError
 from blueprint.objects import kueue, volcano
-from blueprint.objects.manifest import Object, identity
+from blueprint.objects.manifest import Object, identity, labels_of
 from blueprint.pipeline import Compiled
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
@@ -106,10 +106,7 @@ def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[F
             str(identity(item))
             for item in kubectl.items(crd, "--all-namespaces")
             if _release_of(item) not in releases
-            and (
-                identity(item) in staying
-                or item["metadata"].get("labels", {}).get(names.OWNER_LABEL) != compiled.plan.cluster.name
-            )
+            and (identity(item) in staying or labels_of(item).get(names.OWNER_LABEL) != compiled.plan.cluster.name)
         ]
         if held:
             message = (

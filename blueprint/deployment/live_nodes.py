@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from blueprint import quantity
 from blueprint.deployment.node_marks import added_to, lacking_from
 from blueprint.findings import Finding
-from blueprint.objects.manifest import Object
+from blueprint.objects.manifest import Object, labels_of
 from blueprint.objects.nodes import node_patch
 from blueprint.pipeline import Compiled
 from blueprint.plan import names
@@ -22,7 +22,7 @@ def match_nodes(compiled: Compiled, live: list[Object]) -> tuple[list[Object], l
     for pool in compiled.plan.pools.values():
         stated, errors = pool.spec.nodes, []
         selector = stated.selector or pool.selector
-        chosen = stated.names or [name for name, node in nodes.items() if selector.items() <= _labels(node).items()]
+        chosen = stated.names or [name for name, node in nodes.items() if selector.items() <= labels_of(node).items()]
         members = {name: nodes[name] for name in chosen if name in nodes}
         errors += [(f"the cluster has no node `{name}`", suggest(name, nodes)) for name in chosen if name not in nodes]
         warnings = list(_differences(pool, members, selector, compiled.plan))
@@ -40,14 +40,10 @@ def match_nodes(compiled: Compiled, live: list[Object]) -> tuple[list[Object], l
     return list(patches.values()), findings
 
 
-def _labels(node: Object) -> dict[str, str]:
-    return dict(node["metadata"].get("labels", {}))
-
-
 def _clashes(name: str, node: Object, patch: Object) -> Iterator[tuple[str, str]]:
     ours = set(added_to(node)["labels"]) - {names.OWNER_LABEL} | {names.MIG_CONFIG_LABEL}
-    for key, value in _labels(patch).items():
-        if (current := _labels(node).get(key, value)) != value and key not in ours:
+    for key, value in labels_of(patch).items():
+        if (current := labels_of(node).get(key, value)) != value and key not in ours:
             yield (
                 f"node `{name}` has {key}={current}, which this spec did not set, and would get {value}",
                 f"Change the spec, or run `kubectl label node {name} {key}-`.",
@@ -79,7 +75,7 @@ def _differences(
                 "State what the nodes can allocate, or the guarantees will not fit.",
             )
     for name, node in members.items():
-        labels = _labels(node)
+        labels = labels_of(node)
         product = re.sub(r"(-MIG-.*)?(-SHARED)?$", "", labels.get(names.PRODUCT_LABEL, ""))
         if product and pool.card and pool.card.products and product not in pool.card.products:
             yield (
@@ -92,14 +88,14 @@ def _differences(
                 "Drain it first.",
             )
     if pool.fabric_label and (
-        bare := [name for name, node in members.items() if pool.fabric_label not in _labels(node)]
+        bare := [name for name, node in members.items() if pool.fabric_label not in labels_of(node)]
     ):
         yield (
             f"these nodes lack the fabric's label {pool.fabric_label}: {listed(bare)}",
             "Label each with its segment.",
         )
     if clashing := sorted(
-        {_labels(node).get(pool.fabric_label or "", "") for node in members.values()} & members.keys()
+        {labels_of(node).get(pool.fabric_label or "", "") for node in members.values()} & members.keys()
     ):
         yield (
             f"Kueue loses a fabric segment that has a node's name: {listed(clashing)}",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from blueprint.findings import Finding
 from blueprint.kubectl import Kubectl
 from blueprint.objects.lifecycle import field_at, how_to_remove, immutable_fields, is_protected
-from blueprint.objects.manifest import Object, identity, is_patch, team_of
+from blueprint.objects.manifest import Object, identity, is_patch, labels_of, team_of
 from blueprint.pipeline import Compiled
 from blueprint.plan import names
 
@@ -22,8 +22,7 @@ class Foreign(NamedTuple):
 
     @property
     def owner(self) -> str | None:
-        owner: str | None = self.live["metadata"].get("labels", {}).get(names.OWNER_LABEL)
-        return owner
+        return labels_of(self.live).get(names.OWNER_LABEL)
 
 
 def served_kinds(kubectl: Kubectl, objects: list[Object]) -> Served:

@@ -2,7 +2,7 @@
 
 import json
 
-from blueprint.objects.manifest import Object
+from blueprint.objects.manifest import Object, labels_of
 
 ADDED = "blueprint/added"
 """On the node: what we added, so that only that is ever removed."""
@@ -18,7 +18,7 @@ def taint_key(taint: Object) -> str:
 
 
 def lacking_from(node: Object, patch: Object) -> list[str]:
-    labels, tainted = node["metadata"].get("labels", {}), set(map(taint_key, node["spec"].get("taints", [])))
+    labels, tainted = labels_of(node), set(map(taint_key, node["spec"].get("taints", [])))
     return [
         *(f"{key}={value}" for key, value in patch["metadata"]["labels"].items() if labels.get(key) != value),
         *(key for key in map(taint_key, patch.get("spec", {}).get("taints", [])) if key not in tainted),

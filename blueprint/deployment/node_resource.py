@@ -15,7 +15,7 @@ from blueprint.deployment.node_marks import ADDED, added_to, taint_key
 from blueprint.deployment.own_provider import OwnProvider
 from blueprint.kubectl import KubectlError
 from blueprint.objects.lifecycle import resource_name
-from blueprint.objects.manifest import Object
+from blueprint.objects.manifest import Object, labels_of
 from blueprint.plan import names
 
 _ATTEMPTS = 8
@@ -49,7 +49,7 @@ class NodeProvider(OwnProvider):
         node = connect(props["context"]).get("node", id_) or {"metadata": {}, "spec": {}}
         tainted = {taint_key(taint) for taint in node["spec"].get("taints", [])}
         still_there = {
-            "labels": dict(props["labels"].items() & node["metadata"].get("labels", {}).items()),
+            "labels": dict(props["labels"].items() & labels_of(node).items()),
             "taints": [taint for taint in props["taints"] if taint_key(taint) in tainted],
         }
         return dynamic.ReadResult(id_, props | still_there)
@@ -78,7 +78,7 @@ def _merge(node: Object, labels: dict[str, str], taints: list[Object]) -> Object
     """A merge patch that holds only while nobody else has written the node."""
     before = added_to(node)
     # The GPU Operator writes a MIG label of its own on every node that has none.
-    foreign_labels = node["metadata"].get("labels", {}).keys() - {*before["labels"], names.MIG_CONFIG_LABEL}
+    foreign_labels = labels_of(node).keys() - {*before["labels"], names.MIG_CONFIG_LABEL}
     our_labels = {key: value for key, value in labels.items() if key not in foreign_labels}
     foreign_taints = [taint for taint in node["spec"].get("taints", []) if taint_key(taint) not in before["taints"]]
     our_taints = [taint for taint in taints if taint_key(taint) not in map(taint_key, foreign_taints)]

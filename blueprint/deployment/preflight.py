@@ -1,6 +1,5 @@
 """Holds the spec against the live cluster, before anything is changed."""
 
-import json
 from collections.abc import Iterator
 
 from blueprint.deployment.connection import cluster_id, connect
@@ -38,12 +37,11 @@ def reach(kubectl: Kubectl, context: str) -> str:
 def inspect(compiled: Compiled, context: str, management_context: str | None) -> tuple[list[Object], list[Finding]]:
     """The patches for the nodes that the spec names or selects, and what stands in the way."""
     kubectl = connect(context)
-    version = json.loads(kubectl.run("get", "--raw=/version"))
     nodes, findings = match_nodes(compiled, kubectl.items("nodes"))
     objects = [item for item in compiled.objects if not is_patch(item)]
     resources = served_kinds(kubectl, objects)
     findings += [
-        *_version_differs(compiled, f"{version['major']}.{version['minor'].rstrip('+')}"),
+        *_version_differs(compiled, kubectl.server_version()),
         *_missing_kinds(compiled, objects, resources),
         *_missing_namespaces(compiled, objects, kubectl),
         *_missing_secrets(compiled, kubectl),

@@ -7,12 +7,11 @@ from blueprint import quantity
 from blueprint.deployment.live_nodes import match_nodes
 from blueprint.deployment.node_marks import lacking_from
 from blueprint.findings import Finding
-from blueprint.objects.manifest import identity, is_patch
+from blueprint.objects.manifest import identity, is_patch, labels_of
 from blueprint.pipeline import Compiled
 from blueprint.plan import names
 from blueprint.prose import count, listed
 from blueprint.snapshot import Snapshot
-from blueprint.workloads.pods import labels_of
 
 _DEPLOY = "Run `pulumi up --refresh`, or change the spec."
 

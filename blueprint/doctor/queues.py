@@ -2,7 +2,7 @@
 
 from blueprint.doctor.causes import NO_NODE_HELPS, Cause, held_by, tally
 from blueprint.objects.lifecycle import field_at
-from blueprint.objects.manifest import Object
+from blueprint.objects.manifest import Object, labels_of
 from blueprint.plan import names
 from blueprint.plan.pools import Amounts
 from blueprint.prose import listed, said
@@ -14,7 +14,6 @@ from blueprint.workloads.pods import (
     amount_of,
     amounts_of,
     is_gpu,
-    labels_of,
     taint_text,
     toleration_lines,
 )

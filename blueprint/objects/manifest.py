@@ -23,6 +23,10 @@ def identity(item: Object) -> Identity:
     return Identity(item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"])
 
 
+def labels_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
 def team_of(item: Object) -> str:
     """Empty for an object that all teams share."""
     return str(item["metadata"]["labels"].get(names.TEAM_LABEL, ""))

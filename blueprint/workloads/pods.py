@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from pydantic.alias_generators import to_camel
 
 from blueprint import quantity
-from blueprint.objects.manifest import Object
+from blueprint.objects.manifest import Object, labels_of
 from blueprint.plan import names
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import Amounts
@@ -39,10 +39,6 @@ def amount_of(resource: str, written: object) -> int:
 
 def amounts_of(written: Mapping[str, object]) -> Amounts:
     return {resource: amount_of(resource, each) for resource, each in written.items()}
-
-
-def labels_of(item: Object) -> dict[str, str]:
-    return item["metadata"].get("labels") or {}
 
 
 class Part(BaseModel):
