@@ -74,6 +74,7 @@ def test_the_same_spec_saved_another_way(tmp_path, content):
         (replaced("min: 2, max: 3", "min: 4, max: 3"), 30, "Write `max: 4`"),
         (replaced("max: 6", "mx: 6"), 35, "Write `max`"),
         (replaced("  research:", "  Research Lab:"), 32, "`research-lab`"),
+        (replaced("  research:", "  Équipe Vidéo:"), 32, "`equipe-video`"),
         (replaced("  research:", "  captions:"), 32, "already set on line 19"),
         # hail#8165
         (replaced("20Gi", "3500m"), 29, "3.5 bytes"),

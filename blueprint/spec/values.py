@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -31,7 +32,10 @@ def lowercased(value: Any) -> Any:
 
 
 def _nearest_name(text: str) -> str:
-    near = re.sub(r"[^a-z0-9]+", "-", text.lower())[:63].strip("-") or "my-name"
+    unaccented = "".join(
+        each for each in unicodedata.normalize("NFKD", text).casefold() if not unicodedata.combining(each)
+    )
+    near = re.sub(r"[^a-z0-9]+", "-", unaccented)[:63].strip("-") or "my-name"
     return f"Use up to 63 lowercase letters, digits and dashes, such as `{near}`."
 
 
