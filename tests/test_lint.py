@@ -207,3 +207,37 @@ def test_rollouts_and_budgets_that_deadlock_are_warnings():
 def test_settings_of_the_pod_itself(fields, verdict, words):
     verdicts, findings = lint(yaml_text.dump(workloads.pod("a", workloads.cpu_template(**fields))), "--team=research")
     assert (verdicts, words in said(findings)) == ([verdict], True)
+
+
+@pytest.mark.parametrize("key", ["containers", "initContainers"])
+@pytest.mark.parametrize(
+    ("asked", "rule"),
+    [
+        ("limits: {nvidia.com/gpu: 9}", "pod-too-large"),
+        ("requests: {memory: 9Ti}", "pod-too-large"),
+        ("limits: {nvidia.com/gpus: 1}", "resource-name"),
+        ("limits: {rdma/none: 1}", "resource-name"),
+    ],
+)
+def test_a_request_is_reported_in_the_container_that_makes_it(key, asked, rule):
+    lines = [
+        *JOB.splitlines(),
+        *(["      initContainers:"] if key == "initContainers" else []),
+        f"        - {{name: other, image: other, resources: {{{asked}}}}}",
+    ]
+    _, findings = lint("\n".join(lines))
+    assert [each["line"] for each in findings if each["rule"] == rule] == [len(lines)]
+
+
+def test_the_limit_of_one_slice_is_explained_only_where_cards_are_shared():
+    large = JOB.replace("gpu: 1", "gpu: 9")
+    assert "same card" in said(lint(large.replace("research", "captioning"), spec=STACKS / "media")[1])
+    on_whole_cards = said(lint(large)[1])
+    assert "is 4" in on_whole_cards
+    assert "same card" not in on_whole_cards
+
+
+def test_a_workload_without_a_name_is_called_nameless():
+    verdicts, findings = lint(JOB.replace("name: train, ", ""))
+    assert verdicts == ["refused"]
+    assert said(findings).startswith("a nameless Job would be refused: metadata.name needs a value")

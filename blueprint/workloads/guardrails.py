@@ -146,7 +146,7 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
     for resource, asked in pods.pod.requests().items():
         if not resource.startswith(prefixes):
             continue
-        path = (*pods.path, "containers", 0, "resources", "limits", resource)
+        path = pods.path_of_request(resource)
         most = {pool.label_value: slot.per_pod for pool, slot in offered if slot.resource == resource}
         if not most:
             where = f"pool `{selected}`" if selected else f"team `{team.name}`"
@@ -161,6 +161,8 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
                 f"it never fits: a pod asks for {said(resource, asked)}, and the most that a node "
                 f"gives one is {max(most.values())}"
             )
+            if all(pool.shares_per_card for pool, slot in offered if slot.resource == resource):
+                message += ", since the cards are shared and two slices may be the same card"
             yield _refusal(
                 "pod-too-large",
                 path,

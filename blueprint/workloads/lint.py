@@ -74,7 +74,8 @@ def _namespace(item: Object, chosen: TeamPlan | None, default: TeamPlan | None) 
 def _judge(document: Document, target: Target) -> tuple[Judged, list[Finding]] | None:
     item, node = document
     name = str(item["metadata"].get("name") or item["metadata"].get("generateName") or "").replace(VARIABLE, "${...}")
-    subject, outcome, findings = f"{item['kind']} `{name}`", UNJUDGED, []
+    subject = f"{item['kind']} `{name}`" if name else f"a nameless {item['kind']}"
+    outcome, findings = UNJUDGED, []
     try:
         if not (workload := workload_of(item, target.neighbours)):
             return None

@@ -72,7 +72,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
         return Fault(
             "resource-name",
             "pending",
-            (*pods.path, "containers", 0, "resources"),
+            pods.path_of_request(unknown[0]),
             f"no pool offers {unknown[0]}",
             suggest(unknown[0], known),
         )
@@ -128,9 +128,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             f"it never fits: a pod asks for {said(resource, counted[resource])}, sidecars included, and "
             f"a node of `{pool.name}` has {format_amount(resource, pool.room[resource])}"
         )
-        return Fault(
-            "pod-too-large", "pending", (*pods.path, "containers", 0, "resources"), message, "Ask for at most that."
-        )
+        return Fault("pod-too-large", "pending", pods.path_of_request(resource), message, "Ask for at most that.")
     return large_enough
 
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from blueprint.objects.manifest import Object
 from blueprint.spec.reader import KeyPath
-from blueprint.workloads.pods import Metadata, Part, PodSpec, is_variable
+from blueprint.workloads.pods import Metadata, Part, PodSpec, amount_of, is_variable
 
 P = TypeVar("P", bound=Part)
 
@@ -34,6 +34,17 @@ class PodSet:
 
     def place_of(self, key: str) -> str:
         return self.elsewhere.get(key) or dotted(self.path)
+
+    def path_of_request(self, resource: str) -> KeyPath:
+        """In the container that asks for the most of it."""
+        written: dict[KeyPath, int] = {
+            (key, index, "resources", side, resource): amount_of(resource, amounts[resource])
+            for key, containers in (("containers", self.pod.containers), ("initContainers", self.pod.init_containers))
+            for index, container in enumerate(containers)
+            for side, amounts in (("requests", container.resources.requests), ("limits", container.resources.limits))
+            if resource in amounts and (side == "requests" or resource not in container.resources.requests)
+        }
+        return (*self.path, *max(written, key=written.__getitem__, default=("resources",)))
 
 
 class Workload(NamedTuple):
