@@ -1,7 +1,6 @@
 """The project that `blueprint init` writes."""
 
 import json
-import re
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from blueprint import text_templates
 from blueprint.findings import CannotRunError
 from blueprint.spec.json_schema import PARTS, json_schema
 from blueprint.spec.reader import shown
+from blueprint.spec.values import dashed
 
 DISTRIBUTION = "blueprint-gpu"
 _CI_FILES = {
@@ -21,7 +21,7 @@ _CI_FILES = {
 
 
 def write_project(folder: Path, scheduler: str, ci: str = "github") -> None:
-    name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:40].strip("-") or "cluster"
+    name = dashed(folder.resolve().name, 40) or "cluster"
     templates = {
         "Pulumi.yaml": "Pulumi.yaml",
         "__main__.py": "main.py",

@@ -1,6 +1,5 @@
 """Sorts a cluster's nodes into pools."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count as counting
@@ -15,6 +14,7 @@ from blueprint.snapshot import LiveNode, Snapshot
 from blueprint.spec.base import MIG_PROFILE
 from blueprint.spec.cluster import DEFAULT_POOL_LABEL
 from blueprint.spec.gpu_models import CATALOGUE, find_model
+from blueprint.spec.values import dashed
 from blueprint.workloads.pods import taint_text
 
 # Nodes that carry one of these come and go, so they are selected and not named.
@@ -73,7 +73,7 @@ def draft_pools(snapshot: Snapshot, notes: list[str]) -> tuple[dict[str, DraftPo
     for group in groups:
         gpu, profiles = _gpu(group[0], models, notes)
         stem = labels_of(group[0].item).get(DEFAULT_POOL_LABEL) or (gpu["model"] if gpu else "general")
-        stem = re.sub(r"[^a-z0-9]+", "-", stem.lower())[:40].strip("-")
+        stem = dashed(stem, 40)
         name = next(
             each for number in counting(1) if (each := stem if number == 1 else f"{stem}-{number}") not in pools
         )

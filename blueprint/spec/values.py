@@ -31,11 +31,16 @@ def lowercased(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
+def dashed(text: str, longest: int) -> str:
+    """As a DNS label. Empty if the text has no ASCII letter or digit."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:longest].strip("-")
+
+
 def _nearest_name(text: str) -> str:
     unaccented = "".join(
         each for each in unicodedata.normalize("NFKD", text).casefold() if not unicodedata.combining(each)
     )
-    near = re.sub(r"[^a-z0-9]+", "-", unaccented)[:63].strip("-") or "my-name"
+    near = dashed(unaccented, 63) or "my-name"
     return f"Use up to 63 lowercase letters, digits and dashes, such as `{near}`."
 
 
