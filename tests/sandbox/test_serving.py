@@ -34,11 +34,11 @@ def of(service):
     return f"serving.kserve.io/inferenceservice={service}"
 
 
-def put_under(cluster, namespace, selector, **load):
+def put_under(cluster, namespace, selector, pods=None, **load):
+    """Loads every selected pod, or only that many of them."""
+    names = [pod["metadata"]["name"] for pod in cluster.pods(namespace, selector)][:pods]
     text = ",".join(f"{signal}={value}" for signal, value in load.items())
-    cluster.admin.run(
-        "annotate", "pods", f"-n={namespace}", f"-l={selector}", "--overwrite", f"blueprint/sandbox-load={text}"
-    )
+    cluster.admin.run("annotate", "pods", *names, f"-n={namespace}", "--overwrite", f"blueprint/sandbox-load={text}")
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +110,9 @@ def test_8_replicas_stay_at_52_of_50_and_go_to_10_at_60(cli, cluster):
     put_under(cluster, "scale", of("tolerant"), queueDepth=55)
     eventually(lambda: readings(cluster, "scale", "tolerant"), [55])
     assert hpa(cluster, "scale", "tolerant")["status"]["desiredReplicas"] == 8
-    put_under(cluster, "scale", of("tolerant"), queueDepth=60)
+    # One pod takes the average to 60 in one scrape. Were all eight raised, the autoscaler could read 56 on the way,
+    # go to 9, and rightly stay there.
+    put_under(cluster, "scale", of("tolerant"), pods=1, queueDepth=8 * 60 - 7 * 55)
     steadily(lambda: cluster.count("scale", of("tolerant")), 10)
 
 
