@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from blueprint.kubectl import KubectlError
 from blueprint.sandbox import shell
 from support.cluster import condition, eventually
 from support.specs import write
@@ -38,6 +39,17 @@ def spec(either, tmp_path_factory):
     return spec
 
 
+def finish_smoke_tests(cluster):
+    try:
+        cluster.admin.run(
+            "annotate", "pods", "-A", "-l=blueprint/smoke-test", "blueprint/sandbox-run-for=1s", "--overwrite"
+        )
+    except KubectlError as error:
+        # The plan may delete a finished pod between kubectl's listing and its patch.
+        if not error.is_reason("NotFound"):
+            raise
+
+
 def test_following_the_plan_never_takes_a_critical_service_below_its_budget(either, spec, tmp_path):
     done = either.blueprint("upgrade-plan", spec, "--kubernetes=1.35")
     assert done.exit_code == 0, done.stdout
@@ -57,9 +69,7 @@ def test_following_the_plan_never_takes_a_critical_service_below_its_budget(eith
         try:
             deadline = time.monotonic() + 240
             while plan.poll() is None and time.monotonic() < deadline:
-                either.admin.run(
-                    "annotate", "pods", "-A", "-l=blueprint/smoke-test", "blueprint/sandbox-run-for=1s", "--overwrite"
-                )
+                finish_smoke_tests(either)
                 time.sleep(1)
         finally:
             for process in (plan, watch):
