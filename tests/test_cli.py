@@ -138,6 +138,13 @@ def test_init_writes_a_project_that_passes_its_checks_and_its_tests(cli, tmp_pat
     assert "blueprint-gpu @ " in (project / "requirements.txt").read_text()
 
 
+@pytest.mark.parametrize("folder", ["Café Zürich", "Cafe\u0301 Zu\u0308rich"], ids=["composed", "decomposed"])
+def test_init_names_the_project_after_its_folder_without_the_accents(cli, tmp_path, folder):
+    cli("init", tmp_path / folder)
+    for file in ("Pulumi.yaml", "stacks/main/platform.yaml"):
+        assert "name: cafe-zurich\n" in (tmp_path / folder / file).read_text()
+
+
 def test_init_overwrites_nothing(cli, tmp_path):
     write(tmp_path / "Pulumi.yaml", "mine")
     assert cli("init", tmp_path).exit_code == 2

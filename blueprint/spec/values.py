@@ -32,15 +32,15 @@ def lowercased(value: Any) -> Any:
 
 
 def dashed(text: str, longest: int) -> str:
-    """As a DNS label. Empty if the text has no ASCII letter or digit."""
-    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:longest].strip("-")
-
-
-def _nearest_name(text: str) -> str:
+    """As a DNS label, without accents. Empty if that leaves no ASCII letter or digit."""
     unaccented = "".join(
         each for each in unicodedata.normalize("NFKD", text).casefold() if not unicodedata.combining(each)
     )
-    near = dashed(unaccented, 63) or "my-name"
+    return re.sub(r"[^a-z0-9]+", "-", unaccented)[:longest].strip("-")
+
+
+def _nearest_name(text: str) -> str:
+    near = dashed(text, 63) or "my-name"
     return f"Use up to 63 lowercase letters, digits and dashes, such as `{near}`."
 
 
