@@ -103,9 +103,11 @@ class Cluster:
 
     def clear_workloads(self):
         kinds = "inferenceservices,hpa,deployments,statefulsets,cronjobs.batch,jobs.batch,pytorchjobs,mpijobs,rayjobs"
-        kinds += ",jobs.batch.volcano.sh" * (self.scheduler == "volcano")
         self.admin.run("delete", kinds, "--all", "-A", "--wait=false")
-        tracked = "pods,workloads" if self.scheduler == "kueue" else "pods"
+        if self.scheduler == "volcano":
+            # Pods first. Volcano forgets a job that left pods behind only later, and by name, which loses its namesake.
+            self.admin.run("delete", "jobs.batch.volcano.sh", "--all", "-A", "--cascade=foreground", "--wait=false")
+        tracked = "pods,workloads" if self.scheduler == "kueue" else "pods,jobs.batch.volcano.sh"
 
         def left():
             found = self.admin.items(tracked, "-A")
