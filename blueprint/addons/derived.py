@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from blueprint import yaml_text
-from blueprint.objects import kueue, volcano
-from blueprint.objects.manifest import Object, present
+from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.schedulers.kueue import objects as kueue
+from blueprint.schedulers.volcano import objects as volcano
 from blueprint.spec.pools import Gpu
+from blueprint.text import yaml_text
 
 _UNSHARED = "unshared"
 

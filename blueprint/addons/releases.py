@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from blueprint.addons.catalogue import Chart
 from blueprint.addons.derived import DERIVED
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
+from blueprint.plan.addon_catalogue import Chart
 from blueprint.plan.addons import AddonPlan
 from blueprint.plan.cluster import Plan
 

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable, Iterator
 
-from blueprint.objects.manifest import Object, manifest, present
+from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import manifest
 
 _GATEWAY_API = "gateway.networking.k8s.io/v1"
 _GATEWAY_CLASS = "blueprint"

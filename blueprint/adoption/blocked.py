@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import yaml
 
-from blueprint.deployment.live_nodes import match_nodes
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, Severity
-from blueprint.objects import kueue
-from blueprint.objects.manifest import Object, identity, labels_of
-from blueprint.pipeline import Compiled
+from blueprint.kube.objects import Object, condition_of, identity, labels_of
+from blueprint.lint.guardrails import completed, guardrail_faults
+from blueprint.lint.judge import judge
+from blueprint.live.nodes import match_nodes
 from blueprint.plan import names
-from blueprint.prose import count, listed
-from blueprint.snapshot import Snapshot, condition_of
-from blueprint.workloads.faults import Target
-from blueprint.workloads.guardrails import completed, guardrail_faults
-from blueprint.workloads.judge import judge
+from blueprint.plan.compiled import Compiled
+from blueprint.schedulers.kueue import objects as kueue
+from blueprint.text.prose import count, listed
 from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
+from blueprint.workloads.target import Target
 from blueprint.workloads.workload import Workload
 
 _KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "InferenceService")

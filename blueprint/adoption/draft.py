@@ -2,18 +2,18 @@
 
 from collections import Counter
 
-from blueprint import yaml_text
-from blueprint.addons.catalogue import ADDONS
 from blueprint.adoption.draft_pools import draft_pools
 from blueprint.adoption.draft_teams import draft_teams
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import CannotRunError
-from blueprint.objects.manifest import Object, present
+from blueprint.kube.objects import Object, present
 from blueprint.plan import names
-from blueprint.prose import listed
-from blueprint.snapshot import Snapshot
+from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.spec.base import InvalidValueError
 from blueprint.spec.cluster import minor_version
 from blueprint.spec.root import FORMAT_VERSION
+from blueprint.text import yaml_text
+from blueprint.text.prose import listed
 
 _ASSUMED_KUBERNETES = "1.34"
 

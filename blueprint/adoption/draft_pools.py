@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count as counting
 
-from blueprint.objects.manifest import Object, labels_of, present
+from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.kube.objects import Object, labels_of, present
+from blueprint.kube.quantity import GI, MI, format_bytes, format_cpu
 from blueprint.plan import names
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import PODS, profile_size
-from blueprint.prose import listed
-from blueprint.quantity import GI, MI, format_bytes, format_cpu
-from blueprint.snapshot import LiveNode, Snapshot
 from blueprint.spec.base import MIG_PROFILE
 from blueprint.spec.cluster import DEFAULT_POOL_LABEL
 from blueprint.spec.gpu_models import CATALOGUE, find_model
 from blueprint.spec.values import dashed
+from blueprint.text.prose import listed
 from blueprint.workloads.pods import taint_text
 
 # Nodes that carry one of these come and go, so they are selected and not named.

@@ -3,12 +3,12 @@
 from pydantic import ValidationError
 
 from blueprint.adoption.draft_pools import DraftPool
-from blueprint.objects.manifest import Object, identity, present
+from blueprint.cluster.snapshot import Snapshot
+from blueprint.kube.objects import Object, identity, present
+from blueprint.kube.quantity import MI, format_bytes, format_cpu
 from blueprint.plan.runtimes import RUNTIMES
-from blueprint.prose import listed
-from blueprint.quantity import MI, format_bytes, format_cpu
-from blueprint.snapshot import Snapshot
 from blueprint.spec.teams import Team
+from blueprint.text.prose import listed
 from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import node_labels
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from blueprint.adoption.draft_pools import DraftPool
-from blueprint.objects.manifest import Object, labels_of
+from blueprint.cluster.snapshot import Snapshot, kueue_bounds
+from blueprint.kube.objects import Object, labels_of
 from blueprint.plan import names
-from blueprint.snapshot import Snapshot, kueue_bounds
 from blueprint.workloads.pods import amount_of, amounts_of, is_gpu
 
 Slot = tuple[str, str]

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from blueprint.adoption.draft_pools import DraftPool
 from blueprint.adoption.draft_services import draft_service
 from blueprint.adoption.draft_shares import TeamDraft, claim_gpus, fit_guarantees, queues_of
-from blueprint.objects.manifest import Object, identity, present
+from blueprint.cluster.snapshot import Snapshot
+from blueprint.kube.objects import Object, identity, present
 from blueprint.plan import names
-from blueprint.prose import listed
-from blueprint.snapshot import Snapshot
+from blueprint.text.prose import listed
 
 _SIGNS_OF_A_TEAM = ("Pod", "Deployment", "StatefulSet", "CronJob", "InferenceService", "ResourceQuota", "LocalQueue")
 _WRITING_ROLES = ("admin", "edit", "cluster-admin")

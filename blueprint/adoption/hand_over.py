@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from blueprint.deployment.live_objects import Foreign, immutable_differences, not_ours
 from blueprint.findings import Finding
-from blueprint.kubectl import Kubectl
-from blueprint.objects.manifest import identity, team_of
-from blueprint.pipeline import Compiled
+from blueprint.kube.kubectl import Kubectl
+from blueprint.kube.objects import identity
+from blueprint.live.objects import Foreign, immutable_differences, not_ours
 from blueprint.plan import names
-from blueprint.prose import listed
+from blueprint.plan.compiled import Compiled
+from blueprint.plan.manifest import team_of
+from blueprint.text.prose import listed
 
 
 def obstacles(compiled: Compiled, foreign: list[Foreign]) -> Iterator[Finding]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from blueprint.capacity.fit import Fit, fit
+from blueprint.kube.quantity import GI, MI, format_amount, format_bytes
 from blueprint.plan.packing import copies_in, nodes_for
 from blueprint.plan.pools import Amounts, PoolPlan, profile_size, shareable
-from blueprint.prose import count, listed, money, said
-from blueprint.quantity import GI, MI, format_amount, format_bytes
+from blueprint.text.prose import count, listed, money, said
 
 
 @dataclass(frozen=True)

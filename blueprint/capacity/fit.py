@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from blueprint.kube.quantity import MI, format_amount
 from blueprint.plan.packing import copies_by_resource, left_of
 from blueprint.plan.pools import PODS, Amounts, PoolPlan
-from blueprint.prose import spec_key
-from blueprint.quantity import MI, format_amount
+from blueprint.text.prose import spec_key
 
 _STEPS = {"cpu": 10, "memory": MI}
 

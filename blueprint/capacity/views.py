@@ -5,10 +5,10 @@ from typing import Any
 
 from blueprint.capacity.fit import Fit
 from blueprint.capacity.overview import PoolOverview, monthly_cost, total_cost
+from blueprint.kube.quantity import format_amount
 from blueprint.plan.cluster import Plan
 from blueprint.plan.pools import Amounts, PoolPlan
-from blueprint.prose import count, listed, money_range, said, spec_key, table
-from blueprint.quantity import format_amount
+from blueprint.text.prose import count, listed, money_range, said, spec_key, table
 
 PACKING_VERDICTS = {
     "fits": "The services' minimum replicas fit.",

@@ -5,9 +5,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from blueprint.compiler.pipeline import compile_spec
 from blueprint.findings import CannotRunError, SpecError
-from blueprint.pipeline import Compiled, compile_spec
-from blueprint.spec.reader import shown
+from blueprint.plan.compiled import Compiled
+from blueprint.text.files import shown
 
 
 def compile_at(spec: Path, ref: str) -> Compiled | str:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from fractions import Fraction
 from typing import Literal, NamedTuple, get_args
 
-from blueprint import quantity
 from blueprint.changes.resources import RELEASE, ResourceChange
 from blueprint.changes.shares import ShareChange
-from blueprint.objects.lifecycle import HOLDS_DATA, field_at, how_to_remove, is_precious, is_protected, is_retained
-from blueprint.objects.manifest import Object, identity, team_of
+from blueprint.kube import quantity
+from blueprint.kube.objects import Object, field_at, identity
+from blueprint.objects.lifecycle import HOLDS_DATA, how_to_remove, is_precious, is_protected, is_retained
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import team_of
 from blueprint.plan.pools import PoolPlan
-from blueprint.prose import count, listed, said
+from blueprint.text.prose import count, listed, said
 
 Kind = Literal["unknown", "refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts"]
 _GRAVEST_FIRST: tuple[Kind, ...] = get_args(Kind)

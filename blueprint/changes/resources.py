@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from blueprint.addons.releases import releases_of
-from blueprint.objects.lifecycle import field_at, immutable_fields, resource_name
-from blueprint.objects.manifest import Object
-from blueprint.pipeline import Compiled
+from blueprint.kube.objects import Object, field_at
+from blueprint.objects.lifecycle import immutable_fields, resource_name
+from blueprint.plan.compiled import Compiled
 
 Action = Literal["delete", "replace", "update", "create"]
 ACTIONS: tuple[Action, ...] = get_args(Action)

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from blueprint import text_templates
 from blueprint.capacity.views import cost_json
 from blueprint.changes import Change, Cost
 from blueprint.changes.effects import DESTRUCTIVE
 from blueprint.changes.resources import ACTIONS, ResourceChange
 from blueprint.changes.shares import ShareChange
-from blueprint.prose import listed, money_range, table
+from blueprint.text import templates
+from blueprint.text.prose import listed, money_range, table
 
 # GitHub takes 65,536 characters.
 COMMENT_BYTES = 60_000
@@ -78,7 +78,7 @@ def as_markdown(change: Change, preview: str | None) -> str:
         "preview": [line[:300] for line in preview.splitlines()] if preview else [],
     }
     most = 1024
-    while len((text := text_templates.render("diff/comment.md", most=most, **variables)).encode()) > COMMENT_BYTES:
+    while len((text := templates.render("diff/comment.md", most=most, **variables)).encode()) > COMMENT_BYTES:
         most = most * 3 // 4
     return text
 

@@ -15,7 +15,7 @@ from blueprint.checks import (
 )
 from blueprint.checks.rule import Rule
 from blueprint.findings import Finding, in_reading_order
-from blueprint.pipeline import Compiled
+from blueprint.plan.compiled import Compiled
 
 RULE_SETS = [
     references.RULES,

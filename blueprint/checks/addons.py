@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from blueprint.addons.catalogue import ADDONS
 from blueprint.addons.releases import releases_of
 from blueprint.checks.rule import Problem, RuleSet
-from blueprint.pipeline import Compiled
+from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.plan.addons import entry_of, needs_of_features
-from blueprint.prose import listed, suggest
+from blueprint.plan.compiled import Compiled
 from blueprint.spec.gpu_models import CATALOGUE
+from blueprint.text.prose import listed, suggest
 
 RULES = RuleSet("Add-ons")
 

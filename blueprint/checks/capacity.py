@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from blueprint.checks.rule import Problem, RuleSet, service_path
-from blueprint.pipeline import Compiled
+from blueprint.kube.quantity import MI, format_amount, format_bytes
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.ledger import Holding
 from blueprint.plan.pools import shareable
 from blueprint.plan.teams import TeamPlan
-from blueprint.prose import count, listed, said, spec_key
-from blueprint.quantity import MI, format_amount, format_bytes
+from blueprint.text.prose import count, listed, said, spec_key
 
 RULES = RuleSet("Capacity")
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from blueprint.checks.rule import Problem, RuleSet
 from blueprint.objects.lifecycle import is_precious, resource_name
-from blueprint.pipeline import Compiled
-from blueprint.prose import suggest
+from blueprint.plan.compiled import Compiled
+from blueprint.text.prose import suggest
 
 RULES = RuleSet("Deletion")
 

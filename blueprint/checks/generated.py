@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from blueprint.checks.rule import Problem, RuleSet
-from blueprint.objects.manifest import Identity, Object, identity, is_patch, team_of
-from blueprint.pipeline import Compiled
+from blueprint.kube.objects import Identity, Object, identity
+from blueprint.objects.lifecycle import is_patch
+from blueprint.plan.compiled import Compiled
+from blueprint.plan.manifest import team_of
 
 RULES = RuleSet("Objects")
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from blueprint.checks.schemas import Kind, schema_file
 from blueprint.findings import CannotRunError, Finding
-from blueprint.objects.manifest import Object, identity
-from blueprint.pipeline import Compiled
+from blueprint.kube.objects import Object, identity
 from blueprint.plan import names
+from blueprint.plan.compiled import Compiled
 from blueprint.provisioners import gke, nkp
 from blueprint.tools import programs
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
 from blueprint.capacity.fit import fit
 from blueprint.checks.rule import Problem, RuleSet, service_path
-from blueprint.pipeline import Compiled
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.load import Placed, PoolLoad, at_minimum
 from blueprint.plan.packing import nodes_for, shape_of
 from blueprint.plan.placement import Placement
-from blueprint.prose import count, said
+from blueprint.text.prose import count, said
 
 RULES = RuleSet("Packing")
 

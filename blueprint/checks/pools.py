@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from blueprint.checks.rule import Problem, RuleSet
-from blueprint.pipeline import Compiled
 from blueprint.plan import names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_CAN_INJECT
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.pools import profile_size
-from blueprint.prose import listed, suggest
 from blueprint.spec.gpu_models import CATALOGUE
+from blueprint.text.prose import listed, suggest
 
 RULES = RuleSet("Pools")
 

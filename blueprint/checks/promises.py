@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
 from blueprint.checks.rule import Problem, RuleSet, service_path
-from blueprint.pipeline import Compiled
 from blueprint.plan.cluster import Plan
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.load import PoolLoad, at_minimum
 from blueprint.plan.packing import copies_in
 from blueprint.plan.placement import default_pool
 from blueprint.plan.pools import Amounts, Slot
 from blueprint.plan.teams import TeamPlan
-from blueprint.prose import count, listed, said
 from blueprint.spec.teams import Promise
+from blueprint.text.prose import count, listed, said
 
 RULES = RuleSet("Promises")
 

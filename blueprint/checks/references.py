@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from blueprint.checks.rule import Problem, RuleSet, service_path
-from blueprint.pipeline import Compiled
 from blueprint.plan import names
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.placement import may_use, pool_of, slot_of
 from blueprint.plan.pools import PoolPlan
-from blueprint.prose import listed, suggest
 from blueprint.spec.base import WHOLE
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.root import Spec
 from blueprint.spec.services import Size
 from blueprint.spec.teams import Team
+from blueprint.text.prose import listed, suggest
 
 RULES = RuleSet("Names")
 

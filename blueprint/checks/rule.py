@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from blueprint.findings import Severity
-from blueprint.objects.manifest import Object
-from blueprint.pipeline import Compiled
+from blueprint.kube.objects import Object
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.placement import Role
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from blueprint.checks.rule import Problem, RuleSet, service_path
-from blueprint.pipeline import Compiled
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.services import ServicePlan
-from blueprint.prose import listed
+from blueprint.text.prose import listed
 
 RULES = RuleSet("Scaling")
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from blueprint.checks.rule import Problem, RuleSet, service_path
-from blueprint.pipeline import Compiled
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.teams import TeamPlan
-from blueprint.prose import listed, said
+from blueprint.text.prose import listed, said
 
 RULES = RuleSet("Schedulers")
 

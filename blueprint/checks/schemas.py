@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from blueprint import yaml_text
+from blueprint.text import yaml_text
 from blueprint.tools import cache as tool_cache
 from blueprint.tools import upstream
 

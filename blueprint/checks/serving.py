@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from blueprint.capacity.advice import add_nodes
 from blueprint.checks.rule import Problem, RuleSet, service_path
-from blueprint.pipeline import Compiled
+from blueprint.kube.quantity import format_cpu
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.load import at_maximum
 from blueprint.plan.packing import pack
 from blueprint.plan.services import ServicePlan
-from blueprint.prose import count
-from blueprint.quantity import format_cpu
+from blueprint.text.prose import count
 
 RULES = RuleSet("Serving")
 

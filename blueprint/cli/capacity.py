@@ -12,14 +12,14 @@ from blueprint.capacity.fit import fit
 from blueprint.capacity.overview import overview
 from blueprint.capacity.views import PACKING_VERDICTS, capacity_json, capacity_text, fit_json, fit_text
 from blueprint.capacity.what_if import what_if
+from blueprint.checks.verdict import load_plan
 from blueprint.cli.output import format_option, named, print_json, spec_argument
 from blueprint.findings import CannotRunError
 from blueprint.plan.pools import Amounts, PoolPlan
-from blueprint.prose import count, listed
 from blueprint.spec.base import WHOLE, InvalidValueError
 from blueprint.spec.scaling import reading_of
 from blueprint.spec.values import Bytes, Millicores
-from blueprint.verdict import load_plan
+from blueprint.text.prose import count, listed
 
 
 class _SpecValue(click.ParamType):  # type: ignore[type-arg]

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
+from blueprint.checks.verdict import load_sound
 from blueprint.cli.output import conclude, format_option, print_json, spec_argument, strict_option
 from blueprint.findings import CannotRunError, errors_among
-from blueprint.objects.manifest import identity
-from blueprint.pipeline import Compiled
-from blueprint.prose import count, listed
-from blueprint.verdict import load_sound
+from blueprint.kube.objects import identity
+from blueprint.plan.compiled import Compiled
+from blueprint.text.prose import count, listed
 
 if TYPE_CHECKING:
-    from blueprint.snapshot import Snapshot
+    from blueprint.cluster.snapshot import Snapshot
 
 context_option = click.option("--context", default="", help="Of the kubeconfig. The default is kubectl's current one.")
 _saved_option = click.option(
@@ -30,7 +30,7 @@ _saved_option = click.option(
 
 @contextmanager
 def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = None) -> Iterator["Snapshot"]:
-    from blueprint import snapshot
+    from blueprint.cluster import snapshot
     from blueprint.deployment.connection import connect
     from blueprint.workloads.workload import MalformedError
 
@@ -121,7 +121,7 @@ def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
     from blueprint.adoption.blocked import blocked
     from blueprint.adoption.hand_over import hand_over, obstacles
     from blueprint.deployment.connection import connect
-    from blueprint.deployment.live_objects import foreign_objects, served_kinds
+    from blueprint.live.objects import foreign_objects, served_kinds
 
     compiled, kubectl = load_sound(spec), connect(context)
     with _reading((), context) as snapshot:

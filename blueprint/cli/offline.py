@@ -6,17 +6,18 @@ from pathlib import Path
 
 import click
 
-from blueprint import gitops, yaml_text
-from blueprint.addons.catalogue import ADDONS
 from blueprint.addons.releases import releases_of
+from blueprint.checks.verdict import examine, load_sound
 from blueprint.cli.output import conclude, findings_format_option, named, spec_argument, strict_option
 from blueprint.findings import CannotRunError
+from blueprint.objects import gitops
+from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.plan.addons import AddonPlan, entry_of
-from blueprint.prose import count, listed, suggest
 from blueprint.spec.addons import Addon
-from blueprint.spec.reader import read_bytes, shown
-from blueprint.tree import write_tree
-from blueprint.verdict import examine, load_sound
+from blueprint.spec.reader import read_bytes
+from blueprint.text import yaml_text
+from blueprint.text.files import shown, write_tree
+from blueprint.text.prose import count, listed, suggest
 
 
 @click.command()
@@ -108,7 +109,7 @@ def lint(spec: Path, files: tuple[Path, ...], team: str | None, output_format: s
 
     FILE is a manifest, a folder of them, or - for standard input.
     """
-    from blueprint.workloads.lint import lint as lint_files
+    from blueprint.lint.documents import lint as lint_files
 
     compiled, texts = load_sound(spec), {}
     for path in files:

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import click
 
-from blueprint import finding_formats
 from blueprint.findings import CannotRunError, Finding, errors_among
-from blueprint.prose import count, suggest
+from blueprint.findings import formats as finding_formats
+from blueprint.text.prose import count, suggest
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -6,12 +6,12 @@ from typing import TextIO
 
 import click
 
+from blueprint.checks.verdict import examine, load_sound
 from blueprint.cli.output import conclude, formats, named, print_json, spec_argument
+from blueprint.compiler.pipeline import compile_spec
 from blueprint.findings import SpecError, errors_among
-from blueprint.pipeline import compile_spec
 from blueprint.spec.base import InvalidValueError
 from blueprint.spec.cluster import minor_version
-from blueprint.verdict import examine, load_sound
 
 
 @click.command()

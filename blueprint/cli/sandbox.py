@@ -6,10 +6,10 @@ from pathlib import Path
 
 import click
 
+from blueprint.checks.verdict import load_sound
 from blueprint.cli.output import format_option, spec_argument
 from blueprint.tools import programs
 from blueprint.tools.cache import progress
-from blueprint.verdict import load_sound
 
 _name_option = click.option("--name", default="default", help="To run several sandboxes at once.")
 
@@ -26,8 +26,8 @@ def sandbox() -> None:
 @format_option
 def up(spec: Path, name: str, metrics: bool, output_format: str) -> None:
     """Start a sandbox shaped like the spec, and print its kubeconfig's path. It deploys nothing."""
+    from blueprint.loopback.site import Site
     from blueprint.sandbox import lifecycle, shell
-    from blueprint.sandbox.site import Site
 
     plan, site = load_sound(spec).plan, Site(name)
     if not programs.KUBERNETES.version.startswith(f"{plan.cluster.kubernetes}."):
@@ -55,8 +55,8 @@ def up(spec: Path, name: str, metrics: bool, output_format: str) -> None:
 @_name_option
 def down(name: str) -> None:
     """Stop a sandbox, and delete its state."""
+    from blueprint.loopback.site import Site
     from blueprint.sandbox import lifecycle
-    from blueprint.sandbox.site import Site
 
     progress(f"Stopped sandbox `{name}`." if lifecycle.down(Site(name)) else f"There is no sandbox `{name}`.")
 
@@ -65,7 +65,7 @@ def down(name: str) -> None:
 @click.argument("spec", type=click.Path(path_type=Path), required=False)
 def demo(spec: Path | None) -> None:
     """Deploy a spec to a sandbox, onboard a team, and watch its job start. The default spec is an example."""
-    from blueprint.demo import run
+    from blueprint.sandbox.demo import run
 
     run(spec)
 

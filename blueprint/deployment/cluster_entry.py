@@ -12,8 +12,8 @@ from pulumi import dynamic
 
 from blueprint.deployment.connection import connect
 from blueprint.deployment.own_provider import OwnProvider
+from blueprint.kube.objects import Object
 from blueprint.objects.lifecycle import is_protected, resource_name
-from blueprint.objects.manifest import Object
 from blueprint.plan import names
 
 

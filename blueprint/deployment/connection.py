@@ -4,7 +4,7 @@ import json
 import os
 
 from blueprint.findings import CannotRunError
-from blueprint.kubectl import Kubectl, KubectlError
+from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.tools import programs
 
 

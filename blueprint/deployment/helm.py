@@ -8,8 +8,8 @@ from pulumi_kubernetes.helm import v3
 
 from blueprint.addons.releases import releases_of
 from blueprint.deployment.wrapped_chart import wrap
-from blueprint.pipeline import Compiled
 from blueprint.plan.addons import AddonPlan
+from blueprint.plan.compiled import Compiled
 
 _TIMEOUT_SECONDS = 900
 

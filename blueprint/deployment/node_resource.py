@@ -10,12 +10,12 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
+from blueprint.cluster.node_marks import ADDED, added_to, taint_key
 from blueprint.deployment.connection import connect
-from blueprint.deployment.node_marks import ADDED, added_to, taint_key
 from blueprint.deployment.own_provider import OwnProvider
-from blueprint.kubectl import KubectlError
+from blueprint.kube.kubectl import KubectlError
+from blueprint.kube.objects import Object, labels_of
 from blueprint.objects.lifecycle import resource_name
-from blueprint.objects.manifest import Object, labels_of
 from blueprint.plan import names
 
 _ATTEMPTS = 8

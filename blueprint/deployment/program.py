@@ -6,15 +6,17 @@ from pathlib import Path
 import pulumi
 
 from blueprint import provisioners
-from blueprint.deployment import binding, helm, preflight
+from blueprint.checks.verdict import examine
+from blueprint.deployment import binding, helm
 from blueprint.deployment.connection import connect, current_context
 from blueprint.deployment.resources import Resources
 from blueprint.findings import CannotRunError, Finding, errors_among
-from blueprint.objects.manifest import Object, team_of
-from blueprint.pipeline import Compiled
+from blueprint.kube.objects import Object
+from blueprint.live import preflight
 from blueprint.plan import names
-from blueprint.prose import count
-from blueprint.verdict import examine
+from blueprint.plan.compiled import Compiled
+from blueprint.plan.manifest import team_of
+from blueprint.text.prose import count
 
 _BEFORE_ADDONS = ("Node", *provisioners.KINDS, "Namespace", "ConfigMap")
 

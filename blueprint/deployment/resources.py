@@ -9,10 +9,11 @@ import pulumi_kubernetes
 
 from blueprint.deployment import cluster_entry, node_resource
 from blueprint.deployment.connection import connect
-from blueprint.deployment.live_objects import immutable_differences
-from blueprint.objects.lifecycle import REPLACED_ON, is_protected, is_retained, resource_name
-from blueprint.objects.manifest import Object, is_patch, team_of
+from blueprint.kube.objects import Object
+from blueprint.live.objects import immutable_differences
+from blueprint.objects.lifecycle import REPLACED_ON, is_patch, is_protected, is_retained, resource_name
 from blueprint.objects.order import prerequisites
+from blueprint.plan.manifest import team_of
 
 _ANNOTATIONS = {"pulumi.com/patchFieldManager": "blueprint", "pulumi.com/patchForce": "true"}
 # Services are not awaited: one team's slow or broken model must not hold up the platform.

@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from blueprint import yaml_text
 from blueprint.addons.releases import Release
 from blueprint.deployment.connection import connect
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
 from blueprint.plan.cluster import Plan
+from blueprint.text import yaml_text
+from blueprint.text.files import write_tree
 from blueprint.tools.upstream import without_descriptions
-from blueprint.tree import write_tree
 
 
 def wrap(plan: Plan, release: Release) -> Path:

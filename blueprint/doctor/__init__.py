@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.doctor import drift, hygiene
 from blueprint.doctor.holders import exhaustion
 from blueprint.doctor.waiting import waiting_workloads
 from blueprint.findings import Finding
-from blueprint.pipeline import Compiled
-from blueprint.prose import listed
-from blueprint.snapshot import Snapshot
+from blueprint.plan.compiled import Compiled
+from blueprint.text.prose import listed
 
 _ALWAYS_SAVED = ("Pod", "ReplicaSet", "ResourceQuota", "HorizontalPodAutoscaler", "PodDisruptionBudget", "Event")
 

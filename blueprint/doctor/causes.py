@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import NamedTuple
 
-from blueprint.objects.manifest import Identity, Object
+from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.kube.objects import Identity, Object
+from blueprint.kube.quantity import format_amount
 from blueprint.plan.packing import copies_by_resource, copies_in
 from blueprint.plan.pools import Amounts
-from blueprint.prose import count, listed, said, suggest
-from blueprint.quantity import format_amount
-from blueprint.snapshot import LiveNode, Snapshot
+from blueprint.text.prose import count, listed, said, suggest
 from blueprint.workloads.pods import PodSpec, node_labels, taint_text, toleration_lines
 
 NO_NODE_HELPS = "More nodes alone would change nothing."

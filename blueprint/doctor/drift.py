@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from blueprint import quantity
-from blueprint.deployment.live_nodes import match_nodes
-from blueprint.deployment.node_marks import lacking_from
+from blueprint.cluster.node_marks import lacking_from
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding
-from blueprint.objects.manifest import identity, is_patch, labels_of
-from blueprint.pipeline import Compiled
+from blueprint.kube import quantity
+from blueprint.kube.objects import identity, labels_of
+from blueprint.live.nodes import match_nodes
+from blueprint.objects.lifecycle import is_patch
 from blueprint.plan import names
-from blueprint.prose import count, listed
-from blueprint.snapshot import Snapshot
+from blueprint.plan.compiled import Compiled
+from blueprint.text.prose import count, listed
 
 _DEPLOY = "Run `pulumi up --refresh`, or change the spec."
 

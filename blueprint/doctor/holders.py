@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.doctor.causes import held_by, tally
 from blueprint.doctor.waiting import Waiting
 from blueprint.findings import Finding
 from blueprint.plan.packing import nodes_for
 from blueprint.plan.pools import PODS
-from blueprint.prose import count, said
-from blueprint.snapshot import Snapshot
+from blueprint.text.prose import count, said
 
 _ORDINALS = {1: "A second", 2: "A third", 3: "A fourth", 4: "A fifth"}
 

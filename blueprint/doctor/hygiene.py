@@ -4,17 +4,17 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
-from blueprint.deployment.live_addons import scheduler_faults
+from blueprint.cluster.snapshot import LivePod, Snapshot
 from blueprint.doctor.holders import is_limited
 from blueprint.findings import Finding, Severity
-from blueprint.objects.manifest import Identity, identity
+from blueprint.kube.objects import Identity, condition_of, identity
+from blueprint.lint.disruption import allows_no_eviction
+from blueprint.live.addons import scheduler_faults
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan, plan_cluster
 from blueprint.plan.ledger import add_up
-from blueprint.prose import count, listed, said
-from blueprint.snapshot import LivePod, Snapshot, condition_of
 from blueprint.spec.root import Spec
-from blueprint.workloads.disruption import allows_no_eviction
+from blueprint.text.prose import count, listed, said
 from blueprint.workloads.pods import is_gpu
 
 

@@ -6,11 +6,11 @@ import urllib.request
 from collections import Counter
 from collections.abc import Iterator
 
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import CannotRunError, Finding
-from blueprint.objects.manifest import Identity, identity
+from blueprint.kube.objects import Identity, identity
 from blueprint.plan import signals
-from blueprint.prose import count
-from blueprint.snapshot import Snapshot
+from blueprint.text.prose import count
 
 _IDLE_PERCENT = 5
 # Which pair names the workload's pod depends on how the exporter is scraped.

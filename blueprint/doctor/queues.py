@@ -1,13 +1,12 @@
 """Why Kueue or Volcano holds a workload back."""
 
+from blueprint.cluster.snapshot import Snapshot, kueue_bounds
 from blueprint.doctor.causes import NO_NODE_HELPS, Cause, held_by, tally
-from blueprint.objects.lifecycle import field_at
-from blueprint.objects.manifest import Object, labels_of
+from blueprint.kube.objects import Object, condition_of, field_at, labels_of
+from blueprint.kube.quantity import format_amount
 from blueprint.plan import names
 from blueprint.plan.pools import Amounts
-from blueprint.prose import listed, said
-from blueprint.quantity import format_amount
-from blueprint.snapshot import Snapshot, condition_of, kueue_bounds
+from blueprint.text.prose import listed, said
 from blueprint.workloads.pods import (
     PodSpec,
     Toleration,

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from blueprint.cluster.snapshot import LivePod, Snapshot
 from blueprint.doctor.causes import NO_NODE_HELPS, Cause, node_cause
 from blueprint.doctor.queues import as_admitted, kueue_cause, volcano_cause, withheld_cause
-from blueprint.objects.manifest import Identity, Object
+from blueprint.kube.objects import Identity, Object, condition_of
 from blueprint.plan.ledger import add_up, times
 from blueprint.plan.pools import Amounts
-from blueprint.prose import count
-from blueprint.snapshot import LivePod, Snapshot, condition_of
+from blueprint.text.prose import count
 from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import PodSpec, amounts_of, is_gpu
 

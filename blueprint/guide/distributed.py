@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from blueprint import text_templates
 from blueprint.guide.pods import PYTORCH_IMAGE, Starter, StarterPods, checkpoint_environment, job_spec
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
 from blueprint.plan import names
+from blueprint.text import templates
 
 _WORKERS = 2
 _NCCL_IMAGE = "ghcr.io/coreweave/nccl-tests:12.8.1-devel-ubuntu22.04-nccl2.26.2-1-0708d2e"
@@ -62,7 +62,7 @@ def _pytorch(pods: StarterPods, gpus: int) -> list[Object]:
     backend = {"name": "BACKEND", "value": "nccl" if pods.holding.pool.has_whole_gpus else "gloo"}
     container = {
         "image": PYTORCH_IMAGE,
-        "command": ["torchrun", *launch, "--no-python", "python", "-u", "-c", text_templates.render("guide/train.py")],
+        "command": ["torchrun", *launch, "--no-python", "python", "-u", "-c", templates.render("guide/train.py")],
         "env": [*checkpoint_environment(name), backend],
     }
     if pods.volcano:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from blueprint.objects.manifest import Object, present
+from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import MI, format_amounts, format_bytes
 from blueprint.plan import names
 from blueprint.plan.teams import TeamPlan
-from blueprint.quantity import MI, format_amounts, format_bytes
 
 PYTORCH_IMAGE = "pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime"
 _SMALL = {"cpu": 500, "memory": 2048 * MI}

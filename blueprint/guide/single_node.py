@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from blueprint import text_templates
 from blueprint.guide.pods import PYTORCH_IMAGE, Starter, StarterPods, checkpoint_environment, job_spec
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
+from blueprint.text import templates
 
 _RBAC = "rbac.authorization.k8s.io"
 
@@ -20,7 +20,7 @@ def starters(pods: StarterPods) -> Iterator[Starter]:
 
 
 def _training(pods: StarterPods, run: str) -> Object:
-    command = ["python", "-u", "-c", text_templates.render("guide/train.py")]
+    command = ["python", "-u", "-c", templates.render("guide/train.py")]
     container = {"image": PYTORCH_IMAGE, "command": command, "env": checkpoint_environment(run)}
     return job_spec(pods.template(container, gpus=1))
 
@@ -60,7 +60,7 @@ def _drift_check(pods: StarterPods) -> list[Object]:
     }
     container = {
         "image": "python:3.13-slim",
-        "command": ["python", "-c", text_templates.render("guide/drift.py")],
+        "command": ["python", "-c", templates.render("guide/drift.py")],
         "env": [{"name": key, "value": value} for key, value in settings.items()],
     }
     role = {"apiGroup": _RBAC, "kind": "Role", "name": name}

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from blueprint.addons.releases import releases_of
 from blueprint.addons.resources import RESOURCES
-from blueprint.objects.manifest import Object, manifest
+from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import manifest
 
 
 def objects(plan: Plan) -> Iterator[Object]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object, in_namespace, manifest
+from blueprint.kube.objects import Object
 from blueprint.plan import signals
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import in_namespace, manifest
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan
 

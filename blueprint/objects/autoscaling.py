@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object, for_service, present
+from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import format_number
 from blueprint.plan import names, signals
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import for_service
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan
-from blueprint.quantity import format_number
 from blueprint.spec.scaling import Pace
 
 

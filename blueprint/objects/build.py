@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from blueprint.kube.objects import Object
 from blueprint.objects import (
     addons,
     alerts,
@@ -12,21 +13,21 @@ from blueprint.objects import (
     injection,
     kserve,
     kserve_llm,
-    kueue,
     lifecycle,
     monitors,
     network,
-    node_pools,
     nodes,
     order,
     quotas,
     rbac,
     tenancy,
-    volcano,
 )
-from blueprint.objects.manifest import Object, service_of, team_of
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import service_of, team_of
+from blueprint.provisioners import objects as node_pools
+from blueprint.schedulers.kueue import objects as kueue
+from blueprint.schedulers.volcano import objects as volcano
 
 
 def build_objects(plan: Plan, extras: Iterable[Object] = ()) -> list[Object]:

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blueprint.objects.manifest import Object, manifest
+from blueprint.kube.objects import Object
 from blueprint.plan import signals
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import manifest
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _TEAM = 'namespace="$namespace"'

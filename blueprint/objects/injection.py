@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from blueprint.objects import pod_templates as cel
-from blueprint.objects.manifest import Object, manifest
-from blueprint.objects.pod_templates import IS_VOLCANO_JOB, text
+from blueprint.admission import cel
+from blueprint.admission.cel import IS_VOLCANO_JOB, text
+from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS, Plan
+from blueprint.plan.manifest import manifest
 
 _NAME = "blueprint-gpu-pods"
 

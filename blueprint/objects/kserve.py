@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import format_bytes
 from blueprint.objects import model_server
-from blueprint.objects.manifest import Object, for_service, manifest, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import for_service, manifest
 from blueprint.plan.runtimes import CONFIG_FOLDER
 from blueprint.plan.services import PROBE_SECONDS, Server, ServicePlan
 from blueprint.plan.teams import TeamPlan
-from blueprint.quantity import format_bytes
 
 _CA_FOLDER = "/etc/ssl/model-store"
 

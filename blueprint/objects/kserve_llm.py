@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator
 
+from blueprint.kube.objects import Object, present
 from blueprint.objects import model_server
-from blueprint.objects.manifest import Object, for_service, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import for_service
 from blueprint.plan.services import PROBE_SECONDS, Server, ServicePlan
 from blueprint.plan.teams import TeamPlan
 

@@ -1,12 +1,10 @@
 """What an update does to an object: its resource's name, when it is replaced, and whether it may be deleted."""
 
-from typing import Any
-
 from blueprint import provisioners
-from blueprint.objects.manifest import Object, identity, team_of
+from blueprint.kube.objects import FieldPath, Object, field_at, identity
 from blueprint.plan import names
-
-FieldPath = tuple[str, ...]
+from blueprint.plan.manifest import team_of
+from blueprint.provisioners import nkp
 
 REPLACED_ON: dict[str, list[FieldPath]] = {
     "PriorityClass": [("value",), ("preemptionPolicy",)],
@@ -44,12 +42,6 @@ def resource_name(item: Object) -> str:
     return f"{identity(item)}/{pool}" if pool else str(identity(item))
 
 
-def field_at(item: Any, path: FieldPath) -> Any:
-    for key in path:
-        item = item.get(key) if isinstance(item, dict) else None
-    return item
-
-
 def immutable_fields(kind: str) -> list[FieldPath]:
     return [*REPLACED_ON.get(kind, []), *_PROVIDER_REPLACES_ON.get(kind, [])]
 
@@ -84,3 +76,8 @@ def how_to_remove(item: Object) -> str:
         f"`namespace: {identity(item).name}`"
         f" under its new name. To delete a retired team's data, {confirm}."
     )
+
+
+def is_patch(item: Object) -> bool:
+    """Whether it is our part of an object that someone else owns."""
+    return item["kind"] == "Node" or nkp.is_patch(item)

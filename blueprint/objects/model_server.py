@@ -1,10 +1,10 @@
 """The parts of a model server's pod that KServe's kinds have in common."""
 
-from blueprint.objects.manifest import Object, present
+from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import format_amounts
 from blueprint.plan import names
 from blueprint.plan.services import Server, ServicePlan
 from blueprint.plan.teams import Routing, TeamPlan
-from blueprint.quantity import format_amounts
 
 
 def routing(team: TeamPlan, service: ServicePlan, server: Server) -> Routing:

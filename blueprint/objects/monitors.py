@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from blueprint import yaml_text
-from blueprint.objects.manifest import Object, for_service, manifest
+from blueprint.kube.objects import Object
 from blueprint.plan import names, signals
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import for_service, manifest
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan
+from blueprint.text import yaml_text
 
 _API = "monitoring.coreos.com/v1"
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object, for_service, in_namespace
+from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import for_service, in_namespace
 from blueprint.spec.network import Caller
 
 _API = "networking.k8s.io/v1"

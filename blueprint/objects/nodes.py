@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object, manifest, present
+from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import manifest
 from blueprint.plan.pools import PoolPlan
 
 

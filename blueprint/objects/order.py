@@ -1,6 +1,7 @@
 """Which kinds must exist before which."""
 
-from blueprint.objects.manifest import Object, identity, team_of
+from blueprint.kube.objects import Object, identity
+from blueprint.plan.manifest import team_of
 
 _BEFORE_PODS = (
     "Node",

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object, in_namespace
+from blueprint.kube.objects import Object
+from blueprint.kube.quantity import format_amounts, format_bytes
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import in_namespace
 from blueprint.plan.teams import TeamPlan
-from blueprint.quantity import format_amounts, format_bytes
 from blueprint.spec.teams import Tier
 
 # One quota for each, so that pods waiting in a lower tier never keep a higher one's from being created.
@@ -29,7 +30,7 @@ def objects(plan: Plan) -> Iterator[Object]:
         if hard:
             yield in_namespace(team, "v1", "ResourceQuota", "blueprint-objects", spec={"hard": hard})
         # No `max` and no GPUs: the API server turns a maximum into every container's default.
-        defaults = format_amounts(team.spec.container_defaults.model_dump())
+        defaults = format_amounts(vars(team.spec.container_defaults))
         limits = [{"type": "Container", "defaultRequest": defaults}]
         yield in_namespace(team, "v1", "LimitRange", "blueprint-defaults", spec={"limits": limits})
 

@@ -5,8 +5,9 @@ The built-in `edit` role is not used: it can rewrite NetworkPolicies, and add-on
 
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object, in_namespace, manifest
+from blueprint.kube.objects import Object
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import in_namespace, manifest
 
 _API = "rbac.authorization.k8s.io/v1"
 _MEMBER, _OBSERVER = "blueprint-team-member", "blueprint-cluster-observer"

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object, for_service, in_namespace, manifest, present
+from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import format_bytes
 from blueprint.plan import admission, names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import for_service, in_namespace, manifest
 from blueprint.plan.teams import TeamPlan
-from blueprint.quantity import format_bytes
 
 _TIER_DESCRIPTIONS = {
     "critical": "Inference that must stay up. It displaces everything else.",

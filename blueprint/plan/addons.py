@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from blueprint.addons.catalogue import ADDONS, Chart, Entry
 from blueprint.plan import names
+from blueprint.plan.addon_catalogue import ADDONS, Chart, Entry
 from blueprint.provisioners import node_maker
 from blueprint.spec.addons import Addon
 from blueprint.spec.gpu_models import GpuModel, find_card

@@ -11,7 +11,7 @@ from blueprint.plan.placement import Placement
 from blueprint.plan.pools import Amounts, PoolPlan
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan
-from blueprint.prose import said
+from blueprint.text.prose import said
 
 
 class Placed(NamedTuple):

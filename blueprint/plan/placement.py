@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from blueprint.kube.quantity import GI, MI
 from blueprint.plan.packing import copies_in
 from blueprint.plan.pools import Amounts, PoolPlan, Slot
-from blueprint.quantity import GI, MI
 from blueprint.spec.base import WHOLE
 from blueprint.spec.services import Service, Size
 from blueprint.spec.teams import Team

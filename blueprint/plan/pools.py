@@ -4,15 +4,15 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from blueprint.kube.quantity import GI, MI
 from blueprint.plan import names
-from blueprint.prose import count, listed, said
 from blueprint.provisioners import node_maker
 from blueprint.provisioners.base import NodeMaker
-from blueprint.quantity import GI, MI
 from blueprint.spec.base import MIG_PROFILE, WHOLE
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.gpu_models import GpuModel, find_card
 from blueprint.spec.pools import Gpu, Pool, Taint
+from blueprint.text.prose import count, listed, said
 
 Amounts = dict[str, int]
 """By resource name: millicores, bytes, or GPUs."""

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from blueprint.kube.quantity import GI, MI
 from blueprint.plan import names, signals
 from blueprint.plan.ledger import Holding
 from blueprint.plan.placement import Placement, Role
 from blueprint.plan.runtimes import HTTP_PORT, RUNTIMES, Runtime
-from blueprint.quantity import GI, MI
 from blueprint.spec.addons import Mirror
 from blueprint.spec.cluster import Monitoring
 from blueprint.spec.model_store import ModelStore

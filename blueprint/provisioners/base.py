@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from blueprint.quantity import GI
+from blueprint.kube.quantity import GI
 from blueprint.spec.provisioners import Provisioner
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from blueprint import yaml_text
 from blueprint.provisioners.base import Draft, NodeMaker, Objection, boot_label_refusals, disk_gibibytes
 from blueprint.spec.provisioners import Gke
+from blueprint.text import yaml_text
 
 if TYPE_CHECKING:
     from blueprint.plan.pools import PoolPlan

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from blueprint.kube.quantity import format_bytes, format_cpu
 from blueprint.provisioners.base import Draft, NodeMaker, Objection, disk_gibibytes, within
-from blueprint.quantity import format_bytes, format_cpu
 from blueprint.spec.provisioners import Nkp
 
 if TYPE_CHECKING:

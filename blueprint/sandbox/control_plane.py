@@ -2,9 +2,9 @@
 
 import secrets
 
-from blueprint.sandbox.certificates import write_certificates
-from blueprint.sandbox.processes import LOOPBACK
-from blueprint.sandbox.site import Site, encoded
+from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import Site, encoded
 from blueprint.tools import programs
 
 _FRONT_PROXY = "front-proxy"

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from blueprint import yaml_text
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
+from blueprint.loopback.site import Site
 from blueprint.plan.cluster import Plan
 from blueprint.provisioners import gke
-from blueprint.sandbox.site import Site
+from blueprint.text import yaml_text
 from blueprint.tools import cache, upstream
 
 

@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from blueprint.findings import CannotRunError
+from blueprint.loopback.site import Site, core_object
 from blueprint.plan.cluster import Plan
-from blueprint.sandbox import control_plane, crds, kserve, kueue, metrics, nodes, shell, volcano
-from blueprint.sandbox.site import Site, core_object
+from blueprint.sandbox import control_plane, crds, kserve, metrics, nodes, shell
+from blueprint.schedulers.kueue import sandbox as kueue
+from blueprint.schedulers.volcano import sandbox as volcano
 from blueprint.tools import programs
 from blueprint.tools.cache import progress
 

@@ -2,12 +2,12 @@
 
 import sys
 
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
+from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import Site, core_object, encoded
 from blueprint.objects.monitors import adapter_configuration
 from blueprint.plan.cluster import Plan
-from blueprint.sandbox.certificates import write_certificates
-from blueprint.sandbox.processes import LOOPBACK
-from blueprint.sandbox.site import Site, core_object, encoded
 from blueprint.tools import programs
 
 PROGRAMS = [programs.PROMETHEUS_OPERATOR, programs.PROMETHEUS_ADAPTER]

@@ -7,8 +7,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from blueprint import quantity
-from blueprint.objects.manifest import Object
+from blueprint.kube import quantity
+from blueprint.kube.objects import Object
 
 LOAD_ANNOTATION = "blueprint/sandbox-load"
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from importlib.resources import files
 
-from blueprint import yaml_text
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
+from blueprint.kube.quantity import format_amounts
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import Site, upstream_objects
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.pools import PoolPlan
-from blueprint.quantity import format_amounts
-from blueprint.sandbox.processes import LOOPBACK
-from blueprint.sandbox.site import Site, upstream_objects
+from blueprint.text import yaml_text
 from blueprint.tools import programs
 
 

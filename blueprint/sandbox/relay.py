@@ -11,12 +11,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from blueprint import yaml_text
-from blueprint.kubectl import Kubectl, KubectlError
-from blueprint.objects.manifest import Object
+from blueprint.kube.kubectl import Kubectl, KubectlError
+from blueprint.kube.objects import Object
+from blueprint.loopback.processes import LOOPBACK
 from blueprint.plan import names
 from blueprint.sandbox import model_servers
-from blueprint.sandbox.processes import LOOPBACK
+from blueprint.text import yaml_text
 
 _INTERVAL = "3s"
 

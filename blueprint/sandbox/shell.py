@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from blueprint.sandbox.site import Site
+from blueprint.loopback.site import Site
 from blueprint.tools import programs
 
 _CLEARED = (

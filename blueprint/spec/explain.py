@@ -8,10 +8,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from blueprint.findings import Finding
-from blueprint.prose import suggest
 from blueprint.spec.base import WHOLE, InvalidValueError, Model
 from blueprint.spec.reader import KeyPath, Node
 from blueprint.spec.root import Spec
+from blueprint.text.prose import suggest
 
 _EXPECTED = {
     "int": ("a whole number", "Write one, such as `4`."),

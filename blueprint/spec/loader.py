@@ -7,8 +7,9 @@ from pydantic import ValidationError
 
 from blueprint.findings import CannotRunError, Finding, SpecError
 from blueprint.spec.explain import explain
-from blueprint.spec.reader import Node, read, shown
+from blueprint.spec.reader import Node, read
 from blueprint.spec.root import Spec
+from blueprint.text.files import shown
 
 _SUFFIXES = (".yaml", ".yml")
 _MAX_EXTENDS = 16

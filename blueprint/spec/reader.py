@@ -4,7 +4,6 @@ Scalars stay text, so `1.30`, `no` and `0123` mean what the field that holds the
 """
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any, NoReturn
 import yaml
 
 from blueprint.findings import CannotRunError, Finding, SpecError
+from blueprint.text.files import shown
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
@@ -71,12 +71,6 @@ class Node:
 
     def refuse(self, message: str, fix: str) -> NoReturn:
         raise SpecError([Finding("spec-syntax", "error", message, fix, self.file, self.line)])
-
-
-def shown(path: Path) -> str:
-    """A path as the user would type it from here."""
-    absolute = Path(os.path.normpath(path.absolute()))
-    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)
 
 
 def read_bytes(path: Path) -> bytes:

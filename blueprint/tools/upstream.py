@@ -9,8 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from blueprint import yaml_text
 from blueprint.findings import CannotRunError
+from blueprint.text import yaml_text
 from blueprint.tools import cache, go
 
 _GITHUB_FILES = "https://raw.githubusercontent.com"

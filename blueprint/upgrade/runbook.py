@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-from blueprint import text_templates, yaml_text
 from blueprint.checks import apply_rules
 from blueprint.checks.kubeconform import validate
+from blueprint.compiler.pipeline import recompile
 from blueprint.findings import Finding
-from blueprint.objects.manifest import Object
-from blueprint.pipeline import Compiled, recompile
+from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
+from blueprint.plan.compiled import Compiled
+from blueprint.text import templates, yaml_text
 from blueprint.upgrade.versions import Targets, checks_by_hand, minors_to_pass, version_findings
 from blueprint.upgrade.waves import PoolWave, drain_findings, pool_waves
 
@@ -37,7 +38,7 @@ class Runbook:
 
     def as_markdown(self) -> str:
         jobs = _smoke_jobs(self.plan)
-        return text_templates.render(
+        return templates.render(
             "upgrade/runbook.md",
             runbook=self,
             plan=self.plan,

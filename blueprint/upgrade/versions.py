@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 
-from blueprint import yaml_text
 from blueprint.findings import Finding
-from blueprint.pipeline import Compiled
 from blueprint.plan.addons import AddonPlan
 from blueprint.plan.cluster import Plan
-from blueprint.prose import listed
+from blueprint.plan.compiled import Compiled
 from blueprint.spec.gpu_models import CATALOGUE, find_model
+from blueprint.text import yaml_text
+from blueprint.text.prose import listed
 
 (_KNOWN,) = yaml_text.load_documents(files(__package__).joinpath("compatibility.yaml").read_bytes())
 # Blueprint's objects use fields that these did not have before the catalogue's version.

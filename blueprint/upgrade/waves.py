@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from blueprint.capacity.advice import add_nodes
 from blueprint.findings import Finding
-from blueprint.pipeline import Compiled
 from blueprint.plan.cluster import Plan
+from blueprint.plan.compiled import Compiled
 from blueprint.plan.load import PoolLoad, at_maximum, at_minimum
 from blueprint.plan.packing import pack
-from blueprint.prose import listed
+from blueprint.text.prose import listed
 
 
 class PoolWave(NamedTuple):

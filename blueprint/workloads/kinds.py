@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
 from blueprint.spec.reader import KeyPath
 from blueprint.workloads.operators import inference_service, spark_application, train_job
 from blueprint.workloads.pods import Metadata, PodSpec

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
 from blueprint.workloads.pods import Metadata, PodSpec
 from blueprint.workloads.workload import (
     PodSet,

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from blueprint import quantity
-from blueprint.objects.manifest import Object, labels_of
+from blueprint.kube import quantity
+from blueprint.kube.objects import Object, labels_of
 from blueprint.plan import names
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import Amounts

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from blueprint.objects.manifest import Object
+from blueprint.kube.objects import Object
 from blueprint.spec.reader import KeyPath
 from blueprint.workloads.pods import Metadata, Part, PodSpec, amount_of, is_variable
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark.specs import chart_of, spec_of
+from blueprint.checks.verdict import load_sound
 from blueprint.deployment.update import QUICK_STATE
+from blueprint.loopback.site import Site
 from blueprint.sandbox import lifecycle
-from blueprint.sandbox.site import Site
 from blueprint.tools import programs
-from blueprint.verdict import load_sound
 from support.cluster import Cluster, Project
 from support.specs import STACKS
 

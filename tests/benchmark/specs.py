@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 import blueprint
-from blueprint import yaml_text
-from blueprint.objects.manifest import team_of
+from blueprint.plan.manifest import team_of
+from blueprint.text import yaml_text
 from support.specs import write
 
 TEAM = """\

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 import blueprint
-from blueprint.kubectl import KubectlError
+from blueprint.checks.verdict import load_sound
+from blueprint.kube.kubectl import KubectlError
+from blueprint.loopback.site import Site
 from blueprint.provisioners import KINDS, nkp
 from blueprint.sandbox import crds, lifecycle
-from blueprint.sandbox.site import Site
-from blueprint.verdict import load_sound
 from support import workloads
 from support.cluster import Cluster, Project, eventually, refusal
 from support.specs import overlay

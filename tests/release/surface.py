@@ -14,9 +14,9 @@ from click.testing import CliRunner
 
 import blueprint
 from blueprint.changes.resources import resources_of
+from blueprint.checks.verdict import load_sound
 from blueprint.cli import main
 from blueprint.objects.lifecycle import resource_name
-from blueprint.verdict import load_sound
 
 HERE = Path(__file__).parent
 SPECS = HERE / "specs"

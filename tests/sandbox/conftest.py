@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from blueprint.checks.verdict import load_sound
+from blueprint.loopback.site import Site
 from blueprint.sandbox import lifecycle
-from blueprint.sandbox.site import Site
-from blueprint.verdict import load_sound
 from support.cluster import Cluster
 from support.specs import overlay
 

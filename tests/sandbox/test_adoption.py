@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from blueprint.kubectl import Kubectl
+from blueprint.kube.kubectl import Kubectl
 from support import workloads
 from support.cluster import Project, eventually, steadily
 from support.corpus import service

@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import blueprint
-from blueprint import yaml_text
+from blueprint.loopback.processes import Processes
 from blueprint.sandbox.model_servers import server_metrics
-from blueprint.sandbox.processes import Processes
+from blueprint.text import yaml_text
 from blueprint.tools import programs
 from support import prometheus, workloads
 from support.cluster import eventually

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from blueprint.kubectl import Kubectl
-from blueprint.snapshot import RESOURCES
+from blueprint.cluster.snapshot import RESOURCES
+from blueprint.kube.kubectl import Kubectl
 from support import workloads
 from support.cluster import eventually
 from support.corpus import sized

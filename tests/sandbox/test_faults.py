@@ -14,9 +14,9 @@ import pytest
 import yaml
 
 from blueprint.changes.resources import resources_of
+from blueprint.checks.verdict import load_sound
 from blueprint.deployment.update import QUICK_STATE
-from blueprint.objects.manifest import identity
-from blueprint.verdict import load_sound
+from blueprint.kube.objects import identity
 from support.cluster import Project, eventually
 from support.proxy import Proxy, refusing_webhook
 from support.specs import write

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from blueprint import yaml_text
+from blueprint.text import yaml_text
 from support import workloads
 from support.cluster import condition, eventually
 from support.specs import write

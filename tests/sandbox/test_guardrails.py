@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from blueprint.kubectl import Kubectl, KubectlError
+from blueprint.kube.kubectl import Kubectl, KubectlError
 from support import workloads
 from support.cluster import eventually, refusal, steadily
 from support.specs import ROOT, overlay

@@ -3,7 +3,7 @@
 import re
 import subprocess
 
-from blueprint.kubectl import Kubectl
+from blueprint.kube.kubectl import Kubectl
 from support import workloads
 from support.cluster import Project, eventually, steadily
 from support.docs import blocks

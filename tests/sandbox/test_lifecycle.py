@@ -12,12 +12,12 @@ import urllib.request
 import psutil
 import pytest
 
+from blueprint.checks.verdict import load_sound
 from blueprint.findings import CannotRunError
-from blueprint.sandbox import kueue as kueue_component
+from blueprint.loopback.site import Site
 from blueprint.sandbox import lifecycle
-from blueprint.sandbox.site import Site
+from blueprint.schedulers.kueue import sandbox as kueue_component
 from blueprint.tools import cache
-from blueprint.verdict import load_sound
 from support.cluster import eventually
 from support.docs import blocks, run_block
 from support.specs import ROOT, STACKS

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from blueprint import quantity, yaml_text
-from blueprint.kubectl import KubectlError
+from blueprint.kube import quantity
+from blueprint.kube.kubectl import KubectlError
+from blueprint.text import yaml_text
 from support.cluster import steadily
 from support.corpus import FAILS, PENDING, REFUSED, RUNS, corpus
 from support.specs import ROOT, overlay, write

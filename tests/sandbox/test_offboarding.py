@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from blueprint.kubectl import KubectlError
+from blueprint.kube.kubectl import KubectlError
 from support import workloads
 from support.cluster import Project, eventually, refusal, steadily
 from support.specs import overlay, write

@@ -2,8 +2,8 @@
 
 import pytest
 
+from blueprint.checks.verdict import load_sound
 from blueprint.guide import guide_files
-from blueprint.verdict import load_sound
 from support.cluster import Project, eventually
 from support.specs import STACKS, overlay, write
 from support.workloads import gang

@@ -10,8 +10,8 @@ import time
 import pytest
 
 import blueprint
-from blueprint import quantity
-from blueprint.verdict import load_sound
+from blueprint.checks.verdict import load_sound
+from blueprint.kube import quantity
 from support import prometheus, workloads
 from support.cluster import condition, eventually, refusal, steadily
 from support.specs import ROOT, overlay

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from blueprint import yaml_text
+from blueprint.checks.verdict import load_sound
 from blueprint.guide import guide_files
-from blueprint.verdict import load_sound
+from blueprint.text import yaml_text
 from support import workloads
 from support.cluster import eventually, refusal, steadily
 from support.specs import ROOT, overlay

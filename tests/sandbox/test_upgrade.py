@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from blueprint.kubectl import KubectlError
+from blueprint.kube.kubectl import KubectlError
 from blueprint.sandbox import shell
 from support.cluster import condition, eventually
 from support.specs import write

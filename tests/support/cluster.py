@@ -7,12 +7,13 @@ import time
 
 from click.testing import CliRunner
 
+from blueprint.checks.verdict import load_sound
 from blueprint.cli import main
 from blueprint.deployment.update import QUICK_STATE
-from blueprint.kubectl import Kubectl, KubectlError
-from blueprint.sandbox import nodes, shell, volcano
+from blueprint.kube.kubectl import Kubectl, KubectlError
+from blueprint.sandbox import nodes, shell
 from blueprint.scaffold import write_project
-from blueprint.verdict import load_sound
+from blueprint.schedulers.volcano import sandbox as volcano
 
 _OUR_CLUSTER_KINDS = (
     "validatingadmissionpolicybindings,validatingadmissionpolicies,mutatingadmissionpolicybindings,"

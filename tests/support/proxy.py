@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from blueprint.sandbox.certificates import write_certificates
-from blueprint.sandbox.site import loopback_client
+from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.site import loopback_client
 from support.cluster import eventually, refusal
 
 

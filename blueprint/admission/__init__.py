@@ -1,0 +1,1 @@
+"""Builds CEL expressions and admission policies."""

@@ -1,0 +1,142 @@
+"""CEL that finds the pod templates in any kind of workload, and asks things of them."""
+
+import json
+from typing import NamedTuple
+
+from blueprint.kube.objects import Object
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+
+
+class Workload(NamedTuple):
+    group: str
+    resource: str
+    paths: tuple[str, ...]
+    """Where its templates are. `[]` steps through a list, and `{}` through a map."""
+
+
+_TEMPLATE = ("spec.template",)
+_RAY = ("headGroupSpec.template", "workerGroupSpecs[]template")
+
+WORKLOADS = (
+    Workload("", "pods", ("",)),
+    Workload("apps", "daemonsets", _TEMPLATE),
+    Workload("apps", "deployments", _TEMPLATE),
+    Workload("apps", "statefulsets", _TEMPLATE),
+    Workload("batch", "jobs", _TEMPLATE),
+    Workload("batch", "cronjobs", ("spec.jobTemplate.spec.template",)),
+    Workload("batch.volcano.sh", "jobs", ("spec.tasks[]template",)),
+    Workload("batch.volcano.sh", "cronjobs", ("spec.jobTemplate.spec.tasks[]template",)),
+    Workload("jobset.x-k8s.io", "jobsets", ("spec.replicatedJobs[]template.spec.template",)),
+    Workload("kubeflow.org", "jaxjobs", ("spec.jaxReplicaSpecs{}template",)),
+    Workload("kubeflow.org", "mpijobs", ("spec.mpiReplicaSpecs{}template",)),
+    Workload("kubeflow.org", "pytorchjobs", ("spec.pytorchReplicaSpecs{}template",)),
+    Workload("ray.io", "rayclusters", tuple(f"spec.{path}" for path in _RAY)),
+    Workload("ray.io", "rayjobs", tuple(f"spec.rayClusterSpec.{path}" for path in _RAY)),
+)
+
+IS_POD = "request.resource.resource == 'pods'"
+IS_VOLCANO_JOB = "request.resource.group == 'batch.volcano.sh'"
+
+
+def text(value: str) -> str:
+    """A CEL string literal."""
+    return json.dumps(value)
+
+
+def resource_rules(*operations: str) -> list[Object]:
+    groups = dict.fromkeys(workload.group for workload in WORKLOADS)
+    return [
+        {
+            "apiGroups": [group],
+            "apiVersions": ["*"],
+            "operations": list(operations),
+            "resources": [workload.resource for workload in WORKLOADS if workload.group == group],
+        }
+        for group in groups
+    ]
+
+
+def templates(root: str = "object") -> str:
+    """A list of the workload's pod templates. A Pod is its own."""
+    found = _by_workload([" + ".join(_templates_at(root, path) for path in each.paths) for each in WORKLOADS])
+    return f"({found}).filter(t, has(t.spec) && has(t.spec.containers))"
+
+
+def located_templates() -> str:
+    """A list of `{path, template}`, where the path is a JSON pointer. It needs Kubernetes 1.33."""
+    found = _by_workload([" + ".join(_located_at(path) for path in each.paths) for each in WORKLOADS])
+    return f"({found}).filter(t, has(t.template.spec) && has(t.template.spec.containers))"
+
+
+class Vendor(NamedTuple):
+    taint: str
+    prefixes: tuple[str, ...]
+    """Of its GPU resources' names."""
+
+
+NVIDIA = Vendor(names.GPU, (names.GPU, names.MIG_PREFIX))
+
+
+def vendors(plan: Plan) -> list[Vendor]:
+    return [NVIDIA, *(Vendor(resource, (resource,)) for resource in plan.other_gpu_resources)]
+
+
+def gpu_resources(template: str, *of: Vendor) -> str:
+    """The names of these vendors' resources that a template requests. A GPU request always has a limit."""
+    is_gpu = " || ".join(f"k.startsWith({text(prefix)})" for vendor in of for prefix in vendor.prefixes)
+    limits = f"{containers(template)}.map(c, c.?resources.?limits.orValue({{}}))"
+    per_container = f"{limits}.map(l, l.filter(k, ({is_gpu}) && string(l[k]) != '0').join(','))"
+    # Joined and split again, because CEL cannot flatten a list before Kubernetes 1.33.
+    return f"{per_container}.join(',').split(',').filter(k, k != '')"
+
+
+def wants_gpus(template: str, *of: Vendor) -> str:
+    return f"size({gpu_resources(template, *of)}) > 0"
+
+
+def containers(template: str) -> str:
+    return f"({template}.spec.containers + {template}.spec.?initContainers.orValue([]))"
+
+
+def tolerates(template: str, vendor: Vendor) -> str:
+    return (
+        f"{template}.spec.?tolerations.orValue([]).exists(o, o.?effect.orValue('') in ['', 'NoSchedule'] && ("
+        f"o.?operator.orValue('') == 'Exists' ? o.?key.orValue('') in ['', {text(vendor.taint)}]"
+        f" : o.?key.orValue('') == {text(vendor.taint)} && o.?value.orValue('') == 'true'))"
+    )
+
+
+def _by_workload(lists: list[str]) -> str:
+    branches = (
+        f"request.resource.group == '{workload.group}' && request.resource.resource == '{workload.resource}' ? {found}"
+        for workload, found in zip(WORKLOADS, lists, strict=True)
+    )
+    return " :\n".join([*branches, "[]"])
+
+
+def _get(root: str, path: str, otherwise: str = "{}") -> str:
+    return f"{root}.?{path.replace('.', '.?')}.orValue({otherwise})" if path else root
+
+
+def _templates_at(root: str, path: str) -> str:
+    if "[]" in path:
+        items, inner = path.split("[]")
+        return f"{_get(root, items, '[]')}.map(x, {_get('x', inner)})"
+    if "{}" in path:
+        items, inner = path.split("{}")
+        return f"{_get(root, items)}.map(k, {_get(f'{root}.{items}[k]', inner)})"
+    return f"[{_get(root, path)}]"
+
+
+def _located_at(path: str) -> str:
+    def pointer(dotted: str) -> str:
+        return "".join(f"/{step}" for step in dotted.split(".") if step)
+
+    for marker in ("[]", "{}"):
+        if marker in path:
+            items, inner = path.split(marker)
+            where = f"'{pointer(items)}/' + string(i) + '{pointer(inner)}'"
+            located = f"{{'path': dyn({where}), 'template': dyn({_get('x', inner)})}}"
+            return f"{_get('object', items, marker)}.transformList(i, x, {located})"
+    return f"[{{'path': dyn('{pointer(path)}'), 'template': dyn({_get('object', path)})}}]"

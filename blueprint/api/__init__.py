@@ -1,0 +1,67 @@
+"""The public Python API. docs/policy-tests.md describes it.
+
+Every import of the package runs this module, so the rest is imported on use.
+"""
+
+import copy
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from blueprint.findings import Finding
+
+
+class Platform:
+    """The objects that a spec generates, as plain dictionaries. `load` makes one."""
+
+    def __init__(self, objects: list[dict[str, Any]], teams: list[str]) -> None:
+        self.objects = objects
+        self.teams = teams
+
+    def find(
+        self, kind: str, *, name: str | None = None, namespace: str | None = None, team: str | None = None
+    ) -> list[dict[str, Any]]:
+        """The objects that match. With none it raises LookupError, so that a test cannot pass on nothing."""
+        from blueprint.kube.objects import identity
+        from blueprint.plan.manifest import team_of
+
+        wanted = {"kind": kind, "namespace": namespace, "name": name, "team": team}
+        found = [
+            item
+            for item in self.objects
+            if all(
+                want in (None, has) for want, has in zip(wanted.values(), (*identity(item), team_of(item)), strict=True)
+            )
+        ]
+        if not found:
+            raise LookupError("no object has " + ", ".join(f"{key}={want}" for key, want in wanted.items() if want))
+        return found
+
+    def get(self, kind: str, name: str, *, namespace: str | None = None) -> dict[str, Any]:
+        """The one object that matches, or LookupError."""
+        first, *others = self.find(kind, name=name, namespace=namespace)
+        if others:
+            raise LookupError(f"{len(others) + 1} namespaces have {kind} {name}; pass namespace=")
+        return first
+
+
+def load(spec: str | PathLike[str]) -> Platform:
+    """Generates a spec's objects. Raises SpecError if the spec breaks a rule."""
+    from blueprint.checks.verdict import load_sound
+
+    compiled = load_sound(Path(spec))
+    return Platform([copy.deepcopy(item) for item in compiled.objects], list(compiled.plan.teams))
+
+
+def check(spec: str | PathLike[str]) -> list[Finding]:
+    """What `blueprint check` finds, kubeconform included."""
+    from blueprint.checks.verdict import examine
+
+    return examine(Path(spec))[1]
+
+
+def deploy(spec: str | PathLike[str] | None = None) -> None:
+    """The whole of a Pulumi program. Without `spec` it takes the stack's `spec` setting, or stacks/<stack>."""
+    from blueprint.deployment.program import run
+
+    run(None if spec is None else Path(spec))

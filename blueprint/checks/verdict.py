@@ -1,0 +1,35 @@
+"""A spec together with the judgement on it."""
+
+from pathlib import Path
+
+from blueprint.checks import apply_rules, pools, references
+from blueprint.checks.kubeconform import validate
+from blueprint.compiler.pipeline import compile_spec
+from blueprint.findings import Finding, SpecError, errors_among, in_reading_order
+from blueprint.plan.cluster import Plan
+from blueprint.plan.compiled import Compiled
+
+
+def examine(path: Path) -> tuple[Compiled | None, list[Finding]]:
+    """Every check. A spec that cannot be read gives only the findings that say why."""
+    try:
+        compiled = compile_spec(path)
+    except SpecError as error:
+        return None, error.findings
+    return compiled, in_reading_order([*validate(compiled), *apply_rules(compiled)])
+
+
+def load_sound(path: Path) -> Compiled:
+    """A spec that passes the rules. This needs no tool."""
+    compiled = compile_spec(path)
+    if errors := errors_among(apply_rules(compiled)):
+        raise SpecError(errors)
+    return compiled
+
+
+def load_plan(path: Path) -> Plan:
+    """For questions about room, which matter most when a spec does not add up. Only its names must be right."""
+    compiled = compile_spec(path)
+    if errors := errors_among(apply_rules(compiled, references.RULES.rules + pools.RULES.rules)):
+        raise SpecError(errors)
+    return compiled.plan

@@ -1,0 +1,1 @@
+"""Turns a spec's files into a plan and its objects."""

@@ -1,0 +1,168 @@
+"""The platform owner's own manifests: Jinja2 templates, rendered once for each team."""
+
+import re
+import secrets
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2
+import yaml
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from blueprint.findings import CannotRunError, Finding, SpecError
+from blueprint.kube.objects import Object
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.teams import TeamPlan
+from blueprint.spec.loader import Source
+from blueprint.spec.reader import Node, read_bytes
+from blueprint.text.files import shown
+from blueprint.text.yaml_text import JsonLoader
+
+_CLUSTER_SCOPED = re.compile(
+    r"Cluster.*|.*Class|.*AdmissionPolicy.*|.*WebhookConfiguration"
+    r"|PersistentVolume|Namespace|Queue|Cohort|ResourceFlavor|Topology"
+)
+
+
+def render_extras(source: Source, plan: Plan) -> list[tuple[Object, Node]]:
+    templates = [_Template(path, _read(path, listed)) for path, listed in source.paths("extras")]
+    return [each for template in templates for team in plan.teams.values() for each in template.render(team)]
+
+
+def read_crds(source: Source) -> list[Object]:
+    crds = []
+    for path, listed in source.paths("crds"):
+        documents = _parse(_read(path, listed), shown(path))
+        found = [item for item, _ in documents if _is_crd(item)]
+        if not found:
+            listed.refuse(f"{shown(path)} holds no CRD with a schema", "Name a file of apiextensions.k8s.io/v1 CRDs.")
+        crds += found
+    return crds
+
+
+def _is_crd(item: Any) -> bool:
+    match item:
+        case {"spec": {"group": str(), "names": {"kind": str()}, "versions": [_, *_] as versions}}:
+            return all({"name", "served", "schema"} <= set(version) for version in versions)
+    return False
+
+
+def _read(path: Path, listed: Node) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except CannotRunError as error:
+        listed.refuse(str(error), "Name a file, relative to this one.")
+    except UnicodeDecodeError:
+        _refuse(shown(path), 1, "this is not UTF-8 text", "Save the file as UTF-8.")
+
+
+def _refuse(file: str, line: int, message: str, fix: str) -> NoReturn:
+    raise SpecError([Finding("extra-template", "error", message, fix, file, line)]) from None
+
+
+def _parse(text: str, file: str) -> list[tuple[Any, int]]:
+    loader, documents = JsonLoader(text), []
+    try:
+        while loader.check_node():
+            node = loader.get_node()
+            assert node
+            documents.append((loader.construct_document(node), node.start_mark.line + 1))
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", error)
+        _refuse(
+            file,
+            mark.line + 1 if mark else 1,
+            f"this is not valid YAML: {problem}",
+            "Check indentation and quotes.",
+        )
+    return [(item, line) for item, line in documents if item is not None]
+
+
+class _Template:
+    """Text never passes through the YAML parser: a token stands in for it until the document is parsed."""
+
+    def __init__(self, path: Path, text: str) -> None:
+        self.file = shown(path)
+        self.prefix = f"x{secrets.token_hex(8)}x"
+        self.values: list[str] = []
+        environment = ImmutableSandboxedEnvironment(undefined=jinja2.StrictUndefined, finalize=self.stand_in)
+        try:
+            self.template = environment.from_string(text)
+        except jinja2.TemplateSyntaxError as error:
+            _refuse(self.file, error.lineno, f"this is not valid Jinja2: {error.message}", "Correct the template.")
+
+    def stand_in(self, value: Any) -> Any:
+        if isinstance(value, bool | int | float):
+            return value
+        if isinstance(value, list | tuple):
+            return f"[{', '.join(str(self.stand_in(item)) for item in value)}]"
+        if isinstance(value, dict):
+            return f"{{{', '.join(f'{self.stand_in(key)}: {self.stand_in(item)}' for key, item in value.items())}}}"
+        self.values.append(self.restored(str(value)))
+        return f"{self.prefix}{len(self.values) - 1}x"
+
+    def restored(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return re.sub(rf"{self.prefix}(\d+)x", lambda match: self.values[int(match[1])], value)
+        if isinstance(value, list):
+            return [self.restored(item) for item in value]
+        if isinstance(value, dict):
+            return {self.restored(str(key)): self.restored(item) for key, item in value.items()}
+        return value if isinstance(value, bool | int | float | None) else str(value)
+
+    def render(self, team: TeamPlan) -> list[tuple[Object, Node]]:
+        try:
+            text = self.template.render(_variables(team))
+        except Exception as error:  # An expression can raise anything.
+            lines = [
+                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"
+            ]
+            fix = "Correct the template, or give the value a `| default(...)`."
+            _refuse(self.file, (lines and lines[-1]) or 1, f"for team `{team.name}`: {error}", fix)
+        return [
+            (self.adopted(self.restored(item), team, line), Node(None, self.file, line))
+            for item, line in _parse(text, self.file)
+        ]
+
+    def adopted(self, item: Any, team: TeamPlan, line: int) -> Object:
+        match item:
+            case {"apiVersion": str(api), "kind": str(kind), "metadata": {"name": str()} as metadata} if (
+                re.fullmatch(r"([a-z0-9.-]+/)?\w+ \w+", f"{api} {kind}")
+                and isinstance(labels := metadata.get("labels") or {}, dict)
+                and isinstance(metadata.get("namespace", ""), str)
+            ):
+                scope = {} if _CLUSTER_SCOPED.fullmatch(kind) else {"namespace": team.namespace}
+                return {
+                    **item,
+                    "metadata": {**scope, **metadata, "labels": labels | {names.TEAM_LABEL: team.name}},
+                }
+        _refuse(
+            self.file,
+            line,
+            "this is not a Kubernetes object",
+            "Give it `apiVersion`, `kind` and `metadata.name`.",
+        )
+
+
+def _variables(team: TeamPlan) -> dict[str, Any]:
+    """Plain data only, and in a fixed order."""
+    gpus = {held.pool.name: sum(held.guaranteed[each] for each in held.gpu_resources) for held in team.gpu_holdings}
+    return {
+        "cluster": {
+            "name": team.cluster.name,
+            "kubernetes": team.cluster.kubernetes,
+            "scheduler": team.cluster.scheduler,
+        },
+        "team": {
+            "name": team.name,
+            "namespace": team.namespace,
+            "groups": team.groups,
+            "department": team.spec.department or "",
+            "gpus": gpus,
+            "services": [service.name for service in team.services],
+        },
+        "values": dict(sorted(team.spec.values.items())),
+    }

@@ -1,0 +1,30 @@
+"""The one path from files to objects, which every command takes."""
+
+from pathlib import Path
+
+from blueprint.objects.build import build_objects
+from blueprint.plan.cluster import plan_cluster
+from blueprint.plan.compiled import Compiled
+from blueprint.spec.loader import Source, load_source
+
+
+def compile_spec(path: Path) -> Compiled:
+    return _compile(load_source(path))
+
+
+def recompile(compiled: Compiled, **cluster: object) -> Compiled:
+    """The same spec, with other values in its `cluster` block."""
+    spec = compiled.plan.spec
+    return _compile(Source(spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)}), compiled.tree))
+
+
+def _compile(source: Source) -> Compiled:
+    plan = plan_cluster(source.spec)
+    extras, crds = [], []
+    if source.spec.extras or source.spec.crds:
+        # Jinja2 is slow to import.
+        from blueprint.compiler.extras import read_crds, render_extras
+
+        extras, crds = render_extras(source, plan), read_crds(source)
+    objects = build_objects(plan, (item for item, _ in extras))
+    return Compiled(source.tree, plan, objects, crds, {id(item): node for item, node in extras})

@@ -1,0 +1,1 @@
+"""Kubernetes' own vocabulary and kubectl. Nothing here knows Blueprint's spec."""

@@ -1,0 +1,1 @@
+"""Predicts what the platform does with other people's manifests."""

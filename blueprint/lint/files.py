@@ -1,0 +1,42 @@
+"""Reads manifests as people keep them: several documents, lists, and variables that nothing has expanded yet."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from blueprint.kube.objects import Object
+from blueprint.spec.reader import Node, parse_documents
+from blueprint.workloads.pods import VARIABLE
+
+# A CRD among the files nests far deeper than a spec.
+_MAX_DEPTH = 128
+_PLACEHOLDER = re.compile(rb"\$?\{\{[^{}\n]*\}\}|\$\{[^{}\n]*\}|\{[A-Za-z_][-\w]*\}")
+_DIRECTIVE = re.compile(
+    rb"^[ \t]*(\{\{-? *(if|range|with|end|else|include|toYaml|template|define|/\*)\b|\{%)", re.MULTILINE
+)
+
+
+class Document(NamedTuple):
+    item: Object
+    node: Node
+
+
+def directive_line(data: bytes) -> int | None:
+    """For a file that is not YAML: where it turns out to be a template."""
+    found = _DIRECTIVE.search(data)
+    return data.count(b"\n", 0, found.start()) + 1 if found else None
+
+
+def documents(data: bytes, file: str) -> Iterator[Document]:
+    for node in parse_documents(_PLACEHOLDER.sub(VARIABLE.encode(), data), file, _MAX_DEPTH):
+        yield from _objects(node)
+
+
+def _objects(node: Node) -> Iterator[Document]:
+    items = node.value.get("items") if isinstance(node.value, dict) else node
+    if items and isinstance(items.value, list):
+        for each in items.value:
+            yield from _objects(each)
+    elif isinstance(item := node.typed(), dict) and isinstance(item.get("kind"), str):
+        metadata = item["metadata"] if isinstance(item.get("metadata"), dict) else {}
+        yield Document({"apiVersion": "", **item, "metadata": metadata}, node)

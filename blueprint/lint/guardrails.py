@@ -1,0 +1,259 @@
+"""What the platform's admission policies add to a pod, and what they refuse. The sandbox tests hold the two in step."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from blueprint.admission.cel import NVIDIA, Vendor, vendors
+from blueprint.kube.objects import Object
+from blueprint.plan import admission, names
+from blueprint.plan.teams import TeamPlan
+from blueprint.spec.reader import KeyPath
+from blueprint.text.prose import listed, said, suggest
+from blueprint.workloads.pods import PodSpec, Toleration, is_variable, toleration_lines
+from blueprint.workloads.target import Fault, Outcome, Target
+from blueprint.workloads.workload import PodSet, Workload
+
+
+def _taint(vendor: Vendor) -> Object:
+    return {"key": vendor.taint, "value": "true", "effect": "NoSchedule"}
+
+
+def _wanted_vendors(pod: PodSpec, target: Target) -> list[Vendor]:
+    return [each for each in vendors(target.plan) if any(name.startswith(each.prefixes) for name in pod.requests())]
+
+
+def scheduler_of(workload: Workload, pod: PodSpec) -> str:
+    inherited = (
+        workload.text_at("spec", "schedulerName") or "volcano" if workload.is_volcano_job else "default-scheduler"
+    )
+    return pod.scheduler_name or inherited
+
+
+def completed(workload: Workload, pods: PodSet, target: Target) -> PodSet:
+    """With what a GPU pod needs, as injection adds it."""
+    pod, wanted = pods.pod, _wanted_vendors(pods.pod, target)
+    added = [Toleration(key=each["key"], operator="Exists") for each in pod.untolerated(map(_taint, wanted))]
+    changes: Object = {"tolerations": [*pod.tolerations, *added]}
+    if NVIDIA in wanted:
+        changes["runtime_class_name"] = pod.runtime_class_name or target.plan.cluster.runtime_class or ""
+    if wanted and target.is_volcano and not workload.is_volcano_job and pod.scheduler_name in ("", "default-scheduler"):
+        changes["scheduler_name"] = "volcano"
+    return replace(pods, pod=pod.model_copy(update=changes))
+
+
+def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+    if not (team := target.team):
+        if _wanted_vendors(pods.pod, target) and target.namespace not in target.plan.gpu_namespaces:
+            message = f"GPUs are shared out among teams, and namespace `{target.namespace}` is no team's"
+            yield _refusal(
+                "outside-teams",
+                pods.path,
+                message,
+                "Use a team's namespace, or add this one to `cluster.guardrails.gpuNamespaces`.",
+                "runs",
+            )
+        return
+    if team.spec.retired:
+        yield Fault(
+            "team-retired", "refused", ("metadata",), f"team `{team.name}` is retired", "Use another team's namespace."
+        )
+        return
+    pods = completed(workload, pods, target) if target.plan.injects else pods
+    if pods.pod.node_name:
+        fix = f"Remove it, and write `nodeSelector: {{{target.plan.cluster.pool_label}: <pool>}}`."
+        yield _refusal("node-name", (*pods.path, "nodeName"), "nodeName skips the queue and the taints", fix, "runs")
+    yield from _gpu_nodes(workload, pods, target)
+    yield from _pools(pods, target, team)
+    yield from _priorities(workload, pods, target, team)
+    yield from _queues(workload, pods, target, team)
+
+
+def _refusal(rule: str, path: KeyPath, message: str, fix: str, if_only_warned: Outcome) -> Fault:
+    return Fault(rule, "refused", path, message, fix, if_only_warned)
+
+
+def _lacking(rule: str, pods: PodSet, lines: str, message: str, if_only_warned: Outcome) -> Fault:
+    fix = f"Add to {pods.place_of(lines.partition(':')[0])}: `{lines}`"
+    if pods.is_partial:
+        return Fault(
+            rule, "runs", pods.path, f"unless its runtime, which is not among the files, sees to it, {message}", fix
+        )
+    return _refusal(rule, pods.path, message, fix, if_only_warned)
+
+
+def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+    pod, plan, wanted = pods.pod, target.plan, _wanted_vendors(pods.pod, target)
+    if not wanted and plan.has_cpu_pool:
+        certain = pod.model_copy(
+            update={"tolerations": [each for each in pod.tolerations if not is_variable(each.key)]}
+        )
+        for vendor in (each for each in vendors(plan) if not certain.untolerated([_taint(each)])):
+            message = f"it requests no GPU, and tolerates the taint {vendor.taint} of GPU nodes"
+            fix = f"Remove that toleration, or add `resources: {{limits: {{{vendor.taint}: 1}}}}` to a container."
+            yield _refusal("cpu-pod-on-gpu-node", (*pods.path, "tolerations"), message, fix, "runs")
+    for taint in pod.untolerated(map(_taint, wanted)):
+        pools = listed(
+            f"`{pool.name}`" for pool in plan.pools.values() if any(each.key == taint["key"] for each in pool.taints)
+        )
+        message = (
+            f"it does not tolerate {taint['key']}=true:NoSchedule, the taint of the "
+            f"{'pool' if target.is_volcano else 'pool and flavor'} {pools}"
+        )
+        yield _lacking("toleration", pods, toleration_lines([taint]), message, "pending")
+    runtime_class = plan.cluster.runtime_class
+    if (
+        runtime_class
+        and NVIDIA in wanted
+        and pod.runtime_class_name != runtime_class
+        and not is_variable(pod.runtime_class_name)
+    ):
+        message = (
+            f"without the runtime class `{runtime_class}` a GPU pod schedules, and then fails for want of its driver"
+        )
+        yield _lacking("runtime-class", pods, f"runtimeClassName: {runtime_class}", message, "fails")
+    elif pod.runtime_class_name not in ("", "nvidia", runtime_class) and not is_variable(pod.runtime_class_name):
+        message = (
+            f"the spec knows no runtime class `{pod.runtime_class_name}`, and its pods are "
+            "refused unless the cluster has one"
+        )
+        yield Fault("runtime-class", "runs", (*pods.path, "runtimeClassName"), message, "Check its spelling.")
+    scheduler = scheduler_of(workload, pod)
+    if wanted and target.is_volcano and scheduler != "volcano" and not is_variable(scheduler):
+        yield _lacking("scheduler", pods, "schedulerName: volcano", "no queue would count its GPUs", "runs")
+
+
+def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
+    label, given = target.plan.cluster.pool_label, {held.pool.label_value: held for held in team.holdings.values()}
+    named = {
+        value
+        for choice in pods.pod.node_choices
+        for each in choice
+        if (each.key, each.operator) == (label, "In")
+        for value in each.values
+    }
+    if wrong := sorted(each for each in named - given.keys() if not is_variable(each)):
+        message = f"team `{team.name}` was not given a pool `{wrong[0]}`"
+        yield _refusal("pool", (*pods.path, "nodeSelector", label), message, suggest(wrong[0], given), "pending")
+        return
+    selected = pods.pod.node_selector.get(label)
+    prefixes = tuple(each for vendor in vendors(target.plan) for each in vendor.prefixes)
+    offered = [
+        (held.pool, slot)
+        for value, held in given.items()
+        if selected in (None, value) or is_variable(selected)
+        for slot in held.slots
+    ]
+    for resource, asked in pods.pod.requests().items():
+        if not resource.startswith(prefixes):
+            continue
+        path = pods.path_of_request(resource)
+        most = {pool.label_value: slot.per_pod for pool, slot in offered if slot.resource == resource}
+        if not most:
+            where = f"pool `{selected}`" if selected else f"team `{team.name}`"
+            fix = (
+                suggest(resource, (slot.resource for _, slot in offered))
+                if offered
+                else "Choose a GPU pool that the team was given."
+            )
+            yield _refusal("resource-name", path, f"{where} has no {resource}", fix, "pending")
+        elif asked > max(most.values()):
+            message = (
+                f"it never fits: a pod asks for {said(resource, asked)}, and the most that a node "
+                f"gives one is {max(most.values())}"
+            )
+            if all(pool.shares_per_card for pool, slot in offered if slot.resource == resource):
+                message += ", since the cards are shared and two slices may be the same card"
+            yield _refusal(
+                "pod-too-large",
+                path,
+                message,
+                f"Write `{resource}: {max(most.values())}`, and use more pods.",
+                "pending",
+            )
+        elif asked > min(most.values()) and not is_variable(selected):
+            message = (
+                f"it could be sent to `{min(most, key=lambda each: most[each])}`, which gives a pod "
+                f"fewer than {said(resource, asked)}"
+            )
+            fix = (
+                f"Add to {pods.place_of('nodeSelector')}: `nodeSelector: "
+                f"{{{label}: {max(most, key=lambda each: most[each])}}}`"
+            )
+            yield _refusal("pod-too-large", path, message, fix, "runs")
+
+
+def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
+    given = admission.grants(team)[admission.PRIORITY_CLASSES].split(", ")
+    of_job = workload.text_at("spec", "priorityClassName") if workload.is_volcano_job else ""
+    inherited = of_job or names.priority_class("training")
+    used: dict[KeyPath, str] = {(*pods.path, "priorityClassName"): pods.pod.priority_class_name or inherited}
+    if of_job:
+        used["spec", "priorityClassName"] = of_job
+    for path, metadata in [] if target.is_volcano else [(("metadata",), workload.metadata), (pods.path, pods.metadata)]:
+        if name := metadata.labels.get(names.KUEUE_PRIORITY_LABEL):
+            used[*path, "labels", names.KUEUE_PRIORITY_LABEL] = name
+    for path, name in used.items():
+        if name not in given and not is_variable(name):
+            exists = name in map(names.priority_class, names.TIERS)
+            fix = f"Set {path[-1]} to one of: {listed(given)}."
+            yield _refusal(
+                "priority",
+                path,
+                f"team `{team.name}` was not given the priority `{name}`",
+                fix,
+                "runs" if exists else "refused",
+            )
+    own = pods.pod.priority_class_name
+    if workload.is_volcano_job and own not in ("", inherited) and not is_variable(own + inherited):
+        message = "Volcano ranks a Job by its own priority, and not by its pods'"
+        yield _refusal(
+            "priority", (*pods.path, "priorityClassName"), message, "Move it to spec.priorityClassName.", "runs"
+        )
+
+
+def queue_of(workload: Workload, pods: PodSet) -> str:
+    """The Volcano queue that it names, if any."""
+    if workload.is_volcano_job:
+        return queue if (queue := workload.text_at("spec", "queue")) != "default" else ""
+    return (workload.metadata.annotations | pods.metadata.annotations).get(names.VOLCANO_QUEUE_ANNOTATION, "")
+
+
+def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
+    grants = admission.grants(team)
+    given = grants[admission.QUEUES].split(", ")
+    if target.is_volcano:
+        named = [queue_of(workload, pods)]
+        path: KeyPath = ("spec", "queue") if workload.is_volcano_job else pods.path
+    else:
+        named = [each.labels.get(names.KUEUE_QUEUE_LABEL, "") for each in (workload.metadata, pods.metadata)]
+        path = ("metadata", "labels", names.KUEUE_QUEUE_LABEL)
+    for queue in {each for each in named if each and each not in given and not is_variable(each)}:
+        yield _refusal(
+            "queue",
+            path,
+            f"`{queue}` is not a queue of team `{team.name}`",
+            f"Name none, or one of: {listed(given)}.",
+            "pending",
+        )
+    cpu_queues = grants.get(admission.CPU_QUEUES)
+    has_gpus = any(_wanted_vendors(each.pod, target) for each in workload.pod_sets)
+    # What a controller creates is exempt, and the policy does not see these kinds themselves.
+    if (
+        not cpu_queues
+        or has_gpus
+        or workload.kind in ("InferenceService", "SparkApplication", "TrainJob")
+        or is_variable(named[0])
+    ):
+        return
+    if scheduler_of(workload, pods.pod) != "volcano" or named[0] not in cpu_queues.split(", "):
+        fix = (
+            f"Give its pods `schedulerName: volcano` and the annotation {names.VOLCANO_QUEUE_ANNOTATION} (a "
+            f"Volcano Job: spec.queue) with one of: {cpu_queues}."
+        )
+        yield _refusal(
+            "queue",
+            path,
+            f"team `{team.name}` has a CPU or memory ceiling, so CPU-only work needs a queue",
+            fix,
+            "runs",
+        )

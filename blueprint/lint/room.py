@@ -1,0 +1,104 @@
+"""Whether the team can get room for all of a workload's pods."""
+
+from collections.abc import Iterator
+from itertools import islice, product
+
+from blueprint.kube.quantity import format_amount
+from blueprint.plan.ledger import add_up, times
+from blueprint.plan.packing import copies_in, pack
+from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.text.prose import count, listed, said
+from blueprint.workloads.target import Fault, Target
+from blueprint.workloads.workload import PodSet, Workload, number_at
+
+GANGS = ("PyTorchJob", "JAXJob", "MPIJob", "RayJob", "RayCluster", "Volcano Job")
+KUEUE_GANGS = ("Job", "CronJob", "JobSet", "TrainJob")
+_MOST_COMBINATIONS = 64
+
+
+def counted_requests(pods: PodSet, target: Target) -> Amounts:
+    """A spec does not say how much disk, huge pages or RDMA a node has."""
+    return {
+        each: amount
+        for each, amount in pods.pod.requests(target.defaults).items()
+        if each in ("cpu", "memory", *target.plan.gpu_resources)
+    }
+
+
+def obtainable(pool: PoolPlan, target: Target) -> Amounts:
+    """The most that new work can get: the team's ceiling, less what services and unlent guarantees hold."""
+    load = target.plan.loads[pool.name]
+    if not (held := load.holdings.get(target.team.name) if target.team else None):
+        return pool.total
+    return {
+        each: max(
+            min(held.admissible[each], total - load.withheld[each] + held.withheld[each]) - held.serving_floor[each], 0
+        )
+        for each, total in pool.total.items()
+    }
+
+
+def most_pods(pods: PodSet, pools: list[PoolPlan], target: Target) -> int:
+    requests = counted_requests(pods, target)
+    return sum(
+        min(
+            copies_in(pool.room, requests) * pool.nodes, copies_in(obtainable(pool, target) | {"pods": 10**9}, requests)
+        )
+        for pool in pools
+    )
+
+
+def size_faults(workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]], target: Target) -> Iterator[Fault]:
+    total = sum(pods.count for pods, _ in placed)
+    if _is_gang(workload, total, target):
+        choices = islice(product(*(pools for _, pools in placed)), _MOST_COMBINATIONS)
+        obstacles = [
+            _obstacle([(pods, pool) for (pods, _), pool in zip(placed, choice, strict=True)], target)
+            for choice in choices
+        ]
+        if placed and all(obstacles):
+            message = (
+                f"its {total} pods start together, and {obstacles[0]}"
+                if total > 1
+                else str(obstacles[0]).replace("they need", "it needs")
+            )
+            yield Fault(
+                "too-many-pods", "pending", ("spec",), message, "Use fewer or smaller pods, or ask for a higher `max`."
+            )
+        return
+    for pods, pools in placed:
+        if (most := most_pods(pods, pools, target)) < pods.count:
+            waits = workload.is_long_running or not most or most < number_at(workload.item, ("spec", "minAvailable"), 0)
+            message = (
+                f"at most {most} of its {count(pods.count, 'pod')} can run at once in "
+                f"{listed(f'`{pool.name}`' for pool in pools)}"
+            )
+            yield Fault(
+                "too-many-pods",
+                "pending" if waits else "runs",
+                ("spec", "replicas"),
+                message,
+                "Use fewer or smaller pods, or ask for a higher `max`.",
+            )
+
+
+def _is_gang(workload: Workload, pods: int, target: Target) -> bool:
+    if workload.is_volcano_job:
+        return number_at(workload.item, ("spec", "minAvailable"), pods) >= pods
+    is_elastic = "kueue.x-k8s.io/job-min-parallelism" in workload.metadata.annotations
+    return bool(target.team) and not is_elastic and workload.kind in GANGS + (() if target.is_volcano else KUEUE_GANGS)
+
+
+def _obstacle(choice: list[tuple[PodSet, PoolPlan]], target: Target) -> str | None:
+    for pool in {pool.name: pool for _, pool in choice}.values():
+        demands = [(counted_requests(pods, target), pods.count) for pods, each in choice if each is pool]
+        most = obtainable(pool, target)
+        for resource, amount in sorted(add_up(times(*each) for each in demands).items(), reverse=True):
+            if amount > most[resource]:
+                return (
+                    f"they need {said(resource, amount)} of `{pool.name}`, where the team can get "
+                    f"{format_amount(resource, most[resource])}"
+                )
+        if pack(pool.room, pool.nodes, demands).verdict == "cannot fit":
+            return f"the {count(pool.nodes, 'node')} of `{pool.name}` cannot hold them"
+    return None

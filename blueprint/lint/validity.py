@@ -1,0 +1,185 @@
+"""What Kubernetes itself refuses in a pod: quantities, misplaced keys, Pod Security and LimitRanges."""
+
+from collections.abc import Iterator
+
+from pydantic import TypeAdapter, ValidationError
+
+from blueprint.kube import quantity
+from blueprint.kube.objects import field_at
+from blueprint.spec.reader import KeyPath
+from blueprint.spec.values import Bytes
+from blueprint.text.prose import listed, suggest
+from blueprint.workloads.pods import Container, amount_of, is_variable
+from blueprint.workloads.target import Fault, Outcome, Target
+from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
+
+_POD_KEYS = ("runtimeClassName", "tolerations", "nodeSelector", "affinity", "priorityClassName", "schedulerName")
+_OWN_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+_BASELINE_CAPABILITIES = {
+    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
+    *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
+}
+
+
+def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+    containers = [
+        ((*pods.path, key, index), container)
+        for key, each in (("containers", pods.pod.containers), ("initContainers", pods.pod.init_containers))
+        for index, container in enumerate(each)
+    ]
+    yield from _misplaced(workload, pods, containers)
+    for path, container in containers:
+        yield from _quantities(workload, (*path, "resources"), container, target)
+        yield from _limit_ranges(workload, (*path, "resources"), container, target)
+    if target.team and not target.team.spec.rdma and (found := sorted(set(_beyond_baseline(pods)))):
+        rdma = " For RDMA, the team needs `rdma: true` in the spec." if "the capability IPC_LOCK" in found else ""
+        yield Fault(
+            "pod-security",
+            "refused",
+            pods.path,
+            f"Pod Security `baseline` forbids {listed(found)}",
+            f"Remove it.{rdma}",
+        )
+
+
+def _misplaced(workload: Workload, pods: PodSet, containers: list[tuple[KeyPath, Container]]) -> Iterator[Fault]:
+    holders = [(path, container.model_extra or {}) for path, container in containers]
+    if workload.kind in ("Deployment", "StatefulSet", "DaemonSet", "Job"):
+        holders += [(path, value_at(workload.item, path)) for path in (("spec",), ("spec", "template"))]
+    for path, holder in holders:
+        for key in (key for key in _POD_KEYS if key in holder):
+            dropped = (
+                "it schedules, and then fails without its driver" if key == "runtimeClassName" else "it has no effect"
+            )
+            message = f"{dotted((*path, key))} is no field. kubectl refuses it; where that is off, {dropped}"
+            yield Fault("misplaced-key", "refused", (*path, key), message, f"Move it to {dotted((*pods.path, key))}.")
+
+
+def _filled_in(workload: Workload) -> str:
+    return " (KServe fills in 1 CPU and 2Gi for each that is missing)" if workload.kind == "InferenceService" else ""
+
+
+def _quantities(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Fault]:
+    requests, limits = container.resources.requests, container.resources.limits
+    for key in container.resources.model_extra or {}:
+        if key != "claims":
+            yield Fault(
+                "misplaced-key",
+                "refused",
+                (*path, key),
+                f"`resources` has no field {key}",
+                "Put it under `limits` or `requests`.",
+            )
+    for side, amounts in (("requests", requests), ("limits", limits)):
+        for resource, written in amounts.items():
+            if not is_variable(resource) and not is_variable(written):
+                yield from _quantity((*path, side, resource), resource, written, target)
+    for resource, written in requests.items():
+        limit = limits.get(resource)
+        if is_variable(written) or is_variable(limit):
+            continue
+        if "/" in resource and (limit is None or amount_of(resource, limit) != amount_of(resource, written)):
+            message = f"the request for {resource} needs a limit of the same amount"
+            yield Fault(
+                "resource-amount",
+                "refused",
+                (*path, "requests", resource),
+                message,
+                f"Write `limits: {{{resource}: {written}}}`.",
+            )
+        elif (
+            limit is not None
+            and quantity.parse(limit) is not None
+            and amount_of(resource, written) > amount_of(resource, limit)
+        ):
+            message = f"the {resource} request of {written} is above its limit of {limit}{_filled_in(workload)}"
+            yield Fault(
+                "resource-amount",
+                "refused",
+                path,
+                message,
+                f"Write `{resource}: {written}` under both `requests` and `limits`.",
+            )
+
+
+def _quantity(path: KeyPath, resource: str, written: str, target: Target) -> Iterator[Fault]:
+    value = quantity.parse(written)
+    if "/" not in resource and resource not in _OWN_RESOURCES and not resource.startswith("hugepages-"):
+        known = {"gpu": target.plan.gpu_resources, "gpus": target.plan.gpu_resources}.get(
+            resource.lower()
+        ) or _OWN_RESOURCES
+        yield Fault("resource-name", "refused", path, f"`{resource}` is not a resource", suggest(resource, known))
+    elif value is None or value < 0:
+        fix = _size_fix(written) if resource == "memory" else "Write a number."
+        yield Fault("resource-amount", "refused", path, f"{written!r} is not a quantity", fix)
+    elif "/" in resource and value.denominator != 1:
+        yield Fault(
+            "resource-amount",
+            "refused",
+            path,
+            f"{resource} comes only in whole numbers",
+            "For part of a card, use a pool that shares them.",
+        )
+    elif resource == "memory" and 0 < value < quantity.MI:
+        outcome: Outcome = "fails" if path[-2] == "limits" else "runs"
+        yield Fault(
+            "resource-amount", outcome, path, f"{written} of memory is {float(value):g} bytes", _size_fix(written)
+        )
+
+
+def _size_fix(written: str) -> str:
+    try:
+        return f"Write `{quantity.format_bytes(TypeAdapter(Bytes).validate_python(written))}`."
+    except ValidationError as error:
+        return str(error.errors()[0]["ctx"]["error"].fix)
+
+
+def _limit_ranges(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Fault]:
+    for item in target.of_kind("LimitRange"):
+        name, rules = item["metadata"].get("name"), field_at(item, ("spec", "limits"))
+        rules = rules if isinstance(rules, list) else []
+        for rule in (each for each in rules if isinstance(each, dict) and each.get("type") == "Container"):
+            most, default, least = (
+                each if isinstance(each := rule.get(key), dict) else {} for key in ("max", "default", "min")
+            )
+            # The API server turns a maximum into a default.
+            limits = most | default | container.resources.limits
+            requests = container.resources.limits | container.resources.requests
+            bounds = [
+                *((each, "limit", limits[each], "above the maximum", most[each], 1) for each in most),
+                *(
+                    (each, "request", requests[each], "above the default limit", limits[each], 1)
+                    for each in (most | default).keys() & requests.keys() - container.resources.limits.keys()
+                ),
+                *(
+                    (each, "request", requests[each], "below the minimum", least[each], -1)
+                    for each in least.keys() & requests.keys()
+                ),
+            ]
+            for resource, side, amount, relation, bound, sign in bounds:
+                if not is_variable(amount) and sign * amount_of(resource, amount) > sign * amount_of(resource, bound):
+                    message = (
+                        f"the {resource} {side} of {amount}{_filled_in(workload)} is {relation} of "
+                        f"{bound} in LimitRange `{name}`"
+                    )
+                    yield Fault(
+                        "limit-range",
+                        "refused",
+                        path,
+                        message,
+                        f"Write `{resource}: {bound}` under both `requests` and `limits`.",
+                    )
+
+
+def _beyond_baseline(pods: PodSet) -> Iterator[str]:
+    yield from (key for key in ("hostNetwork", "hostPID", "hostIPC") if (pods.pod.model_extra or {}).get(key) is True)
+    yield from ("hostPath volumes" for volume in pods.pod.volumes if "hostPath" in volume)
+    for container in [*pods.pod.containers, *pods.pod.init_containers]:
+        context = container.security_context
+        if context.get("privileged") is True:
+            yield "privileged containers"
+        added = value_at(context, ("capabilities", "add"))
+        for each in added if isinstance(added, list) else ():
+            if str(each) not in _BASELINE_CAPABILITIES and not is_variable(each):
+                yield f"the capability {each}"
+        yield from ("hostPort" for port in container.ports if port.get("hostPort"))

@@ -1,0 +1,1 @@
+"""Reads a cluster into a snapshot, and holds a spec against it."""

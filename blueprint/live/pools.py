@@ -1,0 +1,35 @@
+"""Says what an update would do to a provisioner's nodes."""
+
+from collections.abc import Iterator
+
+from blueprint.findings import Finding
+from blueprint.kube.kubectl import Kubectl
+from blueprint.kube.objects import Object, identity
+from blueprint.plan import names
+from blueprint.plan.compiled import Compiled
+from blueprint.provisioners import nkp
+
+
+def check_pool(compiled: Compiled, item: Object, kubectl: Kubectl) -> Iterator[Finding]:
+    """`kubectl` reaches the cluster that holds the object."""
+    pool, key = item["metadata"]["labels"][names.NODE_POOL_LABEL], identity(item)
+    resource = f"{key.kind}.{item['apiVersion'].partition('/')[0]}"
+    live = kubectl.get(resource, key.name, *([f"--namespace={key.namespace}"] if key.namespace else []))
+    annotation = names.node_template_annotation(pool)
+    before = live["metadata"].get("annotations", {}).get(annotation) if live else None
+    if nkp.is_patch(item):
+        if not live or "topology" not in live["spec"]:
+            message = f"the management cluster has no {key} with a topology"
+            yield compiled.finding(
+                "cluster-lacks", "error", item, message, "Correct `nkp.cluster` and `nkp.namespace`."
+            )
+        elif not before and any(
+            each["name"] == pool for each in live["spec"]["topology"].get("workers", {}).get("machineDeployments", [])
+        ):
+            message = f"{key} already has a machine deployment `{pool}`, and Blueprint did not create it"
+            yield compiled.finding("not-ours", "error", item, message, "Rename the pool, or remove its `nkp` block.")
+    if before and before != item["metadata"]["annotations"][annotation]:
+        message = f"this changes how the nodes of `{pool}` are made, so they are drained and replaced"
+        yield compiled.finding(
+            "nodes-replaced", "warning", ("pools", pool), message, "Apply it when their work can be interrupted."
+        )

@@ -1,0 +1,1 @@
+"""Runs servers on loopback, for the components of a sandbox."""

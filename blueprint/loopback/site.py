@@ -1,0 +1,66 @@
+"""One sandbox's folder, and what every component needs to install itself there."""
+
+import base64
+import re
+from functools import cached_property
+from pathlib import Path
+
+from blueprint.findings import CannotRunError
+from blueprint.kube.kubectl import Kubectl
+from blueprint.kube.objects import Object
+from blueprint.loopback.processes import LOOPBACK, Processes
+from blueprint.text import yaml_text
+from blueprint.tools import cache, programs, upstream
+
+
+class Site:
+    def __init__(self, name: str) -> None:
+        if not re.fullmatch(r"[a-z0-9][-a-z0-9]{0,39}", name):
+            raise CannotRunError(f"{name!r} cannot name a sandbox; use up to 40 lowercase letters, digits and dashes")
+        self.name = name
+        self.folder = cache.root() / "sandboxes" / name
+        self.kubeconfig = self.folder / "kubeconfig"
+        self.processes = Processes(self.folder)
+
+    @cached_property
+    def kubectl(self) -> Kubectl:
+        flags = (f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'kube-cache'}")
+        return Kubectl((str(programs.KUBECTL.folder() / "kubectl"), *flags))
+
+    def write(self, name: str, *documents: Object) -> Path:
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(yaml_text.dump(*documents), "utf-8")
+        return path
+
+
+def upstream_objects(project: str) -> list[Object]:
+    """All but its CRDs."""
+    files = (file for file in upstream.files_of(project) if not file.crd)
+    return [item for file in files for item in yaml_text.load_documents(file.read())]
+
+
+def of_kind(objects: list[Object], *kinds: str) -> list[Object]:
+    return [item for item in objects if item["kind"] in kinds]
+
+
+def core_object(kind: str, name: str, namespace: str | None = None, **body: object) -> Object:
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **body}
+
+
+def encoded(file: Path) -> str:
+    return base64.b64encode(file.read_bytes()).decode()
+
+
+def loopback_client(port: int, path: str, certificates: Path) -> Object:
+    return {"url": f"https://{LOOPBACK}:{port}{path}", "caBundle": encoded(certificates / "ca.crt")}
+
+
+def webhooks_on_loopback(objects: list[Object], port: int, certificates: Path) -> list[Object]:
+    """Upstream's webhook configurations, calling a local port in place of a Service."""
+    configurations = of_kind(objects, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+    for configuration in configurations:
+        for webhook in configuration["webhooks"]:
+            webhook["clientConfig"] = loopback_client(port, webhook["clientConfig"]["service"]["path"], certificates)
+    return configurations

@@ -1,0 +1,43 @@
+"""A spec together with its plan, its objects, and the place in its files of each."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from blueprint.findings import Finding, Severity
+from blueprint.kube.objects import Object
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import service_of, team_of
+from blueprint.spec.reader import KeyPath, Node
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """Not yet judged: until the rules pass, the objects may be incomplete."""
+
+    tree: Node
+    plan: Plan
+    objects: list[Object]
+    crds: list[Object]
+    templates: dict[int, Node]
+    """Where each object from `extras` was written, by the object's `id`."""
+
+    def origin(self, where: KeyPath | Object) -> Node:
+        if isinstance(where, tuple):
+            return self.tree.at(where)
+        if id(where) in self.templates:
+            return self.templates[id(where)]
+        for label, block in ((names.NODE_POOL_LABEL, "pools"), (names.ADDON_LABEL, "addons")):
+            if name := where["metadata"]["labels"].get(label):
+                return self.tree.at((block, name))
+        service = service_of(where)
+        path = ("teams", team_of(where), *(("services", service) if service else ()))
+        return self.tree.at(path if team_of(where) else ("cluster",))
+
+    def chart_folder(self, addon: str) -> Path:
+        written = self.tree.at(("addons", addon, "chart"))
+        return Path(written.file).parent / str(written.value)
+
+    def finding(self, rule: str, severity: Severity, where: KeyPath | Object, message: str, fix: str) -> Finding:
+        origin = self.origin(where)
+        return Finding(rule, severity, message, fix, origin.file, origin.line)

@@ -1,0 +1,55 @@
+"""Starts objects with the labels that say whose they are, and reads those labels."""
+
+from typing import Any
+
+from blueprint.kube.objects import Object, present
+from blueprint.plan import names
+from blueprint.plan.services import ServicePlan
+from blueprint.plan.teams import TeamPlan
+
+
+def team_of(item: Object) -> str:
+    """Empty for an object that all teams share."""
+    return str(item["metadata"]["labels"].get(names.TEAM_LABEL, ""))
+
+
+def service_of(item: Object) -> str:
+    return str(item["metadata"]["labels"].get(names.SERVICE_LABEL, ""))
+
+
+def manifest(
+    api_version: str,
+    kind: str,
+    name: str,
+    *,
+    namespace: str | None = None,
+    team: TeamPlan | None = None,
+    labels: dict[str, str] | None = None,
+    annotations: dict[str, str] | None = None,
+    **body: Any,
+) -> Object:
+    metadata = present(name=name, namespace=namespace)
+    metadata["labels"] = ({names.TEAM_LABEL: team.name} if team else {}) | (labels or {})
+    return {
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": metadata | present(annotations=annotations),
+        **body,
+    }
+
+
+def in_namespace(team: TeamPlan, api_version: str, kind: str, name: str, **fields: Any) -> Object:
+    return manifest(api_version, kind, name, namespace=team.namespace, team=team, **fields)
+
+
+def for_service(
+    team: TeamPlan,
+    service: ServicePlan,
+    api_version: str,
+    kind: str,
+    name: str,
+    labels: dict[str, str] | None = None,
+    **fields: Any,
+) -> Object:
+    own = {names.SERVICE_LABEL: service.name} | (labels or {})
+    return in_namespace(team, api_version, kind, name, labels=own, **fields)

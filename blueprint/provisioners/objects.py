@@ -1,0 +1,26 @@
+"""The objects that have a provisioner make a pool's nodes."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+
+from blueprint.kube.objects import Object
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.manifest import manifest
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    for pool in plan.pools.values():
+        for draft in pool.maker.drafts(pool, plan.cluster) if pool.maker else ():
+            digest = hashlib.sha256(json.dumps(draft.node_template, sort_keys=True).encode()).hexdigest()[:16]
+            yield manifest(
+                draft.api_version,
+                draft.kind,
+                draft.name,
+                namespace=draft.namespace,
+                labels={names.NODE_POOL_LABEL: pool.name},
+                # Beside the template and never in it, where it would itself replace the nodes.
+                annotations={names.node_template_annotation(pool.name): digest} if draft.node_template else None,
+                spec=draft.spec,
+            )

@@ -1,0 +1,103 @@
+"""The HTML report: what each part of the page shows."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from blueprint.capacity.overview import NodeLoad, PoolOverview, guarantee_cost, monthly_cost, overview, total_cost
+from blueprint.capacity.views import PACKING_VERDICTS
+from blueprint.findings import Finding
+from blueprint.kube.quantity import format_amount
+from blueprint.plan.cluster import Plan
+from blueprint.text import templates
+from blueprint.text.prose import count, money, money_range, said
+
+_MOST_NODES_DRAWN = 400
+_FIRST_HUES = (215, 32, 168, 275, 325, 90)
+_SEVERITIES = ("error", "warning", "info")
+
+
+class Cell(NamedTuple):
+    """One schedulable GPU."""
+
+    state: str
+    team: str = ""
+    note: str = ""
+
+
+class DrawnNode(NamedTuple):
+    name: str
+    cells: dict[str, list[Cell]]
+    """By MIG profile."""
+    used: dict[str, float]
+    """Percent of its CPU and memory."""
+
+
+def page(plan: Plan, findings: list[Finding]) -> str:
+    pools = overview(plan)
+    return templates.render(
+        "report/page.html",
+        plan=plan,
+        pools=[(each, list(_drawn_nodes(each))) for each in pools],
+        cards=sum(pool.spec.gpu.count * pool.nodes for pool in plan.pools.values() if pool.spec.gpu),
+        hues={name: _hue(index) for index, name in enumerate(plan.teams)},
+        services=[
+            (team, service, plan.loads[service.main.placement.pool.name].reach(team, service.main.placement))
+            for team, service in plan.services
+        ],
+        findings=sorted(findings, key=lambda each: _SEVERITIES.index(each.severity)),
+        cost=total_cost(plan),
+        team_costs={name: guarantee_cost(plan, name) for name in plan.teams},
+        verdicts=PACKING_VERDICTS,
+        bar_scale=_bar_scale,
+        monthly_cost=monthly_cost,
+        count=count,
+        said=said,
+        amount=format_amount,
+        money=money,
+        money_range=money_range,
+    )
+
+
+def _bar_scale(view: PoolOverview, resource: str) -> int:
+    """Against the whole pool, each of many teams would be a hairline."""
+    largest = max((held.guaranteed[resource] for held in view.load.holdings.values()), default=0)
+    return min(view.pool.total[resource], 3 * max(largest, 1))
+
+
+def _hue(index: int) -> int:
+    """Past the first few, a step of the golden angle keeps neighbours apart."""
+    return _FIRST_HUES[index] if index < len(_FIRST_HUES) else round(index * 137.508 % 360)
+
+
+def _drawn_nodes(view: PoolOverview) -> Iterator[DrawnNode]:
+    """Replicas lie where the packing put them. A guarantee is no place, so idle ones fill what is left in turn."""
+    pool = view.pool
+    idle = {
+        resource: deque(
+            Cell("idle", team, f"guaranteed to {team}, for jobs and scaling")
+            for team, held in view.load.holdings.items()
+            for _ in range(min(held.guaranteed[resource] - held.serving_floor[resource], pool.total[resource]))
+        )
+        for resource in pool.gpu_resources
+    }
+    empty = NodeLoad([], pool.room, dict.fromkeys(pool.gpu_resources, 0))
+    for index in range(min(pool.nodes, _MOST_NODES_DRAWN)):
+        node = view.nodes_in_use[index] if index < len(view.nodes_in_use) else empty
+        cells = {}
+        for profile, slot in pool.slots.items():
+            waiting, stranded = idle[slot.resource], node.stranded[slot.resource]
+            row = [
+                Cell("held", team.name, f"{team.name}/{service.name}")
+                for team, service, placement in sorted(node.replicas, key=lambda each: each.team.name)
+                for _ in range(placement.footprint.get(slot.resource, 0))
+            ]
+            usable = slot.per_node - len(row) - stranded
+            row += [
+                waiting.popleft() if waiting else Cell("free", note="nobody's: any team can borrow it")
+                for _ in range(usable)
+            ]
+            cells[profile] = row + [Cell("stranded", note="stranded: the node lacks CPU or memory for it")] * stranded
+        used = {each: 100 - 100 * node.free[each] / pool.room[each] for each in ("cpu", "memory")}
+        stated = pool.spec.nodes.names
+        yield DrawnNode(stated[index] if stated else f"node {index + 1}", cells, used)

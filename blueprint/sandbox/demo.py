@@ -1,0 +1,109 @@
+"""A tour on a sandbox: deploy a spec, onboard a team by editing a copy of it, and watch that team's job start."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from blueprint.checks.verdict import examine, load_sound
+from blueprint.deployment.update import QUICK_STATE
+from blueprint.findings import CannotRunError, SpecError, errors_among
+from blueprint.guide import guide_files
+from blueprint.loopback.site import Site
+from blueprint.plan.cluster import Plan
+from blueprint.sandbox import lifecycle, shell
+from blueprint.scaffold import write_project
+from blueprint.text import yaml_text
+
+_TEAM = "newcomers"
+
+
+def run(spec: Path | None) -> None:
+    site = Site(f"demo-{os.getpid()}")
+    with lifecycle.signals_as_exits(), tempfile.TemporaryDirectory(prefix="blueprint-demo-") as scratch:
+        project = Path(scratch, "demo")
+        write_project(project, "kueue")
+        (project / ".venv").symlink_to(sys.prefix)
+        spec = spec or project / "stacks/main"
+        plan = _check(spec)
+        # A spec that extends the original is a copy that can be edited, wherever the original's files are.
+        copy = project / "stacks/sandbox"
+        (copy / "teams").mkdir(parents=True)
+        (copy / "platform.yaml").write_text(yaml_text.dump({"extends": str(spec.absolute())}), "utf-8")
+        try:
+            _heading(
+                f"Start a real control plane with {sum(pool.nodes for pool in plan.pools.values())} simulated nodes"
+            )
+            lifecycle.up(site, plan, with_workload_kinds=False)
+            _tour(site, project, copy, plan)
+        finally:
+            lifecycle.down(site)
+    _heading("Done, and the sandbox is stopped. `blueprint sandbox up SPEC` starts one that stays")
+
+
+def _check(spec: Path) -> Plan:
+    _heading(f"Check {spec}")
+    compiled, findings = examine(spec)
+    if not compiled or errors_among(findings):
+        raise SpecError(findings)
+    print(*findings, f"All {len(compiled.objects)} objects pass kubeconform and the policy rules.", sep="\n")
+    return compiled.plan
+
+
+def _tour(site: Site, project: Path, copy: Path, plan: Plan) -> None:
+    def show(*command: str, keep: tuple[str, ...] = ("",)) -> None:
+        print(f"$ {shlex.join(command)}", flush=True)
+        environment = shell.environment(site) | QUICK_STATE | {"PULUMI_SKIP_CONFIRMATIONS": "true"}
+        done = subprocess.run(
+            command, cwd=project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise CannotRunError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+        # Pulumi repeats a line as a step starts and ends.
+        lines = dict.fromkeys(line.rstrip() for line in done.stdout.splitlines() if line.startswith(keep))
+        print(*lines, sep="\n", flush=True)
+
+    totals = ("Resources:", "    + ", "    ~ ", "    - ", *(f"    {digit}" for digit in "123456789"))
+    _heading("Deploy it")
+    show("pulumi", "stack", "init", "sandbox")
+    show("pulumi", "up", "--skip-preview", keep=totals)
+
+    _heading("Onboard a team with one new file")
+    team = _newcomers(plan)
+    (copy / "teams" / f"{_TEAM}.yaml").write_text(team, "utf-8")
+    print(f"$ cat teams/{_TEAM}.yaml\n{team}")
+    show("pulumi", "preview", keep=(" + ", " ~ ", " - ", *totals))
+    show("pulumi", "up", "--skip-preview", keep=totals)
+
+    _heading("Submit a job as a member of that team")
+    plan = load_sound(copy).plan
+    (project / "job.yaml").write_text(guide_files(plan, plan.teams[_TEAM])["job.yaml"], "utf-8")
+    show("kubectl", "apply", "-f", "job.yaml", "--as", "member", "--as-group", f"{_TEAM}-eng")
+    running = ("pods", "-n", _TEAM, "--field-selector=status.phase=Running")
+    site.processes.wait_until("the team's job", lambda: site.kubectl.items(*running))
+    show("kubectl", "get", "workloads" if plan.cluster.scheduler == "kueue" else "podgroups", "-n", _TEAM)
+    show(
+        "kubectl",
+        "get",
+        "pods",
+        "-n",
+        _TEAM,
+        "-o",
+        "custom-columns=POD:.metadata.name,STATUS:.status.phase,NODE:.spec.nodeName",
+    )
+
+
+def _newcomers(plan: Plan) -> str:
+    """A team with up to two of the GPUs that nobody is guaranteed."""
+    text = f"groups: [{_TEAM}-eng]\n"
+    for pool in plan.pools.values():
+        for profile, slot in pool.slots.items():
+            share = str(min(plan.loads[pool.name].unpromised[slot.resource], 2))
+            return f"{text}gpus: {{{pool.name}: {f'{{{profile}: {share}}}' if profile else share}}}\n"
+    return text
+
+
+def _heading(text: str) -> None:
+    print(f"\n== {text}\n", flush=True)

@@ -1,0 +1,61 @@
+"""The project that `blueprint init` writes."""
+
+import json
+from importlib.metadata import distribution
+from pathlib import Path
+
+from blueprint.findings import CannotRunError
+from blueprint.spec.json_schema import PARTS, json_schema
+from blueprint.spec.values import dashed
+from blueprint.text import templates
+from blueprint.text.files import shown
+
+DISTRIBUTION = "blueprint-gpu"
+_CI_FILES = {
+    "github": {
+        ".github/workflows/blueprint.yaml": "workflow.yaml",
+        ".github/actions/setup/action.yaml": "setup-action.yaml",
+    },
+    "gitlab": {".gitlab-ci.yml": "gitlab-ci.yml", "ci/comment.py": "gitlab-comment.py"},
+}
+
+
+def write_project(folder: Path, scheduler: str, ci: str = "github") -> None:
+    name = dashed(folder.resolve().name, 40) or "cluster"
+    sources = {
+        "Pulumi.yaml": "Pulumi.yaml",
+        "__main__.py": "main.py",
+        "requirements.txt": "requirements.txt",
+        "README.md": "README.md",
+        ".gitignore": "gitignore",
+        ".pre-commit-config.yaml": "pre-commit-config.yaml",
+        "ci/preview-identity.yaml": "preview-identity.yaml",
+        **_CI_FILES[ci],
+        "stacks/main/platform.yaml": "platform.yaml",
+        "stacks/main/teams/research.yaml": "team.yaml",
+        "tests/test_policy.py": "test_policy.py",
+    }
+    variables = {"name": name, "scheduler": scheduler, "ci": ci, "requirement": _requirement()}
+    files = {path: templates.render(f"init/{template}", **variables) for path, template in sources.items()}
+    files |= {f"schema/{part}.json": json_schema(part) for part in PARTS}
+    # A new repository often has these already.
+    for kept in ("README.md", ".gitignore", ".pre-commit-config.yaml"):
+        if (folder / kept).exists():
+            del files[kept]
+    for path in files:
+        if (folder / path).exists():
+            raise CannotRunError(f"{shown(folder / path)} already exists; choose another folder")
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text, "utf-8")
+
+
+def _requirement() -> str:
+    """Blueprint from where this copy came. It is on no package index, so its bare name could be anyone's."""
+    recorded = distribution(DISTRIBUTION).read_text("direct_url.json")
+    if not recorded:
+        return f"{DISTRIBUTION} @ {Path(__file__).parents[2].as_uri()}"
+    origin = json.loads(recorded)
+    if version_control := origin.get("vcs_info"):
+        return f"{DISTRIBUTION} @ {version_control['vcs']}+{origin['url']}@{version_control['commit_id']}"
+    return f"{DISTRIBUTION} @ {origin['url']}"

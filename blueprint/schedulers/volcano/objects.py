@@ -1,0 +1,90 @@
+"""Volcano's queues, and the configuration that its scheduler, controllers and webhooks need."""
+
+from collections.abc import Iterator
+
+from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import format_amounts
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.plan.ledger import Holding
+from blueprint.plan.manifest import manifest
+from blueprint.plan.teams import TeamPlan
+
+# The chart's defaults, and the one that gives a namespace its default queue.
+ADMISSIONS = (
+    "/jobs/mutate",
+    "/jobs/validate",
+    "/podgroups/mutate",
+    "/podgroups/validate",
+    "/queues/mutate",
+    "/queues/validate",
+    "/hypernodes/validate",
+    "/cronjobs/validate",
+)
+
+
+def objects(plan: Plan) -> Iterator[Object]:
+    for team in plan.teams.values():
+        for holding in team.holdings.values():
+            yield _queue(team, holding)
+
+
+def scheduler_configuration(plan: Plan) -> Object:
+    placement: list[Object] = [
+        {"name": "predicates"},
+        {"name": "nodegroup"},
+        {"name": "nodeorder"},
+        # Fill nodes one by one, so that whole nodes stay free for large pods.
+        {"name": "binpack", "arguments": _binpack_gpus(plan.gpu_resources)},
+    ]
+    if plan.topology_aware:
+        placement.append({"name": "network-topology-aware"})
+    # The first tier that offers victims decides, so capacity must be in it.
+    sharing = [
+        {"name": "priority"},
+        # These two settings let a Deployment that already has a replica add more to a full queue.
+        {"name": "gang", "enableJobStarving": False},
+        {"name": "conformance"},
+        {"name": "capacity", "enableJobEnqueued": False},
+    ]
+    return {
+        "actions": "enqueue, allocate, backfill, gangreclaim, gangpreempt",
+        "tiers": [{"plugins": sharing}, {"plugins": placement}],
+    }
+
+
+def controller_configuration(plan: Plan) -> Object:
+    """Has the controller build HyperNodes from the fabric labels."""
+    labels = sorted({pool.fabric_label for pool in plan.pools.values() if pool.fabric_label})
+    types = {
+        f"fabric{index}": [{"nodeLabel": label}, {"nodeLabel": names.HOSTNAME_LABEL}]
+        for index, label in enumerate(labels)
+    }
+    source = {"source": "label", "enabled": True, "config": {"networkTopologyTypes": types}}
+    return {"networkTopologyDiscovery": [source] if labels else []}
+
+
+def _binpack_gpus(resources: list[str]) -> Object:
+    weights = {f"binpack.resources.{resource}": 10 for resource in resources}
+    return {"binpack.weight": 10, "binpack.resources": ", ".join(resources), **weights}
+
+
+def _queue(team: TeamPlan, holding: Holding) -> Object:
+    pool = holding.pool
+    if pool.slots:
+        # GPUs only: a queue under its share of any one resource may evict others, so borrowers would
+        # take turns evicting each other on the strength of their CPU.
+        shared = pool.gpu_resources
+        # A gang has one queue, and its launcher or head needs a CPU node.
+        groups = [pool.name, *(held.pool.name for held in team.cpu_holdings)]
+    else:
+        shared, groups = ["cpu", "memory"], [pool.name]
+    spec = present(
+        reclaimable=True,
+        deserved=format_amounts({each: holding.guaranteed[each] for each in shared}),
+        capability=format_amounts({each: holding.admissible[each] for each in shared}),
+        guarantee=present(resource=format_amounts({each: holding.kept[each] for each in shared if holding.kept[each]})),
+        affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": groups}},
+    )
+    name = names.volcano_queue(team.name, pool.name)
+    return manifest("scheduling.volcano.sh/v1beta1", "Queue", name, team=team, spec=spec)

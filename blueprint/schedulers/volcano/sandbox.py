@@ -1,0 +1,84 @@
+"""Volcano's scheduler, controllers and webhooks, with the configuration that Blueprint generates."""
+
+import copy
+from pathlib import Path
+
+from blueprint.kube.objects import Object
+from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import Site, core_object, upstream_objects, webhooks_on_loopback
+from blueprint.plan import names
+from blueprint.plan.cluster import Plan
+from blueprint.schedulers.volcano import objects as volcano
+from blueprint.text import yaml_text
+from blueprint.tools import programs
+
+PROGRAMS = [programs.VOLCANO_SCHEDULER, programs.VOLCANO_CONTROLLERS, programs.VOLCANO_WEBHOOKS]
+PROJECTS = ["volcano"]
+_NAMESPACE = "volcano-system"
+
+
+def start(site: Site, plan: Plan) -> None:
+    processes, port = site.processes, site.processes.free_port()
+    certificates = write_certificates(site.folder / "certificates/volcano", authority="volcano-ca", subject="volcano")
+    objects = upstream_objects("volcano")
+    site.kubectl.apply(
+        core_object("Namespace", _NAMESPACE),
+        *webhooks_on_loopback([*objects, _pod_group_webhook(objects)], port, certificates),
+    )
+    settings = configure(site, plan)
+    shared = [f"--kubeconfig={site.kubeconfig}", "--kube-api-qps=300", "--kube-api-burst=500"]
+    processes.start(
+        "volcano-webhooks",
+        [
+            programs.VOLCANO_WEBHOOKS.path(),
+            *shared,
+            f"--enabled-admission={','.join(volcano.ADMISSIONS)}",
+            f"--listen-address={LOOPBACK}",
+            f"--port={port}",
+            f"--webhook-url=https://{LOOPBACK}:{port}",
+            f"--ca-cert-file={certificates}/ca.crt",
+            f"--tls-cert-file={certificates}/tls.crt",
+            f"--tls-private-key-file={certificates}/tls.key",
+        ],
+    )
+    processes.wait_for_port("Volcano's webhook", port)
+    shared.append("--leader-elect=false")
+    processes.start(
+        "volcano-controllers",
+        [programs.VOLCANO_CONTROLLERS.path(), *shared],
+        KUBE_POD_NAMESPACE=_NAMESPACE,
+        HELM_RELEASE_NAME="volcano",
+    )
+    command = [
+        str(programs.VOLCANO_SCHEDULER.path()),
+        *shared,
+        f"--scheduler-conf={settings}",
+        "--cache-dumper=false",
+    ]
+    processes.start("volcano-scheduler", command, DEBUG_SOCKET_DIR="volcano-sockets")
+    processes.wait_until("Volcano", lambda: (site.kubectl.get("queue", "default") or {}).get("status", {}).get("state"))
+
+
+def configure(site: Site, plan: Plan) -> Path:
+    """Returns the scheduler's file. Volcano picks both configurations up while it runs."""
+    controllers = {"volcano-controller.conf": yaml_text.dump(volcano.controller_configuration(plan))}
+    name, key = names.SCHEDULER_CONFIG["volcano"]
+    site.kubectl.apply(
+        core_object("ConfigMap", "volcano-controller-configmap", _NAMESPACE, data=controllers),
+        core_object("ConfigMap", name, _NAMESPACE, data={key: yaml_text.dump(volcano.scheduler_configuration(plan))}),
+    )
+    # In a folder of its own, because the scheduler reloads on any change in it.
+    return site.write("volcano/scheduler.conf", volcano.scheduler_configuration(plan))
+
+
+def _pod_group_webhook(objects: list[Object]) -> Object:
+    """Upstream's installer leaves this one out. The chart's differs from its sibling only in kind and path."""
+    prefix = "volcano-admission-service-podgroups"
+    configuration = copy.deepcopy(next(item for item in objects if item["metadata"]["name"] == f"{prefix}-validate"))
+    configuration |= {"kind": "MutatingWebhookConfiguration", "metadata": {"name": f"{prefix}-mutate"}}
+    configuration["webhooks"][0] |= {
+        "name": "mutatepodgroup.volcano.sh",
+        "clientConfig": {"service": {"path": "/podgroups/mutate"}},
+    }
+    return configuration

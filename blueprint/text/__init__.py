@@ -1,0 +1,1 @@
+"""Writes YAML, templates, sentences and folders of files."""

@@ -1,0 +1,41 @@
+"""Names paths for users, and writes folders of generated files."""
+
+import os
+from pathlib import Path
+
+from blueprint.findings import CannotRunError
+
+_RECORD = ".blueprint-files"
+
+
+def write_tree(folder: Path, files: dict[str, str]) -> None:
+    """Writes the files, and touches no file that an earlier call did not write."""
+    record = folder / _RECORD
+    ours = set(record.read_text("utf-8").splitlines()) if record.exists() else set()
+    for name in sorted(files.keys() - ours):
+        if (folder / name).exists():
+            raise CannotRunError(
+                f"{shown(folder / name)} exists, and Blueprint did not write it; choose an empty folder"
+            )
+    folder.mkdir(parents=True, exist_ok=True)
+    # Recorded first, so that a rerun after a crash knows its own files.
+    _write(record, "".join(f"{name}\n" for name in sorted(ours | files.keys())))
+    for name, text in files.items():
+        _write(folder / name, text)
+    for stale in (folder / name for name in ours - files.keys()):
+        if stale.resolve().is_relative_to(folder.resolve()) and stale.is_file():
+            stale.unlink()
+            if not any(stale.parent.iterdir()):
+                stale.parent.rmdir()
+    _write(record, "".join(f"{name}\n" for name in sorted(files)))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it from here."""
+    absolute = Path(os.path.normpath(path.absolute()))
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)

@@ -1,0 +1,48 @@
+"""Renders Blueprint's own Jinja2 templates."""
+
+import re
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from blueprint.text import yaml_text
+
+
+def _markdown(text: object) -> str:
+    return re.sub(r"([][\\`*_<>|#~&!@$]|:(?! ))", r"\\\1", re.sub(r"[\r\n]+", " ", str(text)))
+
+
+def _prose(message: str) -> str:
+    """A message, whose `names` stay code. Nothing in a code span is Markdown."""
+    parts = re.split(r"(?<!`)(`[^`\r\n|]+`)(?!`)", message)
+    return "".join(part if index % 2 else _markdown(part) for index, part in enumerate(parts))
+
+
+def _fenced(lines: list[str], language: str) -> str:
+    text = "\n".join(lines)
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("blueprint.templates", "."),
+        autoescape=jinja2.select_autoescape(["html.j2"]),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "markdown": _markdown,
+        "prose": _prose,
+        "fenced": _fenced,
+        "yaml": lambda value: yaml_text.dump(value).strip(),
+    }
+    return environment
+
+
+def render(template: str, **variables: Any) -> str:
+    return _environment().get_template(f"{template}.j2").render(variables)

@@ -1,0 +1,313 @@
+"""Every rule has a spec that trips it, and the minimal spec trips none."""
+
+import pytest
+
+from blueprint.checks import RULES, apply_rules
+from blueprint.compiler.pipeline import compile_spec
+from support.specs import MINIMAL, STACKS, overlay, service, write
+
+VOLCANO = "cluster: {scheduler: volcano}\n"
+SLICED = "pools: {l40s: {gpu: {timeSlicing: 4}}}\n"
+MIXED = "pools: {l40s: {gpu: {model: H100, mig: {1g.10gb: 4, 3g.40gb: 1}}}}\n"
+CRITICAL = "teams: {captions: {tiers: [critical], services: {transcribe: {priority: critical, %s}}}}"
+EKS = "eks: {instanceTypes: g6e.12xlarge, role: nodes, ami: al2023@v20251120}"
+GKE = "gke: {machineType: g2-standard-48}"
+NKP = "nkp: {cluster: a, namespace: b, prismCluster: c, subnets: d, image: e, vcpus: 8, memory: 512Gi}"
+AMD = "gpuModels: {MI300X: {memory: 192Gi, resource: amd.com/gpu}}\n"
+OTHER = "pools: {other: {nodes: 1, cpu: 8, memory: 8Gi, gpu: {count: 1, %s}}, l40s: {gpu: {mps: 2}}}"
+PREFILL = "replicas: 1, scaleOn: null, prefill: {gpus: 1}"
+
+
+# Three of these fill each node exactly, and largest first does not find which.
+TIGHT = ", ".join(
+    f"m{index}: {{runtime: sklearn, model: s3://m/m, cpu: {cpu}}}" for index, cpu in enumerate((11, 10, 7, 6, 3, 3))
+)
+NOT_PROVEN = (
+    f"pools: {{general: {{nodes: 2, cpu: 20}}}}\nteams: {{research: {{cpu: {{general: 40}}, services: {{{TIGHT}}}}}}}"
+)
+
+
+def promise(terms):
+    return f"teams: {{research: {{promises: {{run: {{{terms}}}}}}}}}"
+
+
+def extra(kind, body, api="v1", name="own"):
+    return f"{{apiVersion: {api}, kind: {kind}, metadata: {{name: {name}}}, {body}}}"
+
+
+# The rule, the change to the minimal spec, and words that its finding must hold.
+CASES = [
+    ("unknown-name", "teams: {research: {gpus: {l4os: 1}}}", "Write `l40s`"),
+    ("unknown-name", service("pool: a100"), "no pool `a100`"),
+    ("unknown-name", "teams: {research: {department: lab}}", "Add it under `departments`"),
+    ("unknown-name", service("callers: [web]"), "{namespace: web}"),
+    ("share-mismatch", "teams: {research: {gpus: {general: 1}}}", "`general` has no GPUs"),
+    ("share-mismatch", "teams: {research: {cpu: {l40s: 4}}}", "bring their own cpu"),
+    ("share-mismatch", MIXED, "one must be named"),
+    ("share-mismatch", "teams: {research: {gpus: {l40s: {max: 0, guaranteed: 0}}, defaultPool: l40s}}", "default pool"),
+    ("service-pool", service("gpus: 0"), "needs no GPU"),
+    ("service-pool", service("pool: general"), "`general` has no GPUs"),
+    ("service-pool", "teams: {captions: {gpus: null}}", "Add `gpus: {l40s: N}`"),
+    ("service-pool", "pools: {general: null}\n" + service("gpus: null, pool: null"), "no CPU pool"),
+    ("service-pool", MIXED + service("gpus: {1g.10gb: 1, 3g.40gb: 1}"), "one MIG profile"),
+    ("reserved-namespace", "teams: {monitoring: {}}", "namespace: team-monitoring"),
+    ("reserved-namespace", "teams: {research: {namespace: kube-system}}", "kube-system"),
+    ("name-unusable", "teams: {captions: {namespace: %s}}" % ("n" * 43), "room for 9"),
+    ("name-unusable", "teams: {research: {services: {7b: {runtime: sklearn, model: s3://m/m}}}}", "model-7b"),
+    ("name-unusable", VOLCANO + "teams: {%s: {}}" % ("t" * 60), "a label holds 63"),
+    ("unknown-gpu-model", "pools: {l40s: {gpu: {model: A100}}}", "A100-40GB, A100-80GB"),
+    ("mig-geometry", "pools: {l40s: {gpu: {mig: {1g.10gb: 7}}}}", "L40S has no MIG"),
+    ("mig-geometry", "pools: {l40s: {gpu: {model: H100, mig: {1g.10gb: 8}}}}", "7 of 1g.10gb"),
+    ("mig-geometry", "pools: {l40s: {gpu: {model: H100, mig: {3g.40gb: 2, 1g.10gb: 1}}}}", "7 compute and 9 memory"),
+    ("sharing-conflict", OTHER % "model: H100, mig: {1g.10gb: 7}", "MPS fails under the mixed MIG strategy"),
+    ("sharing-conflict", "cluster: {migStrategy: single}\n" + MIXED, "migStrategy: mixed"),
+    ("sharing-conflict", AMD + "pools: {l40s: {gpu: {model: MI300X, timeSlicing: 2}}}", "only NVIDIA"),
+    ("settings-conflict", AMD + "pools: {l40s: {gpu: {model: MI300X}}}", "an `image` for this vendor"),
+    (
+        "provisioner-refuses",
+        f"pools: {{l40s: {{{EKS}, gpu: {{model: H100, mig: {{1g.10gb: 7}}}}}}}}",
+        "only whole cards",
+    ),
+    ("provisioner-refuses", f"pools: {{l40s: {{{EKS}, labels: {{node-role.kubernetes.io/gpu: x}}}}}}", "node-role"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{GKE}}}}}", "poolLabel: cloud.google.com/compute-class"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{GKE}}}}}", "Add `gpuType`"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{NKP}}}}}", "poolLabel: node.cluster.x-k8s.io/pool"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{NKP}}}}}", "more CPU or memory than its VMs"),
+    ("provisioner-refuses", f"pools: {{l40s: {{{NKP}, spot: true}}}}", "no spot"),
+    ("provisioner-limit", f"pools: {{l40s: {{{EKS}}}}}", "nodes: {max: 2}"),
+    ("provisioner-limit", f"pools: {{general: {{{GKE}}}}}", "no maximum"),
+    ("addon-off", "addons: {kserve: off}", "teams.captions.services.transcribe needs `kserve`"),
+    ("addon-off", "addons: {kserve: install, cert-manager: false}", "`kserve` needs `cert-manager`"),
+    ("addon-off", SLICED + "addons: {gpu-operator: off}", "needs `gpu-operator`"),
+    ("addon-unusable", "addons: {kubray: install}", "Write `kuberay`"),
+    ("addon-unusable", "addons: {mine: {chart: oci://example.com/mine}}", "not pinned"),
+    ("addon-unusable", "addons: {mine: {chart: ./gone}}", "holds no Chart.yaml"),
+    ("addon-unusable", "addons: {kserve: {values: {replicas: 2}}}", "kserve-crd, kserve, kserve-runtimes"),
+    ("addon-unusable", "cluster: {kubernetes: 1.32}\naddons: {knative: install}", "needs Kubernetes 1.33"),
+    ("addon-needs-values", "addons: {kueue: existing}", "blueprint values SPEC kueue"),
+    ("secret-in-values", "addons: {mlflow: {values: {auth: {adminPassword: hunter2}}}}", "adminPassword"),
+    ("pool-overlap", "pools: {general: {nodes: [a, b]}, l40s: {nodes: [b, c]}}", "node `b`"),
+    ("pool-overlap", "pools: {general: {labelValue: l40s}}", "label value `l40s`"),
+    ("reserved-label", "pools: {general: {labels: {blueprint/pool: x}}}", "blueprint/pool"),
+    ("reserved-label", "pools: {general: {taints: nvidia.com/gpu}}", "nvidia.com/gpu"),
+    ("no-cpu-pool", "pools: {general: null}", "allowed on GPU nodes"),
+    ("injection-unavailable", "cluster: {kubernetes: 1.33, guardrails: {inject: true}}", "1.33 cannot inject"),
+    (
+        "overcommitted",
+        "teams: {research: {gpus: {l40s: 5}}}",
+        "has 8 GPUs, and teams are guaranteed 9: captions 4, research 5",
+    ),
+    ("overcommitted", "teams: {research: {gpus: {l40s: 5}}}", "grow the pool to 3 nodes"),
+    ("overcommitted", "teams: {research: {memory: {general: 513Gi}}}", "by 1Gi in all"),
+    ("ceiling-above-pool", "teams: {research: {gpus: {l40s: {max: 9}}}}", "Write `max: 8`"),
+    # volcano#2814
+    (
+        "replica-too-large",
+        "pools: {l40s: {nodes: 8, gpu: {count: 1}}}\n" + service("gpus: 2"),
+        "has 1 GPU: it never fits",
+    ),
+    ("replica-too-large", service("memory: 600Gi"), "Write `memory: 512Gi`"),
+    ("replica-too-large", SLICED + service("gpus: 2"), "may be the same card"),
+    ("gpu-memory", SLICED + service("gpuMemory: 16Gi"), "timeSlicing: 2"),
+    ("gpu-memory", service("gpuMemory: 80Gi"), "Write `gpus: 2`"),
+    ("minimum-not-guaranteed", "teams: {captions: {gpus: {l40s: 1}}}", "need 2 GPUs"),
+    ("beyond-node-share", service("cpu: 40"), "need 80 CPU"),
+    ("maximum-unreachable", "teams: {captions: {gpus: {l40s: {guaranteed: 2, max: 2}}}}", "scaling stops at 2"),
+    ("maximum-unreachable", service("memory: 200Gi, replicas: {max: 5}"), "scaling stops at 4"),
+    ("minimum-does-not-fit", service("memory: 300Gi, replicas: {min: 3}"), "`l40s` holds 2"),
+    (
+        "minimum-does-not-fit",
+        "pools: {l40s: {nodes: 3}}\nteams: {captions: {gpus: {l40s: 12}, services: {transcribe: {gpus: 3}, "
+        "other: {runtime: vllm, model: s3://m/m, gpus: 3, replicas: 2}}}}",
+        "cannot fit together",
+    ),
+    ("packing-not-proven", NOT_PROVEN, "not proven"),
+    (
+        "maximum-unreachable",
+        "teams: {research: {gpus: {l40s: {guaranteed: 4, lend: 0}}}, captions: {services: "
+        "{transcribe: {replicas: {max: 6}}}}}",
+        "scaling stops at 4",
+    ),
+    ("maximum-unreachable", service("memory: 200Gi, replicas: {max: 5}"), "(1) Right-size: with `memory: 128Gi`"),
+    ("promise-broken", promise("pods: 3, gpus: 1"), "needs 3 GPUs, and `research` is guaranteed 2"),
+    ("promise-broken", promise("pods: 2, gpus: 8"), "gets at most 4 GPUs"),
+    ("promise-broken", promise("pods: 3, gpus: 3"), "holds 2 such pods"),
+    ("promise-broken", promise("gpus: 1, pool: general"), "no GPUs in `general`"),
+    ("promise-broken", "teams: {captions: {promises: {run: {gpus: 2}}}}", "its services take up to 3"),
+    ("promise-broken", service("survivesNodeLoss: true, replicas: {min: 1}"), "1 replica"),
+    ("promise-broken", service("survivesNodeLoss: true, memory: 300Gi"), "Add 1 node"),
+    ("promise-not-proven", promise("gpus: 2"), "they leave room for 0 of the 1 pod"),
+    ("promise-not-proven", promise("gpus: 1, cpu: 20"), "bring 16 CPU a pod"),
+    (
+        "promise-not-proven",
+        promise("gpus: 1").replace("{research", "{captions: {services: {transcribe: {memory: 200Gi}}}, research"),
+        "`captions/transcribe` takes more",
+    ),
+    (
+        "promise-not-proven",
+        "pools: {l40s: {nodes: {min: 1, max: 3}}}\n" + service("survivesNodeLoss: true"),
+        "`min: 2`",
+    ),
+    ("unknown-name", promise("gpus: 1, pool: l4os"), "Write `l40s`"),
+    ("team-not-retired", "allowDeletion: Namespace/research", "`research` is not retired"),
+    ("deletion-names-nothing", "allowDeletion: Namespace/reserch", "Write `Namespace/research`"),
+    (
+        "model-volume-on-one-node",
+        "teams: {captions: {volumes: {m: {size: 1Gi, access: ReadWriteOnce}}, services: {transcribe: {model: pvc://m/a}}}}",
+        "ReadWriteOnce",
+    ),
+    ("gpu-memory", service("gpuMemory: 140Gi"), "Write `gpus: 4`"),
+    ("gpu-memory", SLICED + service("gpuMemory: 12Gi"), "timeSlicing: 3"),
+    (
+        "settings-conflict",
+        "pools: {l40s: {gpu: {model: H100, mig: {1g.10gb: 7}}}}\n" + service("gpus: 2"),
+        "over MIG slices",
+    ),
+    ("addon-off", "addons: {gpu-operator: off}\n" + service("scaleOn: {gpuUtilization: 70}"), "needs `gpu-operator`"),
+    (
+        "signal-unavailable",
+        f"pools: {{l40s: {{{GKE}}}}}\n" + service("scaleOn: {gpuUtilization: 70}"),
+        "without the GPU Operator",
+    ),
+    ("quota-too-low", "teams: {captions: {quota: {objects: {services: 0}}}}", "`services: 1`"),
+    ("drain-can-stall", CRITICAL % "replicas: {max: 5}", "cannot hold all critical replicas"),
+    ("settings-conflict", service(PREFILL), "only requests through the gateway"),
+    ("quota-too-low", "teams: {research: {volumes: {data: 2Ti}, quota: {storage: 1Ti}}}", "storage: 2Ti"),
+    ("team-without-pool", "pools: {general: null}\nteams: {idle: {}}", "`idle` may use no pool"),
+    ("volcano-lending", VOLCANO + "teams: {research: {gpus: {l40s: {lend: 2}}}}", "lends 2 GPUs"),
+    ("volcano-keeps-guarantees", VOLCANO, "captions, research"),
+    ("volcano-ignores", VOLCANO + "teams: {research: {weight: 2}}", "`weight`"),
+    ("volcano-ignores", VOLCANO + "departments: {lab: {}}\nteams: {research: {department: lab}}", "`department`"),
+    ("volcano-shares-only-gpus", VOLCANO, "CPU and memory"),
+    (
+        "volcano-pools-add-up",
+        VOLCANO + "pools: {general: {gpu: {model: T4, count: 1}}}",
+        "`l40s` together with general",
+    ),
+    ("volcano-from-zero", VOLCANO + "pools: {l40s: {nodes: {min: 0, max: 2}}}", "that are up"),
+    (
+        "kueue-topology",
+        "cluster: {admitByNode: true}\npools: {l40s: {nodes: {min: 0, max: 2}}}",
+        "will not make it grow",
+    ),
+    ("kueue-topology", "pools: {l40s: {fabric: {label: a.b/leaf}}}\n" + CRITICAL % "", "on one node"),
+    ("tier-not-given", service("priority: critical"), "tiers: [critical, serving, training, preemptible]"),
+    ("critical-single-point", CRITICAL % "replicas: {min: 1}", "1 replica"),
+    ("critical-single-point", "pools: {l40s: {nodes: 1, gpu: {count: 8}}}\n" + CRITICAL % "", "1 node"),
+    ("critical-on-shared-gpu", SLICED + CRITICAL % "", "not isolated"),
+    ("rollout-can-stall", service("replicas: {max: 4}, rollout: surge"), "room for one more replica"),
+    ("rollout-downtime", service("replicas: {min: 1, max: 4}"), "down during a rollout"),
+    ("settings-conflict", service("canary: {model: s3://m/2, traffic: 10}"), "Give it a `host`"),
+    ("settings-conflict", service("cpuLimit: 1"), "cpuLimit: 4"),
+    ("settings-conflict", service("prefill: {gpus: 1}"), "fixed replicas"),
+    ("settings-conflict", service(f"{PREFILL}, runtime: triton"), "standard vllm"),
+    ("settings-conflict", service("mode: knative, host: a.example.com"), "DomainMapping"),
+    ("load-time", service("loadTime: 1h"), "Kueue waits 1800s"),
+    ("secret-in-spec", service("env: {HF_TOKEN: hunter2, MAX_TOKENS: 5}"), "HF_TOKEN looks like a secret"),
+    ("secret-in-spec", service("args: [--api-key, hunter2]"), "--api-key"),
+    ("signal-unavailable", service("runtime: sklearn"), "p95Latency, requestRate, gpuUtilization, cpu, custom"),
+    ("signal-unavailable", SLICED + service("scaleOn: {gpuUtilization: 70}"), "a time-sliced pool cannot supply"),
+    ("signal-unavailable", "cluster: {monitoring: false}", "Use one of: cpu."),
+    ("signal-unavailable", service("mode: knative"), "concurrency, requestRate"),
+    ("range-without-signal", service("scaleOn: null"), "2 to 3 replicas"),
+    ("signal-without-range", service("replicas: 2"), "no effect"),
+    ("cpu-signal-on-gpu", service("scaleOn: {queueDepth: null, cpu: 70}"), "scales only on CPU"),
+    ("nothing-wakes-it", service("replicas: {min: 0}"), "nothing can wake it"),
+    ("nothing-wakes-it", "cluster: {autoscaler: keda}\n" + service("replicas: {min: 0}"), "nothing can wake it"),
+    (
+        "name-collision",
+        "teams: {research: {namespace: captions}}",
+        "Namespace/captions is already generated for team `captions`",
+    ),
+    (
+        "name-collision",
+        VOLCANO + "pools: {b-general: {nodes: 1, cpu: 1, memory: 1Gi}}\nteams: {a: {}, a-b: {}}",
+        "Queue/a-b-general",
+    ),
+]
+
+EXTRA_CASES = [
+    ("name-collision", extra("ServiceAccount", "", name="workload"), "ServiceAccount/captions/workload"),
+    # bundle-kubeflow#599
+    ("gpu-in-limit-range", extra("LimitRange", "spec: {limits: [{type: Container, max: {nvidia.com/gpu: 8}}]}"), "max"),
+    # kiosk#69
+    (
+        "quota-key-ignored",
+        extra("ResourceQuota", "spec: {hard: {limits.nvidia.com/gpu: 1}}"),
+        "`requests.nvidia.com/gpu`",
+    ),
+    ("stored-secret", extra("Secret", "stringData: {password: hunter2}"), "holds values"),
+]
+
+
+def said_by(rule, spec):
+    return "\n".join(str(finding) for finding in apply_rules(compile_spec(spec)) if finding.rule == rule)
+
+
+@pytest.mark.parametrize(("rule", "change", "words"), CASES)
+def test_a_spec_trips_the_rule(tmp_path, rule, change, words):
+    said = said_by(rule, overlay(tmp_path, change))
+    assert words in said
+    assert "hunter2" not in said
+
+
+@pytest.mark.parametrize(("rule", "manifest", "words"), EXTRA_CASES)
+def test_an_extra_manifest_trips_the_rule(tmp_path, rule, manifest, words):
+    write(tmp_path / "extra.yaml", manifest)
+    said = said_by(rule, overlay(tmp_path, "extras: extra.yaml"))
+    assert words in said
+    assert "extra.yaml:1:" in said
+
+
+def test_every_rule_has_a_case_a_reason_and_a_remedy():
+    assert sorted(rule.id for rule in RULES) == sorted({case[0] for case in CASES + EXTRA_CASES})
+    assert all(rule.reason.endswith(".") and rule.remedy.endswith(".") for rule in RULES)
+
+
+@pytest.mark.parametrize("spec", [MINIMAL, STACKS / "media"])
+def test_a_sound_spec_trips_nothing(spec):
+    assert apply_rules(compile_spec(spec)) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        service("env: {HF_TOKEN: {secret: hub}, KEY: {secret: api}}, args: [--api-key=$(KEY)]"),
+        service("mode: knative, replicas: {min: 0}, scaleOn: {queueDepth: null, concurrency: 4}"),
+        "cluster: {autoscaler: keda}\n"
+        + service("replicas: {min: 0}, scaleOn: {queueDepth: null, custom: {query: jobs, target: 5}}"),
+        "addons: {gpu-operator: off}",
+        promise("pods: 2, gpus: 1"),
+        "pools: {l40s: {nodes: 3}}\n"
+        + promise("gpus: 2").replace("{research", "{captions: {gpus: {l40s: {guaranteed: 4, max: 8}}}, research"),
+        service("survivesNodeLoss: true"),
+        "allowDeletion: Namespace/research\nteams: {research: {retired: true}}",
+        service("env: {HF_HUB_DISABLE_IMPLICIT_TOKEN: 1, EOS_TOKEN: </s>}"),
+        "addons: {mlflow: {values: {existingSecret: {secretKey: password}}}}",
+        "cluster: {migStrategy: single}\n" + OTHER % "model: H100, mig: {1g.10gb: 7}",
+        "pools: {l40s: {gpu: {model: NVIDIA H100 80GB}}}",
+        "gpuModels: {RTX 6000: {memory: 48Gi}}\npools: {l40s: {gpu: {model: rtx-6000}}}",
+        "pools: {l40s: {gpu: {model: h100, mig: {1g.10gb: 7}}}}\n" + service("cpu: 1, memory: 8Gi"),
+    ],
+)
+def test_what_is_right_is_not_flagged(tmp_path, change):
+    assert apply_rules(compile_spec(overlay(tmp_path, change))) == []
+
+
+def test_all_findings_come_at_once_each_at_its_line(tmp_path):
+    spec = overlay(
+        tmp_path,
+        """
+        teams:
+          research:
+            gpus:
+              l40s: 7
+              a100: 1
+          captions:
+            services:
+              transcribe:
+                priority: critical
+        """,
+    )
+    found = [(finding.rule, finding.line) for finding in apply_rules(compile_spec(spec))]
+    assert found == [("overcommitted", 5), ("unknown-name", 6), ("tier-not-given", 10)]
