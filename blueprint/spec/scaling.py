@@ -51,8 +51,8 @@ def reading_of(signal: str, written: str) -> float:
 
 _TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 # prometheus-adapter keeps thousandths.
-Target = Annotated[float, Field(ge=0.001, le=10**9)]
-Latency = Annotated[Target, BeforeValidator(_latency_seconds), WithJsonSchema({"type": "string"})]
+SignalTarget = Annotated[float, Field(ge=0.001, le=10**9)]
+Latency = Annotated[SignalTarget, BeforeValidator(_latency_seconds), WithJsonSchema({"type": "string"})]
 Percent = Annotated[float, Field(ge=0.001, le=100), BeforeValidator(_percent), _TEXT_OR_NUMBER]
 WholePercent = Annotated[int, Field(ge=0, le=100), BeforeValidator(_percent), _TEXT_OR_NUMBER]
 
@@ -85,20 +85,20 @@ class CustomSignal(Model):
 
     query: Annotated[str, AfterValidator(_one_expression)]
     """PromQL. Its series are summed into one figure for the whole service."""
-    target: Target
+    target: SignalTarget
     """How much of that figure one replica handles."""
 
 
 class ScaleOn(Model):
     """Targets per replica. With several, the one that asks for the most replicas wins."""
 
-    queue_depth: Target | None = None
+    queue_depth: SignalTarget | None = None
     """Requests waiting."""
-    concurrency: Target | None = None
+    concurrency: SignalTarget | None = None
     """Requests running."""
     p95_latency: Latency | None = None
     """Such as `800ms`."""
-    request_rate: Target | None = None
+    request_rate: SignalTarget | None = None
     """Requests a second."""
     kv_cache: Percent | None = None
     """Percent of the KV cache in use."""

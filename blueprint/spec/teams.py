@@ -131,7 +131,7 @@ class Volume(Model):
         return {"size": short}
 
 
-class Identity(Model):
+class CloudIdentity(Model):
     """What ties the team's `workload` ServiceAccount to a cloud identity."""
 
     annotations: dict[LabelKey, Text] = {}
@@ -199,6 +199,6 @@ class Team(Model):
     volumes: dict[Name, Volume] = {}
     pull_secrets: Annotated[list[DnsName], OrOne()] = []
     """Secrets in the namespace that its `workload` ServiceAccount pulls images with."""
-    identity: Identity = Identity()
+    identity: CloudIdentity = CloudIdentity()
     values: dict[str, Text] = {}
     """Free text for the templates in `extras`."""
