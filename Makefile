@@ -18,7 +18,7 @@ test-offline: .venv/.installed-dev
 	$(BIN)/pytest -m "not sandbox"
 
 test-fit: .venv/.installed-dev
-	FIT_SHAPES=240 $(BIN)/pytest tests/sandbox/test_fit.py
+	FIT_SHAPES=240 $(BIN)/pytest tests/capacity/test_fit.py
 
 test-provisioners: .venv/.installed-dev
 	$(BIN)/pytest tests/provisioners/test_provisioners.py

@@ -5,6 +5,8 @@ pytest.register_assert_rewrite("support")
 
 from blueprint.cli import main  # noqa: E402
 
+pytest_plugins = ["support.sandboxes"]
+
 
 @pytest.fixture
 def cli():

@@ -22,6 +22,8 @@ from support.cluster import eventually
 from support.docs import blocks, run_block
 from support.specs import ROOT, STACKS
 
+pytestmark = pytest.mark.sandbox
+
 BLUEPRINT = [sys.executable, "-m", "blueprint"]
 
 

@@ -18,6 +18,8 @@ from support import prometheus, workloads
 from support.cluster import eventually
 from support.specs import overlay, write
 
+pytestmark = pytest.mark.sandbox
+
 HPA = "kube_horizontalpodautoscaler"
 INACTIVE = 'condition="ScalingActive",status="false"'
 CLUSTER_SERIES = (

@@ -2,7 +2,6 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -13,9 +12,10 @@ from support.cluster import Cluster
 from support.specs import overlay
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.is_relative_to(Path(__file__).parent):
+        if "sandboxes" in item.fixturenames:
             item.add_marker(pytest.mark.sandbox)
 
 
