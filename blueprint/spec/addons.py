@@ -1,5 +1,3 @@
-"""The `addons` block."""
-
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
@@ -16,14 +14,14 @@ def _mode(value: Any) -> Any:
 
 
 class Mirror(Model):
-    """Where an air-gapped site keeps copies."""
+    """A mirror holds the copies of charts and images that an air-gapped site uses."""
 
     charts: Annotated[str, matching(r"(oci|https?)://[-\w.:/]+", "a repository", "Write `oci://host/path`.")] | None = (
         None
     )
-    """An OCI folder or a Helm repository that holds each chart under its own name."""
+    """The OCI path or Helm repository that holds each add-on's chart under the chart's own name."""
     images: Annotated[str, matching(r"[-\w.]+(:\d+)?(/[-\w.]+)*", "a registry", "Write `host/path`.")] | None = None
-    """Put before each default image's full name, as in `MIRROR/docker.io/vllm/vllm-openai`."""
+    """The prefix for the full name of each default image, as in `PREFIX/docker.io/vllm/vllm-openai`."""
 
     def image(self, name: str) -> str:
         if not self.images:
@@ -33,24 +31,26 @@ class Mirror(Model):
 
 
 class Addon(Model):
-    """An operator. `kueue: install` is short for `{mode: install}`."""
+    """An add-on is an operator that the platform relies on. `kueue: install` is short for `{mode: install}`."""
 
     short_form = {"enum": ["install", "existing", "off", False]}
 
     mode: Annotated[AddonMode, BeforeValidator(_mode)] = "install"
+    """Whether Blueprint installs the add-on, uses one that you already run, or rejects features that need it."""
     namespace: Name | None = None
-    """The default is the catalogue's."""
+    """The namespace that the add-on runs in. The default comes from Blueprint's catalogue."""
     version: Line | None = None
-    """The chart's version. The default is the catalogue's."""
+    """The version of the add-on's chart. The default is the one that Blueprint's catalogue pins."""
     values: dict[str, Any] = {}
-    """Helm values, merged over Blueprint's. For an add-on of several charts, by release name."""
+    """The Helm values to merge over Blueprint's. If the add-on has several charts, key them by release name."""
     chart: Line | None = None
-    """An `oci://` address, a name in `repository`, or a folder such as `./charts/mine`, relative to this file."""
+    """The chart to install: an `oci://` address, a name in `repository`, or a folder relative to this file."""
     repository: Line | None = None
+    """The URL of the Helm repository that holds `chart`."""
     needs: Annotated[list[Name], OrOne()] = []
-    """Add-ons to install before this one."""
+    """The add-ons that must be installed before this one."""
     provides: Annotated[list[DnsName], OrOne()] = []
-    """CRDs that it brings, such as `gadgets.example.com`."""
+    """The CRDs that the add-on installs, such as `gadgets.example.com`, so that `extras` can use their kinds."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:

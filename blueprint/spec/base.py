@@ -1,4 +1,4 @@
-"""The base of every spec model: camelCase keys, no unknown ones, and an optional short form."""
+"""Every spec model has camelCase keys, rejects unknown ones, and may have a short form."""
 
 import ast
 import inspect
@@ -14,7 +14,7 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, core_schema
 
 WHOLE = ""
-"""Stands where a MIG profile would, in an amount that names none."""
+"""This key takes the place of a MIG profile in an amount that names none."""
 
 MIG_PROFILE = re.compile(r"(\d)g\.(\d{1,3})gb", re.ASCII)
 
@@ -38,7 +38,7 @@ class Model(BaseModel):
 
     @classmethod
     def expand(cls, short: Any) -> Any:
-        """The mapping that a value in the short form stands for."""
+        """Returns the mapping that a value in the short form stands for."""
         return short
 
     @model_validator(mode="before")
@@ -48,18 +48,18 @@ class Model(BaseModel):
             return {}
         if not isinstance(value, dict):
             return cls.expand(value)
-        # An empty key means its default. An unknown one stays, to be refused.
+        # An empty key means its default. An unknown one stays, to be rejected.
         known = cls.keys()
         return {key: item for key, item in value.items() if item is not None or key not in known}
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        """Pydantic copies a default for each use. A frozen model can be shared."""
+        """Returns the frozen model itself, so that Pydantic does not copy a default for each use."""
         return self
 
     @classmethod
     @cache
     def keys(cls) -> dict[str, Any]:
-        """Each key as a spec spells it, with its type."""
+        """Returns the type of each key, by the key's spelling in a spec."""
         return {field.alias or name: field.annotation for name, field in cls.model_fields.items()}
 
     @classmethod
@@ -77,7 +77,7 @@ class Model(BaseModel):
 
 
 def _field_docstrings(model: type[Model]) -> dict[str, str]:
-    """Read on demand: Pydantic's `use_attribute_docstrings` would cost every command a fifth of its start-up."""
+    """Reads the keys' docstrings on demand, as `use_attribute_docstrings` would cost a fifth of start-up."""
     found = {}
     for each in reversed(model.__mro__[: model.__mro__.index(Model)]):
         (definition,) = ast.parse(inspect.getsource(each)).body
@@ -112,7 +112,13 @@ class ByProfile:
                 return value
             return {WHOLE: value}
 
-        return core_schema.no_info_before_validator_function(by_profile, handler(source))
+        def as_written(value: Any, dump: core_schema.SerializerFunctionWrapHandler) -> Any:
+            dumped = dump(value)
+            return dumped[WHOLE] if list(dumped) == [WHOLE] else dumped or None
+
+        inner = handler(source)
+        writer = core_schema.wrap_serializer_function_ser_schema(as_written, schema=inner)
+        return core_schema.no_info_before_validator_function(by_profile, inner, serialization=writer)
 
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
         many = handler(schema)

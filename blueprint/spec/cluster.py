@@ -1,13 +1,11 @@
-"""The `cluster` block."""
-
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from blueprint.spec.addons import Mirror
 from blueprint.spec.base import InvalidValueError, Model, OrOne
-from blueprint.spec.values import DnsName, LabelKey, Line, Name, Seconds, lowercased
+from blueprint.spec.values import TEXT_OR_NUMBER, DnsName, LabelKey, Line, Name, Seconds, lowercased
 
 # ValidatingAdmissionPolicy is stable from 1.30; the schemas that we check against end at 1.37.
 OLDEST_MINOR, NEWEST_MINOR = 30, 37
@@ -27,18 +25,18 @@ def minor_version(value: Any) -> str:
 
 
 class Monitoring(Model):
-    """The kube-prometheus-stack that scrapes the teams' services. `false` is short for `{enabled: false}`."""
+    """A kube-prometheus-stack scrapes the teams' services. `false` is short for `{enabled: false}`."""
 
     short_form = {"type": "boolean"}
 
     enabled: bool = True
-    """Off, there are no monitors, alerts or dashboards, and services scale only on CPU."""
+    """Whether to generate monitors, alerts and dashboards. Without them, an HPA can scale only on CPU."""
     namespace: Name = "monitoring"
-    """Where Prometheus and prometheus-adapter run."""
+    """The namespace that Prometheus and prometheus-adapter run in."""
     release: Name = "kube-prometheus-stack"
-    """Its Helm release. Prometheus reads only monitors and rules with this `release` label."""
+    """The name of the kube-prometheus-stack release. Monitors and rules get it as their `release` label."""
     dcgm_honor_labels: bool = False
-    """Whether the GPU exporter is scraped with `honorLabels`, so that `pod` names the workload's pod."""
+    """Whether the GPU exporter is scraped with `honorLabels`, so that its `pod` label names the workload's pod."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -46,29 +44,29 @@ class Monitoring(Model):
 
 
 class Gateway(Model):
-    """The Gateway API gateway that carries requests from outside."""
+    """A Gateway API gateway carries requests from outside the cluster to the services."""
 
     name: DnsName = "kserve-ingress-gateway"
-    """The Gateway object's name."""
+    """The name of the Gateway object that the services' routes attach to."""
     namespace: Name = "kserve"
-    """The Gateway object's namespace."""
+    """The namespace of the Gateway object."""
     proxy_namespace: Name = "envoy-gateway-system"
-    """Where its proxy pods run. They may call every team."""
+    """The namespace that the gateway's proxy pods run in. Its pods may connect to every team's pods."""
 
 
 class Guardrails(Model):
-    """What the API server refuses. `guardrails: warn` is short for `{mode: warn}`."""
+    """Guardrails are admission policies that reject mistaken workloads. `warn` is short for `{mode: warn}`."""
 
     short_form = {"enum": ["enforce", "warn"]}
 
     mode: GuardrailMode = "enforce"
-    """`warn` admits the workload and prints the message."""
+    """Whether a workload that breaks a guardrail is rejected (`enforce`) or admitted with a message (`warn`)."""
     inject: bool | None = None
-    """Add what a GPU pod lacks instead of refusing it. On from 1.36; 1.34 and 1.35 need the feature gate."""
+    """Whether to add the scheduling fields a GPU pod lacks. It is on from 1.36; 1.34 and 1.35 need a feature gate."""
     gpu_namespaces: Annotated[list[Name], OrOne()] = []
-    """Namespaces of no team that may request GPUs, beside the GPU Operator's."""
+    """The namespaces outside the teams that may request GPUs, in addition to the GPU Operator's."""
     priority_classes: Annotated[list[DnsName], OrOne()] = []
-    """PriorityClasses of your own that every team may use, such as a global default."""
+    """The PriorityClasses of your own that every team may use, such as a global default."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -76,12 +74,14 @@ class Guardrails(Model):
 
 
 class Priorities(Model):
-    """The tiers' values. Training is always 0, as for a pod with no class. A running pod keeps its old value."""
+    """Each tier has a PriorityClass. Training's value is always 0, and running pods keep their old value."""
 
     critical: Annotated[int, Field(le=1_000_000_000)] = 1_000_000
+    """The value of the PriorityClass `blueprint-critical`. It must be above `serving`."""
     serving: Annotated[int, Field(ge=1)] = 100_000
+    """The value of the PriorityClass `blueprint-serving`. It must be above 0, which is training's value."""
     preemptible: Annotated[int, Field(ge=-1_000_000_000, le=-1)] = -5
-    """cluster-autoscaler adds no node for a pod below -10."""
+    """The value of `blueprint-preemptible`, below 0. cluster-autoscaler adds no node for a pod below -10."""
 
     @model_validator(mode="after")
     def _are_in_order(self) -> Self:
@@ -96,37 +96,42 @@ class Priorities(Model):
 
 
 class Cluster(Model):
-    """Facts about the whole cluster."""
+    """These settings apply to the whole cluster."""
 
     name: Name
-    """Marks every object as this spec's. Keep it: objects with another owner are refused."""
-    kubernetes: Annotated[str, BeforeValidator(minor_version), WithJsonSchema({"type": ["string", "number"]})]
-    """The version that objects are checked against, such as "1.34"."""
+    """The name in every object's `blueprint/owner` label. Keep it: updates reject objects of another owner."""
+    kubernetes: Annotated[str, BeforeValidator(minor_version), TEXT_OR_NUMBER]
+    """The Kubernetes version that the generated objects are validated against, such as "1.34"."""
     scheduler: Annotated[Literal["kueue", "volcano"], BeforeValidator(lowercased)] = "kueue"
-    """What shares the GPUs out."""
+    """The batch scheduler that queues workloads and enforces each team's share of the GPUs."""
     autoscaler: Annotated[Literal["hpa", "keda"], BeforeValidator(lowercased)] = "hpa"
-    """What scales services: HPAs through prometheus-adapter, or KEDA."""
+    """The autoscaler for services: a HorizontalPodAutoscaler with prometheus-adapter (`hpa`), or KEDA."""
     runtime_class: DnsName | None = None
-    """The RuntimeClass that GPU pods need. Omit it with the GPU Operator's CDI default."""
+    """The RuntimeClass that GPU pods must use. Omit it if the GPU Operator uses CDI, which is its default."""
     mig_strategy: Literal["mixed", "single"] = "mixed"
-    """MIG slices are advertised as `nvidia.com/mig-<profile>`, or with `single` as `nvidia.com/gpu`."""
+    """How nodes advertise MIG slices: as `nvidia.com/mig-<profile>` (`mixed`) or `nvidia.com/gpu` (`single`)."""
     install_addons: bool = False
-    """Install the add-ons that the spec needs and `addons` does not mention. Otherwise they must exist."""
+    """Whether to install the add-ons that the spec needs and `addons` does not list. Otherwise they must exist."""
     mirror: Mirror = Mirror()
+    """The registries that an air-gapped site pulls charts and images from."""
     pool_label: LabelKey = DEFAULT_POOL_LABEL
-    """The node label whose value names a node's pool."""
+    """The key of the node label whose value says which pool a node belongs to."""
     start_timeout: Seconds = Field(default=1800, ge=1, json_schema_extra={"default": "30m"})
-    """Under Kueue, how long admitted pods may take to become ready before they are all requeued."""
+    """How long Kueue waits for an admitted workload's pods to become ready before it requeues the workload."""
     admit_by_node: bool = False
-    """Have Kueue admit work only where each pod has room on a node. A pool's `fabric.label` turns it on too."""
+    """Whether Kueue admits a workload only if every pod fits on a node. Any `fabric.label` also turns this on."""
     monitoring: Monitoring = Monitoring()
+    """The Prometheus installation that scrapes the teams' services. Write `false` if there is none."""
     gateway: Gateway = Gateway()
+    """The Gateway API gateway that carries outside requests to the services that have a `host`."""
     operator_namespaces: Annotated[list[Name], OrOne()] = []
-    """More namespaces whose pods may call every team, beside the operators' usual ones."""
+    """The namespaces whose pods may connect to every team's pods, in addition to the operators' usual ones."""
     guardrails: Guardrails = Guardrails()
+    """The admission policies that reject mistaken workloads. Write `warn` to make them only warn."""
     priorities: Priorities = Priorities()
+    """The values of the PriorityClasses of the critical, serving and preemptible tiers."""
     currency: Annotated[Line, Field(max_length=12)] = "USD"
-    """Of the pools' prices."""
+    """The currency of the pools' prices, as reports and diffs show it."""
 
     @property
     def minor(self) -> int:

@@ -12,16 +12,16 @@ Profile = Annotated[str, matching(MIG_PROFILE.pattern, "a MIG profile", "Write i
 
 
 class GpuModel(Model):
-    """A kind of card."""
+    """A GPU model tells Blueprint about a GPU that its catalogue does not list."""
 
     memory: SomeBytes
-    """Memory of one card."""
+    """The memory of one GPU of this model, such as `80Gi`."""
     mig: dict[Profile, Positive] = {}
-    """For each MIG profile, the most that one card holds."""
+    """The MIG profiles that the model supports, each with the most slices of it that one GPU holds."""
     products: Annotated[list[LabelValue], OrOne()] = []
-    """Values of the node label `nvidia.com/gpu.product` that mean this card."""
+    """The values of the node label `nvidia.com/gpu.product` that identify this model."""
     resource: ResourceName = "nvidia.com/gpu"
-    """What its device plugin advertises, such as `amd.com/gpu`. It is also the key of its nodes' taint."""
+    """The resource that the device plugin advertises, such as `amd.com/gpu`. It is also the nodes' taint key."""
 
 
 (_DATA,) = yaml_text.load_documents(files(__package__).joinpath("gpu_models.yaml").read_bytes())
@@ -33,7 +33,7 @@ def find_card(written: str, models: dict[str, GpuModel]) -> GpuModel | None:
 
 
 def find_model(written: str, models: dict[str, GpuModel]) -> str | None:
-    """The catalogue's name for `l40s`, `NVIDIA L40S` or `H100 80GB`, or None."""
+    """Returns the catalogue's name for a spelling such as `l40s`, `NVIDIA L40S` or `H100 80GB`, or None."""
 
     def plain(name: str) -> str:
         return re.sub(r"nvidia|tesla|[^a-z0-9]|gb?$", "", name.lower())

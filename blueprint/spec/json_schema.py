@@ -1,4 +1,4 @@
-"""The JSON Schemas that editors complete and check a spec with."""
+"""Generates the JSON Schemas with which editors complete and validate a spec."""
 
 import json
 from typing import Any
@@ -22,7 +22,7 @@ class _WithoutTitles(GenerateJsonSchema):
 
 
 def json_schema(part: str) -> str:
-    """`platform` is a whole spec, `team` a file in teams/, and `overlay` a spec that extends another."""
+    """Returns the schema of a whole spec (`platform`), a team's file (`team`) or an extending spec (`overlay`)."""
     schema = (Team if part == "team" else Spec).model_json_schema(schema_generator=_WithoutTitles)
     if part != "team":
         schema["patternProperties"] = {"^x-": {}}

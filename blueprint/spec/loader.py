@@ -21,7 +21,7 @@ class Source:
     tree: Node
 
     def paths(self, key: str) -> list[tuple[Path, Node]]:
-        """The files that a top-level key lists, each relative to the file that lists it."""
+        """Returns the files that a top-level key lists, each resolved against the file that lists it."""
         nodes = [self.tree.at((key, index)) for index in range(len(getattr(self.spec, key)))]
         return [(Path(node.file).parent / str(node.value), node) for node in nodes]
 
@@ -100,7 +100,7 @@ def _with_team_files(tree: Node, folder: Path) -> Node:
 
 
 def _overlay(base: Node, change: Node) -> Node:
-    """Mappings merge key by key. Anything else replaces, and an explicit null removes."""
+    """Merges mappings key by key; any other value replaces the base's, and an explicit null removes it."""
     if change.value is None and not change.erases:
         return base
     if not isinstance(base.value, dict) or not isinstance(change.value, dict):

@@ -1,5 +1,3 @@
-"""Where a model's files are, and how to reach them."""
-
 import re
 from typing import Annotated
 
@@ -35,13 +33,13 @@ Endpoint = Annotated[
 
 
 class ModelStore(Model):
-    """Access to the store that models are downloaded from."""
+    """These settings give access to the store that models are downloaded from."""
 
     secret: DnsName | None = None
-    """A Secret in the team's namespace, with the keys that KServe reads for that store."""
+    """The Secret in the team's namespace that holds the store's credentials, under the keys that KServe reads."""
     endpoint: Endpoint | None = None
-    """An S3-compatible store other than Amazon's."""
+    """The URL of an S3-compatible store. Omit it for Amazon S3."""
     region: Name | None = None
-    """The S3 region."""
+    """The region of the S3 bucket that holds the models."""
     ca_config_map: DnsName | None = None
-    """A ConfigMap in the team's namespace whose `cabundle.crt` signs the endpoint's certificate."""
+    """The ConfigMap in the team's namespace whose `cabundle.crt` holds the CA of the endpoint's certificate."""

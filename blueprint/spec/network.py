@@ -1,5 +1,3 @@
-"""Who may connect to a team or a service."""
-
 import ipaddress
 from typing import Annotated, Any, Self
 
@@ -17,18 +15,18 @@ def _network(text: str) -> str:
 
 
 class Caller(Model):
-    """A source of connections. A single name is short for `{team: name}`."""
+    """A caller is a source of connections that a NetworkPolicy allows. A name is short for `{team: name}`."""
 
     short_form = {"type": "string"}
 
     team: Name | None = None
-    """Another team of this spec."""
+    """The name of another team in this spec whose pods may connect."""
     namespace: Name | None = None
-    """Any namespace."""
+    """The name of a namespace whose pods may connect. It need not belong to a team."""
     pods: Labels = {}
-    """Only the pods there that carry these labels."""
+    """The labels that a pod of that team or namespace must have to connect. By default, every pod may."""
     cidr: Annotated[str, AfterValidator(_network)] | None = None
-    """An address block."""
+    """The block of IP addresses that may connect, such as `192.0.2.0/24`."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:

@@ -1,5 +1,3 @@
-"""The `pools` block."""
-
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -27,20 +25,20 @@ from blueprint.spec.values import (
 
 
 class Nodes(Model):
-    """A pool's nodes. `nodes: 4` is short for `{count: 4}`, and `nodes: [a, b]` for `{names: [a, b]}`."""
+    """This block says which nodes a pool has. `4` is short for `{count: 4}`, and `[a, b]` for `{names: [a, b]}`."""
 
     short_form = {"type": ["integer", "array"], "items": {"type": "string"}}
 
     count: Count | None = None
-    """How many there are."""
+    """The number of nodes in a pool of fixed size."""
     min: Count | None = None
-    """The fewest, in a pool that something scales."""
+    """The smallest number of nodes in an autoscaled pool. The default is 0."""
     max: Count | None = None
-    """The most, in a pool that something scales. Guarantees are held against it."""
+    """The largest number of nodes in an autoscaled pool. The teams' guarantees must fit this many nodes."""
     names: Annotated[list[DnsName], OrOne()] = []
-    """Existing nodes to label and taint."""
+    """The names of existing nodes, which Blueprint labels and taints for this pool."""
     selector: Labels = {}
-    """Label and taint the existing nodes that carry these labels."""
+    """The labels that select existing nodes, which Blueprint labels and taints for this pool."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -69,18 +67,18 @@ class Nodes(Model):
 
 
 class Gpu(Model):
-    """The cards in each node, and how they are shared."""
+    """This block describes the GPUs in each node of a pool, and how pods share them."""
 
     model: Line
-    """A name from the catalogue or from `gpuModels`."""
+    """The GPU model, by its name in Blueprint's catalogue or in `gpuModels`, such as `L40S`."""
     count: Annotated[int, Field(ge=1, le=128)]
-    """Cards per node."""
+    """The number of physical GPUs in each node."""
     time_slicing: Annotated[int, Field(ge=2, le=1000)] | None = None
-    """How many pods the device plugin lets share one card."""
+    """The number of pods that can share one GPU through time-slicing, which does not isolate them."""
     mps: Annotated[int, Field(ge=2, le=48)] | None = None
-    """The same through MPS, which also holds each pod to its part of the memory."""
+    """The number of pods that can share one GPU through MPS, which limits each to its part of the memory."""
     mig: dict[Profile, Positive] = {}
-    """How each card is partitioned: slices by profile."""
+    """The MIG layout of each GPU, as the number of slices of each profile, such as `{1g.10gb: 7}`."""
 
     @model_validator(mode="after")
     def _is_shared_one_way(self) -> Self:
@@ -90,13 +88,16 @@ class Gpu(Model):
 
 
 class Taint(Model):
-    """A node taint. `key=value:NoSchedule` is short for it."""
+    """A taint keeps pods that do not tolerate it off a pool's nodes. Its short form is `key=value:NoSchedule`."""
 
     short_form = {"type": "string"}
 
     key: LabelKey
+    """The key of the taint, which a pod's toleration must match."""
     value: LabelValue = ""
+    """The value of the taint, which is empty by default."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] = "NoSchedule"
+    """The effect of the taint on pods that do not tolerate it."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -105,58 +106,69 @@ class Taint(Model):
 
 
 class Fabric(Model):
-    """The fast network between a pool's nodes."""
+    """A fabric is the fast network between a pool's nodes, such as InfiniBand or RoCE."""
 
     label: LabelKey | None = None
-    """The node label, already on the nodes, that names a node's segment. Omit it if there is one segment."""
+    """The existing node label whose value names a node's network segment. Omit it if there is one segment."""
     nodes_per_segment: Positive | None = None
-    """How many nodes share a segment. The default is all."""
+    """The number of nodes in one network segment. The default is all of the pool's nodes."""
     resource: ResourceName | None = None
-    """The RDMA device plugin's resource, such as `rdma/roce`."""
+    """The resource that the RDMA device plugin advertises, such as `rdma/roce`."""
     devices: Annotated[list[LabelValue], OrOne()] = []
-    """The network interfaces behind that resource, for a Network Operator that Blueprint installs."""
+    """The network interfaces behind the RDMA resource, for a Network Operator that Blueprint installs."""
     network: Annotated[str, matching(r"[-a-z0-9./]+", "a network name", "Write `namespace/name`.")] | None = None
-    """The NetworkAttachmentDefinition to join, as `namespace/name`."""
+    """The NetworkAttachmentDefinition that pods join to use the fabric, as `namespace/name`."""
 
 
 class Reserve(Model):
-    """What DaemonSets request on each node. It is promised to no team."""
+    """The reserve is what DaemonSets request on each node. No team is guaranteed any of it."""
 
     cpu: Millicores = 0
+    """The CPU that DaemonSets request on each node, such as `500m`."""
     memory: Bytes = 0
+    """The memory that DaemonSets request on each node, such as `2Gi`."""
     pods: Count = 0
+    """The number of DaemonSet pods on each node."""
 
 
 class Pool(Model):
-    """Nodes of one shape."""
+    """A pool is a set of nodes with the same CPU, memory and GPUs."""
 
     nodes: Nodes
+    """The pool's nodes, as a count, a list of node names, or a range with `min` and `max`."""
     cpu: SomeMillicores
-    """Allocatable CPU of one node."""
+    """The allocatable CPU of one node, in cores (`64`) or millicores (`63500m`)."""
     memory: SomeBytes
-    """Allocatable memory of one node."""
+    """The allocatable memory of one node, such as `512Gi`."""
     gpu: Gpu | None = None
+    """The GPUs in each node, and how pods share them. Omit it for a CPU pool."""
     reserve: Reserve = Reserve()
+    """The resources that DaemonSets request on each node, which are not available to teams."""
     max_pods: Positive = 110
-    """Allocatable pods of one node."""
+    """The number of pods that one node can run, as in its allocatable `pods`."""
     price: MonthlyPrice | None = None
-    """Of one node, such as `4.20/hour` or `3000/month`. A month has 730 hours."""
+    """The price of one node, such as `4.20/hour` or `3000/month`. A month counts as 730 hours."""
     label_value: Annotated[LabelValue, Field(min_length=1)] | None = None
-    """The value of `cluster.poolLabel` on these nodes. The default is the pool's name."""
+    """The value of the label `cluster.poolLabel` on the pool's nodes. The default is the pool's name."""
     labels: Labels = {}
-    """More labels for its nodes."""
+    """The labels that the pool's nodes have in addition to the pool label."""
     # A Kueue flavor holds 8 taints, and one is the GPU taint.
     taints: Annotated[list[Taint], Field(max_length=7), OrOne()] = []
-    """More taints. Services tolerate them; other pods opt in."""
+    """The nodes' taints in addition to the GPU taint. Services tolerate them; other pods need a toleration."""
     fabric: Fabric | None = None
+    """The fast network between the pool's nodes, which distributed training uses."""
     eks: Eks | None = None
+    """The settings with which Karpenter creates the pool's nodes on Amazon EKS."""
     aks: Aks | None = None
+    """The settings with which Karpenter creates the pool's nodes on Azure AKS."""
     gke: Gke | None = None
+    """The settings of the ComputeClass that creates the pool's nodes on GKE."""
     nkp: Nkp | None = None
+    """The settings with which Cluster API creates the pool's nodes on Nutanix Kubernetes Platform."""
     zones: Annotated[list[LabelValue], OrOne()] = []
-    """Where a provisioner may make nodes. The default is anywhere."""
+    """The zones in which the provisioner may create nodes. The default is any zone."""
     spot: bool = False
-    """Have a provisioner use spot capacity. A guarantee then holds only while the cloud has some."""
+    """Whether the provisioner uses spot capacity. A guarantee then holds only while the cloud has some."""
 
     @model_validator(mode="after")
     def _has_one_source_of_nodes(self) -> Self:

@@ -1,4 +1,4 @@
-"""What makes a pool's nodes. A pool has at most one of these blocks; with none, its nodes exist already."""
+"""A provisioner creates a pool's nodes. A pool with none of these blocks uses nodes that already exist."""
 
 from typing import Annotated
 
@@ -21,55 +21,58 @@ PinnedAlias = Annotated[
 
 class Provisioner(Model):
     disk: SomeBytes = Field(default=200 * GI, json_schema_extra={"default": "200Gi"})
-    """A node's disk, which holds images and downloaded models."""
+    """The size of each node's disk, which holds images and downloaded models."""
 
 
 class Eks(Provisioner):
-    """Karpenter on EKS."""
+    """Karpenter creates the pool's nodes on Amazon EKS."""
 
     instance_types: Shapes
-    """Each must have the pool's shape."""
+    """The EC2 instance types that Karpenter may use. Each must have the pool's CPU, memory and GPUs."""
     role: Line
-    """The nodes' IAM role."""
+    """The name of the IAM role that the nodes run with."""
     ami: PinnedAlias
-    """An AMI alias, such as `al2023@v20251120`."""
+    """The pinned alias of the nodes' Amazon Linux 2023 AMI, such as `al2023@v20251120`."""
     discovery: Line | None = None
     """The `karpenter.sh/discovery` tag on subnets and security groups. The default is `cluster.name`."""
 
 
 class Aks(Provisioner):
-    """Karpenter on AKS, which Azure calls node auto-provisioning."""
+    """Karpenter creates the pool's nodes on AKS, where it is called node auto-provisioning."""
 
     sizes: Shapes
-    """VM sizes. Each must have the pool's shape."""
+    """The Azure VM sizes that Karpenter may use. Each must have the pool's CPU, memory and GPUs."""
 
 
 class Gke(Provisioner):
-    """A GKE compute class."""
+    """A ComputeClass creates the pool's nodes on GKE."""
 
     machine_type: Name
+    """The Compute Engine machine type of the nodes, such as `g2-standard-48`."""
     gpu_type: Name | None = None
-    """Such as `nvidia-l4`."""
+    """The name that GKE uses for the nodes' GPUs, such as `nvidia-l4`."""
 
 
 class Nkp(Provisioner):
-    """A machine deployment in a Cluster API Cluster, on Nutanix."""
+    """A machine deployment in a Cluster API Cluster creates the pool's nodes on Nutanix."""
 
     cluster: DnsName
-    """The Cluster object on the management cluster."""
+    """The name of the Cluster API Cluster object on the management cluster."""
     namespace: Name
-    """Its namespace there."""
+    """The namespace of the Cluster object on the management cluster."""
     worker_class: Line = "default-worker"
-    """From its ClusterClass."""
+    """The machine deployment class to use, from the Cluster's ClusterClass."""
     prism_cluster: Line
-    """The Prism Element cluster that runs the VMs."""
+    """The name of the Prism Element cluster that runs the VMs."""
     subnets: Annotated[list[Line], Field(min_length=1), OrOne()]
+    """The names of the Prism subnets that the VMs attach to."""
     image: Line
+    """The name of the Prism image that the VMs boot from."""
     vcpus: Positive
-    """Of the VM, so more than the pool's allocatable `cpu`."""
+    """The number of vCPUs of each VM, which is more than the pool's allocatable `cpu`."""
     memory: SomeBytes
-    """Of the VM, so more than the pool's allocatable `memory`."""
+    """The memory of each VM, which is more than the pool's allocatable `memory`."""
     gpu_name: Line | None = None
-    """The card's name in Prism."""
+    """The name that Prism uses for the GPUs that the VMs get."""
     syncs_all_labels: bool = False
-    """Whether Cluster API's `--additional-sync-machine-labels` passes this pool's labels on to nodes."""
+    """Whether Cluster API's `--additional-sync-machine-labels` flag copies this pool's labels to its nodes."""

@@ -39,11 +39,11 @@ class Node:
     file: str
     line: int
     erases: bool = False
-    """An explicit `null`, which removes an inherited key. A key that is merely empty does not."""
+    """Whether the value is an explicit `null`, which removes an inherited key as an empty value does not."""
     quoted: bool = False
 
     def typed(self) -> Any:
-        """For values that no field of ours describes. As in JSON, bare numbers, true, false and null are not text."""
+        """Returns the value with bare numbers, booleans and null typed as in JSON, for free-form Helm values."""
         if isinstance(self.value, dict):
             return {key: node.typed() for key, node in sorted(self.value.items())}
         if isinstance(self.value, list):
@@ -60,7 +60,7 @@ class Node:
         return self.value
 
     def at(self, path: KeyPath) -> "Node":
-        """The deepest node on a path. Steps that a short form leaves out are passed over."""
+        """Returns the deepest node on a path, skipping the steps that a short form leaves out."""
         node = self
         for step in path:
             if isinstance(node.value, dict) and isinstance(step, str):

@@ -1,5 +1,3 @@
-"""The whole spec."""
-
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
@@ -34,23 +32,27 @@ def _format_version(value: Any) -> int:
 
 
 class Spec(Model):
-    """A GPU cluster and its teams."""
+    """A spec describes a GPU cluster and the teams that share it."""
 
     version: Annotated[int, BeforeValidator(_format_version), WithJsonSchema({"const": FORMAT_VERSION})]
-    """The format of this file."""
+    """The version of the spec's format, which is 1."""
     extends: Line | None = None
-    """Another spec, file or folder, relative to this file. This one then states only what differs."""
+    """The spec file or folder to inherit from, relative to this file. This spec then states only what differs."""
     cluster: Cluster
+    """The settings that apply to the whole cluster, such as its name, Kubernetes version and scheduler."""
     pools: Annotated[dict[Name, Pool], Field(min_length=1)]
+    """The cluster's node pools, by name. A pool is a set of nodes with the same CPU, memory and GPUs."""
     teams: dict[Name, Team] = {}
+    """The teams that share the cluster, by name. A team may instead have its own file, `teams/<name>.yaml`."""
     departments: dict[Name, Department] = {}
+    """The departments that teams can join, by name. A department's teams borrow from each other first."""
     addons: dict[Name, Addon] = {}
-    """Operators, by their name in the catalogue or by one of your own."""
+    """The operators to install or to use, by their name in Blueprint's catalogue or by a name of your own."""
     gpu_models: dict[Line, GpuModel] = {}
-    """Cards that the catalogue lacks."""
+    """The GPU models to add to Blueprint's catalogue, by the name that a pool's `gpu.model` uses."""
     extras: Annotated[list[Line], OrOne()] = []
-    """Jinja2 templates of more manifests, rendered for every team. Paths are relative to this file."""
+    """The Jinja2 templates of your own manifests, relative to this file. Each is rendered for every team."""
     crds: Annotated[list[Line], OrOne()] = []
-    """Files with the CRDs of kinds that `extras` use and Blueprint has no schema for."""
+    """The files with the CRDs of any kinds that `extras` use and that Blueprint has no schema for."""
     allow_deletion: Annotated[list[ObjectName], OrOne()] = []
-    """Namespaces, volume claims and node pools that a later change may delete, such as `Namespace/search`."""
+    """The namespaces, volume claims and node pools that a later update may delete, such as `Namespace/search`."""

@@ -1,12 +1,10 @@
-"""How many replicas a service has, and what changes that."""
-
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from blueprint.spec.base import InvalidValueError, Model
-from blueprint.spec.values import Count, Positive, Seconds
+from blueprint.spec.values import TEXT_ONLY, TEXT_OR_NUMBER, Count, Positive, Seconds
 
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'|`[^`]*`|#.*')
 
@@ -27,7 +25,7 @@ def _percent(value: Any) -> Any:
 
 
 def _one_expression(query: str) -> str:
-    """The query is wrapped in `sum(...)`, so it must not be able to close that bracket."""
+    """Rejects a query that could close the bracket of the `sum(...)` that Blueprint wraps it in."""
     code = _STRING_OR_COMMENT.sub("", query)
     brackets = re.sub(r"[^][(){}\"'`]", "", code)
     while (paired := re.sub(r"\(\)|\[\]|\{\}", "", brackets)) != brackets:
@@ -40,7 +38,7 @@ def _one_expression(query: str) -> str:
 
 
 def reading_of(signal: str, written: str) -> float:
-    """A signal's value, written as its target is."""
+    """Parses a signal's value, which is written in the same way as its target."""
     if signal == "p95Latency":
         return _latency_seconds(written)
     number = _percent(written) if signal in ("kvCache", "gpuUtilization", "cpu") else written
@@ -49,23 +47,24 @@ def reading_of(signal: str, written: str) -> float:
     return float(number)
 
 
-_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 # prometheus-adapter keeps thousandths.
 SignalTarget = Annotated[float, Field(ge=0.001, le=10**9)]
-Latency = Annotated[SignalTarget, BeforeValidator(_latency_seconds), WithJsonSchema({"type": "string"})]
-Percent = Annotated[float, Field(ge=0.001, le=100), BeforeValidator(_percent), _TEXT_OR_NUMBER]
-WholePercent = Annotated[int, Field(ge=0, le=100), BeforeValidator(_percent), _TEXT_OR_NUMBER]
+Latency = Annotated[SignalTarget, BeforeValidator(_latency_seconds), PlainSerializer(lambda n: f"{n}s"), TEXT_ONLY]
+Percent = Annotated[
+    float, Field(ge=0.001, le=100), BeforeValidator(_percent), PlainSerializer(lambda n: f"{n}%"), TEXT_OR_NUMBER
+]
+WholePercent = Annotated[int, Field(ge=0, le=100), BeforeValidator(_percent), TEXT_OR_NUMBER]
 
 
 class Replicas(Model):
-    """`replicas: 2` is short for `{min: 2, max: 2}`."""
+    """A service runs between `min` and `max` replicas. `replicas: 2` is short for `{min: 2, max: 2}`."""
 
     short_form = {"type": "integer"}
 
     min: Count | None = None
-    """The default is 1, or 2 for a critical service."""
+    """The smallest number of replicas. The default is 1, or 2 for a critical service."""
     max: Positive | None = None
-    """The default is `min`."""
+    """The largest number of replicas that the autoscaler may ask for. The default is `min`."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -81,43 +80,44 @@ class Replicas(Model):
 
 
 class CustomSignal(Model):
-    """Your own measure of demand."""
+    """A custom signal scales a service on a Prometheus query of your own."""
 
     query: Annotated[str, AfterValidator(_one_expression)]
-    """PromQL. Its series are summed into one figure for the whole service."""
+    """The PromQL query that measures demand. Its series are summed into one value for the whole service."""
     target: SignalTarget
-    """How much of that figure one replica handles."""
+    """The amount of the query's summed value that one replica can handle."""
 
 
 class ScaleOn(Model):
-    """Targets per replica. With several, the one that asks for the most replicas wins."""
+    """Each key is a signal with its target for one replica. The signal that asks for the most replicas wins."""
 
     queue_depth: SignalTarget | None = None
-    """Requests waiting."""
+    """The target number of requests that wait in each replica's queue."""
     concurrency: SignalTarget | None = None
-    """Requests running."""
+    """The target number of requests that each replica processes at once."""
     p95_latency: Latency | None = None
-    """Such as `800ms`."""
+    """The target for the 95th percentile of request latency, such as `800ms`."""
     request_rate: SignalTarget | None = None
-    """Requests a second."""
+    """The target number of requests that each replica receives per second."""
     kv_cache: Percent | None = None
-    """Percent of the KV cache in use."""
+    """The target percentage of each replica's KV cache that is in use."""
     gpu_utilization: Percent | None = None
-    """Percent."""
+    """The target GPU utilization of each replica, as a percentage."""
     cpu: Annotated[WholePercent, Field(ge=1)] | None = None
-    """Percent of the CPU request."""
+    """The target CPU usage of each replica, as a percentage of its CPU request."""
     custom: CustomSignal | None = None
+    """A Prometheus query of your own to scale on, with its target for one replica."""
 
     def targets(self) -> dict[str, float]:
-        """By signal, as the spec spells it."""
-        chosen = self.model_dump(by_alias=True, exclude_none=True)
+        """Returns the target of each signal that is set, by its key in the spec."""
+        chosen = {key: value for key, (_, value) in zip(self.keys(), self, strict=True) if value is not None}
         return chosen | ({"custom": self.custom.target} if self.custom else {})
 
 
 class Pace(Model):
-    """How fast the number of replicas moves in one direction."""
+    """These settings limit how fast the autoscaler adds or removes replicas."""
 
     after: Annotated[Seconds, Field(le=3600)] | None = None
-    """How long the signal must call for it. The default is at once going up, and `5m` going down."""
+    """How long a signal must call for a change before it is made. The default is 0 going up and `5m` going down."""
     per_minute: Positive | None = None
-    """The most replicas to add or remove in a minute. The default is Kubernetes' own."""
+    """The most replicas to add or remove in one minute. The default is Kubernetes' own scaling policy."""

@@ -1,5 +1,3 @@
-"""A team's `services` block."""
-
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -63,15 +61,16 @@ EnvName = Annotated[
 
 
 class EnvValue(Model):
-    """A variable's value. Plain text is short for `{value: text}`."""
+    """An environment variable takes its value from text or a Secret. Plain text is short for `{value: text}`."""
 
     short_form = {"type": ["string", "number", "boolean"]}
 
     value: ContainerText | None = None
+    """The literal value of the environment variable. Set either this or `secret`."""
     secret: DnsName | None = None
-    """A Secret in the team's namespace."""
+    """The Secret in the team's namespace that holds the variable's value."""
     key: Annotated[str, matching(r"[-\w.]+", "a Secret's key", "Use letters, digits and `-_.`.")] | None = None
-    """The key in that Secret. The default is the variable's name."""
+    """The key in `secret` that holds the value. The default is the variable's name."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -85,18 +84,18 @@ class EnvValue(Model):
 
 
 class Size(Model):
-    """Where a replica runs, and what it takes."""
+    """A size says which pool a replica runs in and what it requests."""
 
     pool: Name | None = None
-    """The default is the team's default pool if it needs GPUs, and else its first untainted CPU pool by name."""
+    """The pool to run in. The default is the team's `defaultPool` with GPUs, else the first untainted CPU pool."""
     gpus: Annotated[dict[str, Count], ByProfile()] = {}
-    """Per replica, and by profile where MIG profiles are mixed."""
+    """The number of GPUs or slices for each replica. In a pool with several MIG profiles, write `{1g.10gb: 1}`."""
     gpu_memory: SomeBytes | None = None
-    """What the model needs. Without `gpus` it gets the team's smallest slice or card that holds it."""
+    """The GPU memory that the model needs. Without `gpus`, it selects the team's smallest slice or GPU that fits."""
     cpu: SomeMillicores | None = None
-    """The request. The default is three quarters of its GPUs' share of the node, or 1."""
+    """The CPU request of each replica. The default is 75% of its GPUs' part of the node, or 1 without GPUs."""
     memory: SomeBytes | None = None
-    """The request and the limit. The default is three quarters of its GPUs' share of the node, or `2Gi`."""
+    """Each replica's memory request and limit. The default is 75% of its GPUs' part of the node, or else `2Gi`."""
 
     @property
     def wants_gpus(self) -> bool:
@@ -104,19 +103,23 @@ class Size(Model):
 
 
 class Prefill(Size):
-    """The prefill side of a disaggregated LLM. The service's own size is then the decode side."""
+    """This block sizes the prefill replicas of a disaggregated LLM. The service's own keys size the decode side."""
 
     replicas: Positive = 1
+    """The fixed number of prefill replicas."""
 
 
 class Canary(Model):
-    """A second version that takes part of the traffic at `host`."""
+    """A canary is a second version of a service that receives part of the requests to its `host`."""
 
     traffic: WholePercent
-    """Percent of requests. 0 rolls back, and 100 promotes: the service itself then runs this version."""
+    """The percentage of requests that the canary gets. 0 rolls it back, and 100 makes it the service's version."""
     model: ModelAddress | None = None
+    """The address of the canary's model. The default is the service's `model`."""
     image: Image | None = None
+    """The pinned container image of the canary. The default is the service's image."""
     replicas: Positive = 1
+    """The fixed number of canary replicas. Their GPUs count against the team's guarantee."""
 
     @model_validator(mode="after")
     def _differs(self) -> Self:
@@ -126,64 +129,73 @@ class Canary(Model):
 
 
 class Alerts(Model):
-    """When this service's own alerts fire."""
+    """These thresholds decide when a service's own alerts fire."""
 
     error_rate: Percent | None = None
-    """Percent of requests that fail. The default is 5."""
+    """The percentage of failed requests above which `BlueprintServiceErrors` fires. The default is 5."""
     p95_latency: Latency | None = None
-    """The default is twice the `scaleOn` target, or else `60s` for language models and `2s` for others."""
+    """The p95 latency to alert above. The default is twice its `scaleOn` target, else `60s` for LLMs or `2s`."""
 
 
 class Service(Size):
-    """A model behind an HTTP port."""
+    """A service is a model behind an HTTP port, which KServe runs."""
 
     runtime: Annotated[RuntimeName, BeforeValidator(_runtime_name)]
+    """The model server that runs the model. Choose `custom` to run a server of your own from `image`."""
     model: ModelAddress | None = None
-    """Where its files are. Only `custom` can do without."""
+    """The address of the model's files, such as `s3://bucket/path`. Only the `custom` runtime may omit it."""
     replicas: Replicas = Replicas()
+    """The number of replicas, or the `min` and `max` that the autoscaler keeps to."""
     scale_on: ScaleOn = ScaleOn()
+    """The signals that the service scales on, each with its target for one replica, such as `{queueDepth: 5}`."""
     scale_up: Pace = Pace()
+    """The limits on how fast the autoscaler adds replicas."""
     scale_down: Pace = Pace()
+    """The limits on how fast the autoscaler removes replicas."""
     priority: Literal["critical", "serving"] = "serving"
-    """A critical service has at least 2 replicas, a disruption budget, and spreads over nodes."""
+    """The priority tier of the service. A `critical` one has 2 or more spread replicas and a disruption budget."""
     survives_node_loss: bool = False
-    """A promise that `check` proves. Its replicas must then spread over nodes, and wait if they cannot."""
+    """Whether `check` must prove that the service survives losing a node. Replicas then must spread, or wait."""
     managed: bool = True
-    """Off, it is counted against the team's share, and its InferenceService is left as someone else made it."""
+    """Whether Blueprint generates the InferenceService. If false, the service only counts against the share."""
     image: Image | None = None
-    """The default is the runtime's pinned image."""
+    """The container image, pinned by a tag or a digest. The default is the runtime's pinned image."""
     args: Annotated[list[ContainerText], OrOne()] = []
-    """Added after the runtime's own."""
+    """The arguments to pass to the model server, after those that Blueprint sets for the runtime."""
     env: dict[EnvName, EnvValue] = {}
+    """The environment variables of the model server, by name. Each is text, or `{secret: name}`."""
     model_store: ModelStore | None = None
-    """The default is the team's."""
+    """The settings for reaching the store that holds the model. The default is the team's `modelStore`."""
     host: DnsName | None = None
-    """Serve it at this name through the gateway. Without one it is internal."""
+    """The host name at which the gateway exposes the service. Without one, it is internal to the cluster."""
     callers: Annotated[list[Caller], OrOne()] = []
-    """Who else may connect to it."""
+    """The teams, namespaces and addresses that may connect to this service, in addition to the team's callers."""
     cpu_limit: SomeMillicores | None = None
-    """The default is twice `cpu`."""
+    """The CPU limit of each replica. The default is twice its `cpu` request."""
     disk: Bytes | None = None
-    """Node disk to reserve for the downloaded model. The default is `10Gi` with GPUs and `1Gi` without."""
+    """The node disk to request for the downloaded model. The default is `10Gi` with GPUs and `1Gi` without."""
     load_time: Seconds = Field(default=1200, ge=10, json_schema_extra={"default": "20m"})
-    """How long the server may take to become ready before it is restarted."""
+    """How long the model server may take to become ready before it is restarted."""
     drain_time: Seconds | None = None
-    """How long a stopping replica goes on serving. The default is `60s` for language models and `10s` for others."""
+    """How long a stopping replica keeps serving. The default is `60s` for language models and `10s` for others."""
     rollout: Literal["surge", "replace"] | None = None
-    """Start the new replica first, or stop the old one first. The default is to surge if a GPU is spare."""
+    """Whether a rollout starts a new replica first or stops an old one first. It surges by default, given room."""
     mode: Annotated[Literal["standard", "knative"], BeforeValidator(lowercased)] = "standard"
-    """Knative can scale to zero, and holds requests while the service wakes."""
+    """The mode in which KServe deploys the service. `knative` can scale to zero, and holds requests meanwhile."""
     canary: Canary | None = None
+    """A second model or image that receives part of the requests to `host`."""
     prefill: Prefill | None = None
+    """The size of separate prefill replicas for a vLLM service. The service's own replicas then only decode."""
     alerts: Alerts = Alerts()
+    """The error rate and the latency above which the service's alerts fire."""
     command: Annotated[list[ContainerText], OrOne()] = []
-    """Replaces the image's or the runtime's."""
+    """The container's command, which replaces the one from the image or the runtime."""
     port: Port | None = None
-    """For `custom`: its HTTP port. The default is 8080."""
+    """The HTTP port of a `custom` runtime. The default is 8080."""
     metrics_port: Port | None = None
-    """For `custom`: the port of its `/metrics`, if it has any."""
+    """The port on which a `custom` runtime serves `/metrics`. Without it, Prometheus does not scrape the service."""
     ready_path: UrlPath | None = None
-    """A path that answers once the model is loaded. The default is the runtime's, or an open port for `custom`."""
+    """The HTTP path that answers once the model is loaded. The default is the runtime's, or a TCP probe."""
 
     @model_validator(mode="after")
     def _suits_its_runtime(self) -> Self:

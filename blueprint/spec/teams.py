@@ -1,5 +1,3 @@
-"""The `teams` and `departments` blocks."""
-
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -41,7 +39,7 @@ Weight = Annotated[float, Field(ge=0.001, le=1000)]
 
 
 class Share(Model):
-    """What a team holds of one resource in one pool. A single amount is short for `guaranteed`."""
+    """A share is a team's guarantee and limit for one resource in one pool."""
 
     short_form = {"type": ["string", "number"]}
 
@@ -60,14 +58,14 @@ class Share(Model):
 
 
 class GpuShare(Share):
-    """A team's GPUs in one pool. `4` is short for `{guaranteed: 4}`."""
+    """A GPU share is a team's guarantee and limits in one GPU pool. `4` is short for `{guaranteed: 4}`."""
 
     guaranteed: Count = 0
-    """What the team can always get."""
+    """The number of GPUs that the team can always get. In a pool with shared GPUs, it counts slices."""
     max: Count | None = None
-    """The most it may hold, borrowed GPUs included. The default is the whole pool."""
+    """The most GPUs that the team may hold, including borrowed ones. The default is the whole pool."""
     lend: Count | None = None
-    """How many of its idle guaranteed GPUs others may borrow. The default is all under Kueue, none under Volcano."""
+    """How many idle guaranteed GPUs other teams may borrow. The default is all under Kueue, none under Volcano."""
 
     @model_validator(mode="after")
     def _lends_its_own(self) -> Self:
@@ -80,51 +78,54 @@ class GpuShare(Share):
 
 
 class CpuShare(Share):
-    """A team's CPU in one pool without GPUs. `16` is short for `{guaranteed: 16}`."""
+    """A CPU share is a team's guarantee and limit in one CPU pool. `16` is short for `{guaranteed: 16}`."""
 
     guaranteed: Millicores | None = None
-    """The default is what the team's services there need."""
+    """The CPU that the team can always get in the pool. The default is what its services there need."""
     max: Millicores | None = None
-    """The default is the whole pool. With 0 the team may not use it."""
+    """The most CPU that the team may hold in the pool. The default is all of it, and 0 keeps the team out."""
 
 
 class MemoryShare(Share):
-    """A team's memory in one pool without GPUs. `64Gi` is short for `{guaranteed: 64Gi}`."""
+    """A memory share is a team's guarantee and limit in one CPU pool. `64Gi` is short for `{guaranteed: 64Gi}`."""
 
     guaranteed: Bytes | None = None
-    """The default is what the team's services there need."""
+    """The memory that the team can always get in the pool. The default is what its services there need."""
     max: Bytes | None = None
-    """The default is the whole pool."""
+    """The most memory that the team may hold in the pool. The default is all of it."""
 
 
 class Quota(Model):
-    """Limits that the API server enforces."""
+    """The API server enforces these limits on a team's namespace through ResourceQuotas."""
 
     storage: Bytes | None = None
-    """The sum of the team's volume claims."""
+    """The most storage that the team's volume claims may request in total."""
     objects: dict[CountedResource, Count] = {}
-    """The most objects by resource, such as `{services: 20, jobs.batch: 500}`. `pods` holds for each batch tier."""
+    """The most objects of each resource, such as `{jobs.batch: 500}`. `pods` applies to each batch tier."""
     backlog: Annotated[int, Field(ge=1, le=1000)] = 10
-    """A ResourceQuota counts waiting pods too, so it allows this many times the team's ceiling."""
+    """How many times the team's `max` its ResourceQuotas allow. They need slack because Pending pods count too."""
 
 
 class ContainerDefaults(Model):
-    """Requests for containers that state none. No default limit is set, so none is killed or throttled by one."""
+    """Containers that state no requests get these. They get no default limit that could kill or throttle them."""
 
     cpu: SomeMillicores = Field(default=100, json_schema_extra={"default": "100m"})
+    """The CPU request of a container that states none."""
     memory: SomeBytes = Field(default=128 * quantity.MI, json_schema_extra={"default": "128Mi"})
+    """The memory request of a container that states none."""
 
 
 class Volume(Model):
-    """A volume claim for data sets or checkpoints. `500Gi` is short for `{size: 500Gi}`."""
+    """A volume is a PersistentVolumeClaim for data sets or checkpoints. `500Gi` is short for `{size: 500Gi}`."""
 
     short_form = {"type": "string"}
 
     size: SomeBytes
+    """The storage that the claim requests, such as `500Gi`. It cannot be lowered later."""
     storage_class: DnsName | None = None
-    """The default is the cluster's."""
+    """The StorageClass of the claim. The default is the cluster's default class."""
     access: Literal["ReadWriteMany", "ReadWriteOnce", "ReadOnlyMany"] = "ReadWriteMany"
-    """Jobs that span nodes need one of the `Many` modes."""
+    """The access mode of the claim. Jobs that span several nodes need `ReadWriteMany` or `ReadOnlyMany`."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -132,73 +133,80 @@ class Volume(Model):
 
 
 class CloudIdentity(Model):
-    """What ties the team's `workload` ServiceAccount to a cloud identity."""
+    """These settings tie the team's `workload` ServiceAccount to a cloud identity."""
 
     annotations: dict[LabelKey, Text] = {}
-    """Such as `eks.amazonaws.com/role-arn` or `iam.gke.io/gcp-service-account`."""
+    """The ServiceAccount's annotations, such as `eks.amazonaws.com/role-arn` or `iam.gke.io/gcp-service-account`."""
     pod_labels: Labels = {}
-    """Labels that its pods need, such as `azure.workload.identity/use`."""
+    """The labels that pods need in order to use the identity, such as `azure.workload.identity/use`."""
 
 
 class Department(Model):
-    """Teams that lend to each other before they lend to the rest."""
+    """A department is a group of teams that lend idle capacity to each other before they lend it to the rest."""
 
     weight: Weight = 1
-    """Its claim on idle capacity, against other departments and teams."""
+    """The department's relative claim on idle capacity, against other departments and teams. It needs Kueue."""
 
 
 class Promise(Model):
-    """Pods that the team can always start together, as training work. `check` proves it."""
+    """A promise is a group of training pods that the team can always start together, as `check` must prove."""
 
     pods: Positive = 1
+    """The number of pods that must be able to start together."""
     gpus: Annotated[dict[str, Positive], ByProfile()]
-    """Of each pod, and by profile where MIG profiles are mixed."""
+    """The number of GPUs or slices for each pod. In a pool with several MIG profiles, write `{1g.10gb: 1}`."""
     pool: Name | None = None
-    """The default is the team's default GPU pool."""
+    """The pool that the pods run in. The default is the team's default GPU pool."""
     cpu: SomeMillicores | None = None
-    """Of each pod. The default is three quarters of its GPUs' share of the node."""
+    """The CPU request of each pod. The default is 75% of its GPUs' part of the node."""
     memory: SomeBytes | None = None
-    """The same."""
+    """The memory request of each pod. The default is 75% of its GPUs' part of the node."""
 
 
 class Team(Model):
-    """One team, with one namespace."""
+    """A team has one namespace and a share of the cluster's pools."""
 
     groups: Annotated[list[Line], OrOne()] = []
-    """Groups of your identity provider whose members work in the namespace."""
+    """The groups in your identity provider whose members may work in the team's namespace."""
     gpus: dict[Name, Annotated[dict[str, GpuShare], ByProfile()]] = {}
-    """Shares by pool, and then by profile where MIG profiles are mixed. A team uses only the GPU pools listed."""
+    """The team's share of each GPU pool that it may use. With several MIG profiles, give one for each profile."""
     cpu: dict[Name, CpuShare] = {}
-    """Shares by CPU pool. Guaranteed GPUs bring their own CPU."""
+    """The team's share of the CPU in each CPU pool. In a GPU pool, CPU comes with the guaranteed GPUs."""
     memory: dict[Name, MemoryShare] = {}
-    """Shares by CPU pool. Guaranteed GPUs bring their own memory."""
+    """The team's share of the memory in each CPU pool. In a GPU pool, memory comes with the guaranteed GPUs."""
     services: dict[Name, Service] = {}
+    """The models that the team serves, by name. Each becomes a KServe InferenceService."""
     promises: dict[Name, Promise] = {}
+    """The groups of pods that the team must always be able to start, by name. `check` proves that it can."""
     retired: bool = False
-    """It starts no new work, and loses its services, access and guarantees. Its running jobs and its data stay."""
+    """Whether the team is retired: it loses its services, access and guarantees, but keeps running jobs and data."""
     model_store: ModelStore = ModelStore()
-    """The default for its services."""
+    """The settings for reaching the team's model store. A service's own `modelStore` replaces them."""
     namespace: Name | None = None
-    """The default is the team's name."""
+    """The name of the team's namespace. The default is the team's name."""
     department: Name | None = None
-    """One of `departments`."""
+    """The name of the entry in `departments` that the team belongs to. It needs Kueue."""
     weight: Weight = 1
-    """Its claim on idle capacity, against other borrowers."""
+    """The team's relative claim on idle capacity, against other teams that borrow. It needs Kueue."""
     tiers: Annotated[list[Tier], Field(min_length=1), OrOne()] = ["serving", "training", "preemptible"]
-    """The priority tiers that it may use."""
+    """The priority tiers that the team's workloads may use."""
     default_pool: Name | None = None
-    """Where work that names no pool goes first. The default is its first GPU pool by name, untainted ones first."""
+    """The pool for workloads that name none. The default is the team's first GPU pool by name, untainted first."""
     quota: Quota = Quota()
+    """The limits on the team's storage, object counts and Pending pods."""
     container_defaults: ContainerDefaults = ContainerDefaults()
+    """The CPU and memory requests of the team's containers that state none."""
     callers: Annotated[list[Caller], OrOne()] = []
-    """Who else may connect to any of its pods."""
+    """The other teams, namespaces and addresses that may connect to any of the team's pods."""
     rdma: bool = False
-    """Exempt the namespace from Pod Security `baseline`, which forbids the `IPC_LOCK` that RDMA needs."""
+    """Whether the namespace is `privileged` under Pod Security. `baseline` forbids `IPC_LOCK`, which RDMA needs."""
     guardrails: GuardrailMode | None = None
-    """Overrides `cluster.guardrails.mode`."""
+    """Whether guardrails reject this team's workloads or only warn. The default is `cluster.guardrails.mode`."""
     volumes: dict[Name, Volume] = {}
+    """The PersistentVolumeClaims to create in the team's namespace, by name."""
     pull_secrets: Annotated[list[DnsName], OrOne()] = []
-    """Secrets in the namespace that its `workload` ServiceAccount pulls images with."""
+    """The Secrets in the team's namespace that its `workload` ServiceAccount pulls images with."""
     identity: CloudIdentity = CloudIdentity()
+    """The annotations and pod labels that tie the team's `workload` ServiceAccount to a cloud identity."""
     values: dict[str, Text] = {}
-    """Free text for the templates in `extras`."""
+    """The team's own text values, which the templates in `extras` read as `values`."""

@@ -1,4 +1,4 @@
-"""The kinds of value that a spec holds. The reader keeps scalars as text, and these give them meaning."""
+"""The reader keeps every scalar as text, and these types parse it and write it back in the spec's units."""
 
 import math
 import re
@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from blueprint.kube import quantity
 from blueprint.spec.base import InvalidValueError
@@ -32,7 +32,7 @@ def lowercased(value: Any) -> Any:
 
 
 def dashed(text: str, longest: int) -> str:
-    """As a DNS label, without accents. Empty if that leaves no ASCII letter or digit."""
+    """Returns the text as a DNS label without accents, which is empty if no ASCII letter or digit is left."""
     unaccented = "".join(
         each for each in unicodedata.normalize("NFKD", text).casefold() if not unicodedata.combining(each)
     )
@@ -95,7 +95,14 @@ def _monthly_price(value: Any) -> float:
     return float(match[1]) * (HOURS_A_MONTH if match[2].startswith("h") else 1)
 
 
-_TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+def _written_price(monthly: float) -> str:
+    is_exact = monthly < 10**9 and round(monthly, 6) == monthly
+    return f"{monthly:.6f}/month" if is_exact else f"{monthly / HOURS_A_MONTH:.6f}/hour"
+
+
+TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
+TEXT_ONLY = WithJsonSchema({"type": "string"})
+_AS_DURATION = PlainSerializer(lambda seconds: "{}d{}s".format(*divmod(seconds, _SECONDS["d"])).removeprefix("0d"))
 
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Line = Annotated[str, matching(r"[^\x00-\x1f]+", "one line of text", "Write it on one line.")]
@@ -117,10 +124,12 @@ LabelValue = Annotated[
 Labels = dict[LabelKey, LabelValue]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Positive = Annotated[int, Field(ge=1, le=1_000_000)]
-Millicores = Annotated[int, Field(le=10**11), BeforeValidator(_millicores), _TEXT_OR_NUMBER]
-Bytes = Annotated[int, BeforeValidator(_bytes), _TEXT_OR_NUMBER]
-MonthlyPrice = Annotated[float, BeforeValidator(_monthly_price), WithJsonSchema({"type": "string"})]
-Seconds = Annotated[int, BeforeValidator(_seconds), _TEXT_OR_NUMBER]
+Millicores = Annotated[
+    int, Field(le=10**11), BeforeValidator(_millicores), PlainSerializer(quantity.format_cpu), TEXT_OR_NUMBER
+]
+Bytes = Annotated[int, BeforeValidator(_bytes), PlainSerializer(quantity.format_bytes), TEXT_OR_NUMBER]
+MonthlyPrice = Annotated[float, BeforeValidator(_monthly_price), PlainSerializer(_written_price), TEXT_ONLY]
+Seconds = Annotated[int, BeforeValidator(_seconds), _AS_DURATION, TEXT_OR_NUMBER]
 
 
 def _above_zero(amount: int) -> int:
