@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import yaml
 
 from blueprint.cluster.snapshot import Snapshot
-from blueprint.findings import Finding, Severity
+from blueprint.findings import Finding, Severity, rules
 from blueprint.kube.objects import Object, condition_of, identity, labels_of
 from blueprint.lint.guardrails import completed, guardrail_faults
 from blueprint.lint.judge import judge
@@ -13,6 +13,7 @@ from blueprint.live.nodes import match_nodes
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
 from blueprint.schedulers.kueue import objects as kueue
+from blueprint.spec.reader import Node
 from blueprint.text.prose import count, listed
 from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
@@ -21,12 +22,12 @@ from blueprint.workloads.workload import Workload
 
 _KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "InferenceService")
 # The live nodes answer these better than the spec can.
-_ANSWERED_BY_NODES = ("toleration", "no-matching-pool", "scheduler")
+_ANSWERED_BY_NODES = (rules.TOLERATION.id, rules.NO_MATCHING_POOL.id, rules.SCHEDULER.id)
 
 
 def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     """An error is what would interrupt running work, or what guardrails that only warn would let through."""
-    plan, (patches, _) = compiled.plan, match_nodes(compiled, snapshot.of_kind("Node"))
+    plan, (patches, _) = compiled.plan, match_nodes(compiled, snapshot)
     new_taints = {patch["metadata"]["name"]: patch.get("spec", {}).get("taints", []) for patch in patches}
     teams = {team.namespace: team for team in plan.teams.values()}
     for item in snapshot.of_kind(*_KINDS):
@@ -34,14 +35,14 @@ def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
         is_over = condition_of(item, "Complete") or condition_of(item, "Failed")
         if is_over or names.OWNER_LABEL in labels_of(item) or not (workload := workload_of(item)):
             continue
-        target = Target(plan, key.namespace, teams.get(key.namespace), [])
+        target = Target(plan, key.namespace, teams.get(key.namespace), [], Node(None, str(key), 0))
         if target.team and _would_be_suspended(item, snapshot, compiled):
             message = "no queue admitted it, so Kueue would stop its pods and queue it, once its namespace is a team's"
             fix = (
                 "Let it finish. Or set `cluster.guardrails` to `warn`, and first give Kueue the "
                 "output of `blueprint values SPEC kueue`."
             )
-            yield Finding("would-restart", "error", message, fix, str(key), 0)
+            yield rules.WOULD_RESTART.about(key, message, fix, severity="error")
         if owner == key or owner.kind not in _KINDS:
             yield from _by_policies(workload, target)
             yield from _by_taints(workload, target, snapshot, new_taints)
@@ -61,7 +62,7 @@ def _would_be_suspended(item: Object, snapshot: Snapshot, compiled: Compiled) ->
 
 def _by_policies(workload: Workload, target: Target) -> Iterator[Finding]:
     def finding(rule: str, severity: Severity, message: str, fix: str) -> Finding:
-        return Finding(rule, severity, message, fix, str(identity(workload.item)), 0)
+        return Finding(rule, severity, message, fix, target.source.file, 0)
 
     is_concerned = target.team or any(
         True for pods in workload.pod_sets for _ in guardrail_faults(workload, pods, target)
@@ -73,7 +74,7 @@ def _by_policies(workload: Workload, target: Target) -> Iterator[Finding]:
         elif fault.outcome in ("refused", "pending") and fault.rule not in _ANSWERED_BY_NODES:
             fate = "be refused" if fault.outcome == "refused" else "stay Pending"
             yield finding(fault.rule, "warning", f"its next pod would {fate}: {fault.message}", fault.fix)
-        elif fault.if_only_warned and fault.rule != "toleration":
+        elif fault.if_only_warned and fault.rule != rules.TOLERATION.id:
             yield finding(
                 fault.rule, "info", f"once guardrails are enforced, it is refused: {fault.message}", fault.fix
             )
@@ -99,4 +100,4 @@ def _by_taints(
                 f"new taint {listed(map(taint_text, taints))}"
             )
             fix = f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`"
-            yield Finding("toleration", "warning", message, fix, str(identity(workload.item)), 0)
+            yield rules.TOLERATION.about(identity(workload.item), message, fix, severity="warning")

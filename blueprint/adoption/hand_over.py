@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.kube.kubectl import Kubectl
 from blueprint.kube.objects import identity
 from blueprint.live.objects import Foreign, immutable_differences, not_ours
@@ -21,7 +21,7 @@ def obstacles(compiled: Compiled, foreign: list[Foreign]) -> Iterator[Finding]:
         elif fields := immutable_differences(each.ours, each.live):
             message = f"{key} has another {listed(fields)}, which cannot change, so it would have to be recreated"
             yield compiled.finding(
-                "would-recreate", "error", each.ours, message, "Change the spec to match it, or delete it first."
+                rules.WOULD_RECREATE, each.ours, message, "Change the spec to match it, or delete it first."
             )
         elif key.kind == "InferenceService":
             fix = "To put that off, write `managed: false` on it."
@@ -31,7 +31,7 @@ def obstacles(compiled: Compiled, foreign: list[Foreign]) -> Iterator[Finding]:
                     f"deployment {names.predictor(key.name)} -n {key.namespace}`."
                 )
             yield compiled.finding(
-                "would-restart", "warning", each.ours, f"{key} gets Blueprint's pod, so its replicas restart", fix
+                rules.WOULD_RESTART, each.ours, f"{key} gets Blueprint's pod, so its replicas restart", fix
             )
         elif key.kind == "Namespace" and team_of(each.ours):
             message = (
@@ -39,7 +39,7 @@ def obstacles(compiled: Compiled, foreign: list[Foreign]) -> Iterator[Finding]:
                 "gateway's, Prometheus's and the operators'"
             )
             yield compiled.finding(
-                "network-closes", "warning", each.ours, message, "List the others under the team's `callers`."
+                rules.NETWORK_CLOSES, each.ours, message, "List the others under the team's `callers`."
             )
 
 

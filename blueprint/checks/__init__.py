@@ -13,9 +13,9 @@ from blueprint.checks import (
     schedulers,
     serving,
 )
-from blueprint.checks.rule import Rule
 from blueprint.findings import Finding, in_reading_order
 from blueprint.plan.compiled import Compiled
+from blueprint.plan.rule import SpecRule
 
 RULE_SETS = [
     references.RULES,
@@ -30,12 +30,8 @@ RULE_SETS = [
     generated.RULES,
     deletion.RULES,
 ]
-RULES: list[Rule] = [rule for rule_set in RULE_SETS for rule in rule_set.rules]
+RULES = [rule for rule_set in RULE_SETS for rule in rule_set.rules]
 
 
-def apply_rules(compiled: Compiled, rules: list[Rule] = RULES) -> list[Finding]:
-    return in_reading_order(
-        compiled.finding(rule.id, rule.severity, problem.where, problem.message, problem.fix or rule.remedy)
-        for rule in rules
-        for problem in rule.check(compiled)
-    )
+def apply_rules(compiled: Compiled, rules: list[SpecRule] = RULES) -> list[Finding]:
+    return in_reading_order(finding for rule in rules for finding in rule.apply(compiled))

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from blueprint.addons.releases import releases_of
-from blueprint.checks.rule import Problem, RuleSet
+from blueprint.findings import Finding
 from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.plan.addons import entry_of, needs_of_features
 from blueprint.plan.compiled import Compiled
+from blueprint.plan.rule import Found, RuleSet
 from blueprint.spec.gpu_models import CATALOGUE
 from blueprint.text.prose import listed, suggest
 
@@ -18,13 +19,9 @@ _REFERENCE = re.compile(r"^existing|Ref$")
 _SECRET_KEY = re.compile(r"(password|token|apikey|secretkey|secretaccesskey|clientsecret)$", re.IGNORECASE)
 
 
-@RULES.add(
-    "addon-off",
-    "error",
-    reason="A feature whose operator is missing is accepted by the API server, or not even that, and never works.",
-    remedy="Set the add-on to `install` or `existing`, or remove what needs it.",
-)
-def addon_off(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("addon-off", "error", "Set the add-on to `install` or `existing`, or remove what needs it.")
+def addon_off(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A feature whose operator is missing is accepted by the API server, or not even that, and never works."""
     plan = compiled.plan
     needs = {
         need.addon: (need.where, ".".join(map(str, need.where)))
@@ -35,65 +32,57 @@ def addon_off(compiled: Compiled) -> Iterator[Problem]:
         needs |= dict.fromkeys([*addon.entry.needs, *addon.settings.needs], (("addons", addon.name), f"`{addon.name}`"))
     for name, (where, what) in needs.items():
         if name in plan.spec.addons and plan.spec.addons[name].mode == "off":
-            yield Problem(
+            yield found(
                 where, f"{what} needs `{name}`, which is off", f"Write `{name}: install` or `{name}: existing`."
             )
 
 
-@RULES.add(
-    "addon-unusable",
-    "error",
-    reason="Helm would fail, or drop the setting in silence.",
-    remedy="Change the add-on as the finding says.",
-)
-def addon_unusable(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("addon-unusable", "error", "Change the add-on as the finding says.")
+def addon_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Helm would fail, or drop the setting in silence."""
     plan, spec = compiled.plan, compiled.plan.spec
     for name, settings in spec.addons.items():
         unknown = [name] if settings.mode != "off" or not settings.chart else []
         for wanted in [*unknown, *settings.needs]:
             if not entry_of(wanted, spec):
                 fix = f"{suggest(wanted, ADDONS)} An add-on of your own needs a `chart`."
-                yield Problem(("addons", name), f"there is no add-on `{wanted}`", fix)
+                yield found(("addons", name), f"there is no add-on `{wanted}`", fix)
     for addon in plan.addons.values():
         path, settings, releases = ("addons", addon.name), addon.settings, addon.entry.releases
         if addon.installed and not settings.version and plan.cluster.minor < addon.entry.oldest_minor:
             message = f"this version of `{addon.name}` needs Kubernetes 1.{addon.entry.oldest_minor}"
-            yield Problem(path, message, "Give it an older `version`.")
+            yield found(path, message, "Give it an older `version`.")
         if settings.namespace not in (None, addon.namespace):
-            yield Problem((*path, "namespace"), f"`cluster` puts it in `{addon.namespace}`", "Set its namespace there.")
+            yield found((*path, "namespace"), f"`cluster` puts it in `{addon.namespace}`", "Set its namespace there.")
         if len(releases) > 1 and (settings.chart or settings.values.keys() - releases.keys()):
-            yield Problem(
+            yield found(
                 path, f"`{addon.name}` is several charts", f"Give no `chart`, and put values under {listed(releases)}."
             )
         for release in releases_of(plan, addon):
             if release.manifests and (settings.values or settings.namespace or settings.version):
-                yield Problem(
+                yield found(
                     path, f"`{addon.name}` has no chart, so it takes no settings", "Remove them, or give a `chart`."
                 )
             if settings.chart and not release.is_local and not release.version:
-                yield Problem(path, f"the chart of `{addon.name}` is not pinned", "Add its `version`.")
+                yield found(path, f"the chart of `{addon.name}` is not pinned", "Add its `version`.")
             if release.is_local and not (compiled.chart_folder(addon.name) / "Chart.yaml").is_file():
-                yield Problem(
+                yield found(
                     (*path, "chart"), f"{settings.chart} holds no Chart.yaml", "Correct it, or add `repository`."
                 )
     if (operator := plan.addons.get("gpu-operator")) and operator.installed:
         for pool in plan.pools.values():
             if pool.slots and pool.maker and pool.maker.brings_device_plugin:
                 message = f"the nodes of `{pool.name}` come with a device plugin, which the GPU Operator's would fight"
-                yield Problem(("addons", "gpu-operator"), message, "Remove `gpu-operator`.")
+                yield found(("addons", "gpu-operator"), message, "Remove `gpu-operator`.")
 
 
-@RULES.add(
-    "addon-needs-values",
-    "info",
-    reason="Blueprint does not configure an add-on that it does not install.",
-    remedy="Give its Helm release the output of `blueprint values SPEC ADDON`.",
-)
-def addon_needs_values(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("addon-needs-values", "info", "Give its Helm release the output of `blueprint values SPEC ADDON`.")
+def addon_needs_values(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Blueprint does not configure an add-on that it does not install."""
     for addon in compiled.plan.addons.values():
         if addon.is_stated and not addon.installed and any(each.values for each in releases_of(compiled.plan, addon)):
             fix = f"Give its Helm release the output of `blueprint values SPEC {addon.name}`."
-            yield Problem(("addons", addon.name), f"the existing `{addon.name}` needs values from this spec", fix)
+            yield found(("addons", addon.name), f"the existing `{addon.name}` needs values from this spec", fix)
 
 
 def _secret_keys(values: Any) -> Iterator[str]:
@@ -106,13 +95,9 @@ def _secret_keys(values: Any) -> Iterator[str]:
         yield from _secret_keys(item)
 
 
-@RULES.add(
-    "secret-in-values",
-    "error",
-    reason="The spec is in git, and Helm values end up in Pulumi's state.",
-    remedy="Use the chart's setting for an existing Secret.",
-)
-def secret_in_values(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("secret-in-values", "error", "Use the chart's setting for an existing Secret.")
+def secret_in_values(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The spec is in git, and Helm values end up in Pulumi's state."""
     for name, settings in compiled.plan.spec.addons.items():
         for key in _secret_keys(settings.values):
-            yield Problem(("addons", name, "values"), f"{key} looks like a secret")
+            yield found(("addons", name, "values"), f"{key} looks like a secret")

@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator
 
-from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.findings import Finding
 from blueprint.kube.quantity import MI, format_amount, format_bytes
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.ledger import Holding
 from blueprint.plan.pools import shareable
+from blueprint.plan.rule import Found, RuleSet, service_path
 from blueprint.plan.teams import TeamPlan
 from blueprint.text.prose import count, listed, said, spec_key
 
 RULES = RuleSet("Capacity")
 
 
-@RULES.add(
-    "overcommitted",
-    "error",
-    reason="Guarantees beyond the hardware promise the same capacity twice.",
-    remedy="Lower a guarantee, and let the team borrow up to `max` instead; or add nodes.",
-)
-def overcommitted(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("overcommitted", "error", "Lower a guarantee, and let the team borrow up to `max` instead; or add nodes.")
+def overcommitted(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Guarantees beyond the hardware promise the same capacity twice."""
     plan = compiled.plan
     for pool in plan.pools.values():
         promised = plan.loads[pool.name].guaranteed
@@ -30,7 +27,7 @@ def overcommitted(compiled: Compiled) -> Iterator[Problem]:
             held = {name: each.guaranteed[resource] for name, each in holders.items() if each.guaranteed[resource]}
             largest = max(held, key=lambda name: held[name])
             nodes = -(-promised[resource] // pool.per_node[resource])
-            yield Problem(
+            yield found(
                 ("teams", largest, spec_key(resource), pool.name),
                 f"pool `{pool.name}` has {said(resource, pool.total[resource])}, and teams are guaranteed "
                 f"{format_amount(resource, promised[resource])}: "
@@ -40,31 +37,23 @@ def overcommitted(compiled: Compiled) -> Iterator[Problem]:
             )
 
 
-@RULES.add(
-    "ceiling-above-pool",
-    "warning",
-    reason="A team can never hold more than the pool has.",
-    remedy="Lower `max`, or remove it to allow the whole pool.",
-)
-def ceiling_above_pool(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("ceiling-above-pool", "warning", "Lower `max`, or remove it to allow the whole pool.")
+def ceiling_above_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A team can never hold more than the pool has."""
     for team in compiled.plan.teams.values():
         for pool in (holding.pool for holding in team.gpu_holdings):
             for profile, share in team.spec.gpus[pool.name].items():
                 if (slot := pool.slot(profile)) and (share.max or 0) > (total := pool.total[slot.resource]):
-                    yield Problem(
+                    yield found(
                         ("teams", team.name, "gpus", pool.name, profile, "max"),
                         f"max is {share.max}, and pool `{pool.name}` has {said(slot.resource, total)}",
                         f"Write `max: {total}`.",
                     )
 
 
-@RULES.add(
-    "replica-too-large",
-    "error",
-    reason="A pod runs on one node, however much the pool has in all.",
-    remedy="Ask for less per replica, or use a pool of larger nodes.",
-)
-def replica_too_large(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("replica-too-large", "error", "Ask for less per replica, or use a pool of larger nodes.")
+def replica_too_large(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A pod runs on one node, however much the pool has in all."""
     for team, service in compiled.plan.services:
         for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
             pool, slot = placement.pool, placement.slot
@@ -77,7 +66,7 @@ def replica_too_large(compiled: Compiled) -> Iterator[Problem]:
                 limit = f"a node of `{pool.name}` has {said(resource, most[resource])}"
                 if key == "gpus" and pool.shares_per_card:
                     limit = f"two slices of `{pool.name}` may be the same card"
-                yield Problem(
+                yield found(
                     service_path(team, service, key, role=placement.role),
                     f"a replica of `{service.name}` needs {said(resource, needed)}, and {limit}: it never fits",
                     f"Write `{key}: {fitting}` or less, or use another pool.",
@@ -85,18 +74,16 @@ def replica_too_large(compiled: Compiled) -> Iterator[Problem]:
 
 
 @RULES.add(
-    "gpu-memory",
-    "error",
-    reason="A model that outgrows its card or slice crashes, and on a shared card it takes its neighbours along.",
-    remedy="Use fewer time slices, a larger MIG profile, more GPUs per replica, or a larger card.",
+    "gpu-memory", "error", "Use fewer time slices, a larger MIG profile, more GPUs per replica, or a larger card."
 )
-def gpu_memory(compiled: Compiled) -> Iterator[Problem]:
+def gpu_memory(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A model that outgrows its card or slice crashes, and on a shared card it takes its neighbours along."""
     for team, service in compiled.plan.services:
         for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
             pool, slot, needed = placement.pool, placement.slot, placement.gpu_memory
             if not (slot and pool.card and needed and needed > slot.memory * placement.gpus):
                 continue
-            fix = None
+            fix = ""
             if pool.shares_per_card and shareable(pool.card.memory) // needed >= 2:
                 key = "mps" if pool.spec.gpu and pool.spec.gpu.mps else "timeSlicing"
                 fix = f"Write `{key}: {shareable(pool.card.memory) // needed}` on the pool, or use another pool."
@@ -106,7 +93,7 @@ def gpu_memory(compiled: Compiled) -> Iterator[Problem]:
             ):
                 # A power of two, which is what models split into.
                 fix = f"Write `gpus: {cards}`."
-            yield Problem(
+            yield found(
                 service_path(team, service, "gpuMemory", role=placement.role),
                 f"`{service.name}` needs {format_bytes(needed)} of GPU memory, and gets "
                 f"{format_bytes(slot.memory * placement.gpus // MI * MI)} in `{pool.name}`",
@@ -122,13 +109,9 @@ def _short_of(team: TeamPlan, holding: Holding, resource: str) -> str:
     )
 
 
-@RULES.add(
-    "minimum-not-guaranteed",
-    "error",
-    reason="Replicas beyond the guarantee run on borrowed capacity, which its owner can take back at any time.",
-    remedy="Raise the team's guarantee, or lower `replicas.min`.",
-)
-def minimum_not_guaranteed(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("minimum-not-guaranteed", "error", "Raise the team's guarantee, or lower `replicas.min`.")
+def minimum_not_guaranteed(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Replicas beyond the guarantee run on borrowed capacity, which its owner can take back at any time."""
     for team in compiled.plan.teams.values():
         for holding in team.holdings.values():
             pool = holding.pool
@@ -136,52 +119,40 @@ def minimum_not_guaranteed(compiled: Compiled) -> Iterator[Problem]:
                 if (needed := holding.serving_floor[resource]) > holding.guaranteed[resource]:
                     fix = f"Guarantee {format_amount(resource, needed)}, or lower the services' `replicas.min`."
                     path = ("teams", team.name, spec_key(resource), pool.name)
-                    yield Problem(path, _short_of(team, holding, resource), fix)
+                    yield found(path, _short_of(team, holding, resource), fix)
 
 
-@RULES.add(
-    "beyond-node-share",
-    "warning",
-    reason="A guaranteed GPU brings its share of the node's CPU and memory. More is borrowed, and strands GPUs.",
-    remedy="Ask for less CPU or memory per GPU, or guarantee more GPUs.",
-)
-def beyond_node_share(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("beyond-node-share", "warning", "Ask for less CPU or memory per GPU, or guarantee more GPUs.")
+def beyond_node_share(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A guaranteed GPU brings its share of the node's CPU and memory. More is borrowed, and strands GPUs."""
     for team in compiled.plan.teams.values():
         for holding in team.gpu_holdings:
             short = {each for each, amount in holding.guaranteed.items() if holding.serving_floor[each] > amount}
             if short <= {"cpu", "memory"}:
                 for resource in short:
-                    yield Problem(("teams", team.name, "gpus", holding.pool.name), _short_of(team, holding, resource))
+                    yield found(("teams", team.name, "gpus", holding.pool.name), _short_of(team, holding, resource))
 
 
-@RULES.add(
-    "quota-too-low",
-    "error",
-    reason="The API server would refuse the team's own volumes or services.",
-    remedy="Raise the team's `quota`.",
-)
-def quota_too_low(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("quota-too-low", "error", "Raise the team's `quota`.")
+def quota_too_low(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The API server would refuse the team's own volumes or services."""
     for team in compiled.plan.teams.values():
         quota, path = team.spec.quota, ("teams", team.name, "quota")
         size = sum(volume.size for volume in team.spec.volumes.values())
         if quota.storage is not None and size > quota.storage:
             message = f"the volumes of `{team.name}` take {format_bytes(size)}, over its {format_bytes(quota.storage)}"
-            yield Problem((*path, "storage"), message, f"Write `storage: {format_bytes(size)}` or more.")
+            yield found((*path, "storage"), message, f"Write `storage: {format_bytes(size)}` or more.")
         servers = sum(len(service.servers) for service in team.services)
         needed = {"persistentvolumeclaims": len(team.spec.volumes), "services": servers, "deployments.apps": servers}
         for resource, number in needed.items():
             if number > quota.objects.get(resource, number):
                 message = f"the spec gives `{team.name}` {number} {resource}, over its quota"
-                yield Problem((*path, "objects", resource), message, f"Write `{resource}: {number}` or more.")
+                yield found((*path, "objects", resource), message, f"Write `{resource}: {number}` or more.")
 
 
-@RULES.add(
-    "team-without-pool",
-    "warning",
-    reason="Nothing that the team submits can start.",
-    remedy="Give it a share of a pool; `gpus: {pool: 0}` lets it borrow.",
-)
-def team_without_pool(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("team-without-pool", "warning", "Give it a share of a pool; `gpus: {pool: 0}` lets it borrow.")
+def team_without_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Nothing that the team submits can start."""
     for team in compiled.plan.teams.values():
         if not team.holdings and team.spec.gpus.keys() <= compiled.plan.pools.keys():
-            yield Problem(("teams", team.name), f"team `{team.name}` may use no pool")
+            yield found(("teams", team.name), f"team `{team.name}` may use no pool")

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from blueprint.checks.rule import Problem, RuleSet
+from blueprint.findings import Finding
 from blueprint.kube.objects import Identity, Object, identity
 from blueprint.objects.lifecycle import is_patch
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.manifest import team_of
+from blueprint.plan.rule import Found, RuleSet
 
 RULES = RuleSet("Objects")
 
@@ -24,13 +25,9 @@ def _field(parent: Any, key: str, shape: type[T]) -> T:
     return value if isinstance(value, shape) else shape()
 
 
-@RULES.add(
-    "name-collision",
-    "error",
-    reason="Two objects with one name overwrite each other.",
-    remedy="Rename one of them.",
-)
-def name_collision(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("name-collision", "error", "Rename one of them.")
+def name_collision(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Two objects with one name overwrite each other."""
     seen: dict[Identity, Object] = {}
     shared_namespaces = set()
     for item in compiled.objects:
@@ -43,49 +40,36 @@ def name_collision(compiled: Compiled) -> Iterator[Problem]:
             shared_namespaces.add(key.name)
         origin = compiled.origin(first)
         whose = f" for team `{team_of(first)}`" if team_of(first) != team_of(item) else ""
-        yield Problem(item, f"{key} is already generated{whose}, from {origin.file}:{origin.line}")
+        yield found(item, f"{key} is already generated{whose}, from {origin.file}:{origin.line}")
 
 
-@RULES.add(
-    "gpu-in-limit-range",
-    "error",
-    reason="The API server turns a container maximum into a default, so every container would get GPUs.",
-    remedy="Remove it. The guardrails cap the GPUs of a pod.",
-)
-def gpu_in_limit_range(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("gpu-in-limit-range", "error", "Remove it. The guardrails cap the GPUs of a pod.")
+def gpu_in_limit_range(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The API server turns a container maximum into a default, so every container would get GPUs."""
     for item in _of_kind(compiled, "LimitRange"):
         for limit in _field(item.get("spec"), "limits", list):
             for bound in ("max", "min", "default", "defaultRequest"):
                 for resource in _field(limit, bound, dict):
                     if resource.startswith("nvidia.com/"):
-                        yield Problem(item, f"{identity(item)} sets a {bound} for {resource}")
+                        yield found(item, f"{identity(item)} sets a {bound} for {resource}")
 
 
-@RULES.add(
-    "quota-key-ignored",
-    "error",
-    reason="Kubernetes counts an extended resource only as `requests.<resource>`. Other "
-    "keys are accepted and do nothing.",
-    remedy="Write `requests.<resource>`.",
-)
-def quota_key_ignored(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("quota-key-ignored", "error", "Write `requests.<resource>`.")
+def quota_key_ignored(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Kubernetes counts an extended resource only as `requests.<resource>`. Other keys are accepted and do nothing."""
     for item in _of_kind(compiled, "ResourceQuota"):
         for key in _field(item.get("spec"), "hard", dict):
             if (resource := key.removeprefix("limits.")).startswith("nvidia.com/"):
-                yield Problem(
-                    item,
-                    f"{identity(item)} limits `{key}`, which is never counted",
-                    f"Write `requests.{resource}`.",
+                yield found(
+                    item, f"{identity(item)} limits `{key}`, which is never counted", f"Write `requests.{resource}`."
                 )
 
 
 @RULES.add(
-    "stored-secret",
-    "error",
-    reason="Its values would be in git, in rendered YAML and in Pulumi's state.",
-    remedy="Create the Secret another way, such as with an ExternalSecret, and refer to it by name.",
+    "stored-secret", "error", "Create the Secret another way, such as with an ExternalSecret, and refer to it by name."
 )
-def stored_secret(compiled: Compiled) -> Iterator[Problem]:
+def stored_secret(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Its values would be in git, in rendered YAML and in Pulumi's state."""
     for item in _of_kind(compiled, "Secret"):
         if item.get("data") or item.get("stringData"):
-            yield Problem(item, f"{identity(item)} holds values")
+            yield found(item, f"{identity(item)} holds values")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from blueprint.checks.schemas import Kind, schema_file
-from blueprint.findings import CannotRunError, Finding
+from blueprint.findings import CannotRunError, Finding, rules
 from blueprint.kube.objects import Object, identity
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
@@ -37,7 +37,7 @@ def validate(compiled: Compiled) -> Iterator[Finding]:
             else:
                 message = f"there is no schema for {kind.name} in {kind.api_version} on Kubernetes {version}"
                 fix = "Correct `apiVersion` and `kind`, or list the file with its CRD under `crds`."
-                yield compiled.finding("schema-missing", "error", items[0], message, fix)
+                yield compiled.finding(rules.SCHEMA_MISSING, items[0], message, fix)
         refused = {(each["kind"], each["name"]) for each in _run(folder, version, {"all": known})}
         # Its report has no namespaces, so suspects go through again, one to a file.
         suspects = [item for item in known if (item["kind"], item["metadata"]["name"]) in refused]
@@ -45,7 +45,7 @@ def validate(compiled: Compiled) -> Iterator[Finding]:
             item = suspects[int(Path(result["filename"]).stem)]
             for fault in _faults(result["msg"]):
                 message = f"{identity(item)}: {fault}"
-                yield compiled.finding("schema", "error", item, message, "Correct the value that becomes this field.")
+                yield compiled.finding(rules.SCHEMA, item, message, "Correct the value that becomes this field.")
 
 
 def _faults(report: str) -> list[str]:

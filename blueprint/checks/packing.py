@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
 from blueprint.capacity.fit import fit
-from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.findings import Finding
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.load import Placed, PoolLoad, at_minimum
 from blueprint.plan.packing import nodes_for, shape_of
 from blueprint.plan.placement import Placement
+from blueprint.plan.rule import Found, RuleSet, service_path
 from blueprint.text.prose import count, said
 
 RULES = RuleSet("Packing")
@@ -25,13 +26,9 @@ def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
     return advise(load.pool, _demand(placed.placement, replicas), placed.team.cluster.currency, others)
 
 
-@RULES.add(
-    "maximum-unreachable",
-    "warning",
-    reason="The autoscaler will ask for replicas that the queue never admits, or that no node holds.",
-    remedy="Lower `replicas.max`, raise the team's `max`, or make room in the pool.",
-)
-def maximum_unreachable(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("maximum-unreachable", "warning", "Lower `replicas.max`, raise the team's `max`, or make room in the pool.")
+def maximum_unreachable(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The autoscaler will ask for replicas that the queue never admits, or that no node holds."""
     for load in compiled.plan.loads.values():
         for placed in (each for each in load.placed if each.placement.fewest < each.placement.most):
             team, service, placement = placed
@@ -41,7 +38,7 @@ def maximum_unreachable(compiled: Compiled) -> Iterator[Problem]:
                 steps = (
                     ["Raise the team's `max`."] if reach.is_teams_own_limit else _room_for(load, placed, placement.most)
                 )
-                yield Problem(
+                yield found(
                     service_path(team, service, "replicas"),
                     f"`{service.name}` may have {placement.most} replicas, but {stops} {reach.replicas}: {reach.cause}",
                     f"Write `max: {reach.replicas}`, or make room. {in_order(steps)}",
@@ -58,29 +55,27 @@ def _left_out(load: PoolLoad) -> Placed:
 
 
 @RULES.add(
-    "minimum-does-not-fit",
-    "error",
-    reason="Pods are packed node by node, so a pool can have enough in total and still hold too few.",
-    remedy="Choose requests that divide the node evenly, share the GPUs, or add nodes.",
+    "minimum-does-not-fit", "error", "Choose requests that divide the node evenly, share the GPUs, or add nodes."
 )
-def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
+def minimum_does_not_fit(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Pods are packed node by node, so a pool can have enough in total and still hold too few."""
     for load in compiled.plan.loads.values():
         pool, alone = load.pool, _too_many_alone(load)
         # One that no node holds is `replica-too-large`.
         for placed in (each for each in alone if each.placement.per_node):
             team, service, placement = placed
-            found = fit(pool, placement.footprint)
-            binding = dict(shape_of(placement.footprint))[found.binding[0]]
-            yield Problem(
+            held = fit(pool, placement.footprint)
+            binding = dict(shape_of(placement.footprint))[held.binding[0]]
+            yield found(
                 service_path(team, service, "replicas", role=placement.role),
                 f"`{service.name}` cannot fit: it needs {placement.fewest} replicas, and `{pool.name}` holds "
-                f"{found.total}, {found.per_node} of {said(found.binding[0], binding)} on "
+                f"{held.total}, {held.per_node} of {said(held.binding[0], binding)} on "
                 f"each of {count(pool.nodes, 'node')}",
                 in_order(_room_for(load, placed, placement.fewest)),
             )
         if not alone and load.packing.verdict == "cannot fit":
             placed = _left_out(load)
-            yield Problem(
+            yield found(
                 service_path(placed.team, placed.service),
                 f"the minimum replicas of the services in `{pool.name}` cannot fit together, however they are "
                 f"packed: there is no node for `{placed.service.name}`",
@@ -88,18 +83,14 @@ def minimum_does_not_fit(compiled: Compiled) -> Iterator[Problem]:
             )
 
 
-@RULES.add(
-    "packing-not-proven",
-    "warning",
-    reason="Replicas of different shapes can add up to less than the pool and still leave one without a node.",
-    remedy="Choose requests that divide the node evenly, or add a node.",
-)
-def packing_not_proven(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("packing-not-proven", "warning", "Choose requests that divide the node evenly, or add a node.")
+def packing_not_proven(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Replicas of different shapes can add up to less than the pool and still leave one without a node."""
     for load in compiled.plan.loads.values():
         if load.packing.verdict == "not proven":
             pool, (team, service, _) = load.pool, _left_out(load)
             more = nodes_for(pool.room, at_minimum(load.placed)) - pool.nodes
-            yield Problem(
+            yield found(
                 service_path(team, service),
                 f"it is not proven that the minimum replicas fit `{pool.name}`: packed largest first, they leave "
                 f"no node for `{service.name}`",

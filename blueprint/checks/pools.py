@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
-from blueprint.checks.rule import Problem, RuleSet
+from blueprint.findings import Finding
 from blueprint.plan import names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_CAN_INJECT
 from blueprint.plan.compiled import Compiled
-from blueprint.plan.pools import profile_size
+from blueprint.plan.pools import PoolPlan, profile_size
+from blueprint.plan.rule import Found, RuleSet
+from blueprint.provisioners import node_maker
+from blueprint.provisioners.base import Report
 from blueprint.spec.gpu_models import CATALOGUE
 from blueprint.text.prose import listed, suggest
 
@@ -15,55 +18,45 @@ RULES = RuleSet("Pools")
 _COMPUTE_SLICES, _MEMORY_SLICES = 7, 8
 
 
-@RULES.add(
-    "unknown-gpu-model",
-    "error",
-    reason="Without a card's memory and MIG profiles, nothing that is asked of it can be checked.",
-    remedy="Use a model from the catalogue, or describe it under `gpuModels`.",
-)
-def unknown_gpu_model(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("unknown-gpu-model", "error", "Use a model from the catalogue, or describe it under `gpuModels`.")
+def unknown_gpu_model(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Without a card's memory and MIG profiles, nothing that is asked of it can be checked."""
     known = [*CATALOGUE, *sorted(compiled.plan.spec.gpu_models)]
     for pool in compiled.plan.pools.values():
         if pool.spec.gpu and not pool.card:
             model = pool.spec.gpu.model
             sizes = [name for name in known if name.lower().startswith(f"{model.lower()}-")]
             fix = f"Say which: {listed(sizes)}." if sizes else f"{suggest(model, known)} Or add it to `gpuModels`."
-            yield Problem(("pools", pool.name, "gpu", "model"), f"GPU model {model!r} is not in the catalogue", fix)
+            yield found(("pools", pool.name, "gpu", "model"), f"GPU model {model!r} is not in the catalogue", fix)
 
 
-@RULES.add(
-    "mig-geometry",
-    "error",
-    reason="Slices that the card cannot hold are never advertised, so their quota is empty.",
-    remedy="Use profiles of that card that add up to at most 7 compute and 8 memory slices.",
-)
-def mig_geometry(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("mig-geometry", "error", "Use profiles of that card that add up to at most 7 compute and 8 memory slices.")
+def mig_geometry(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Slices that the card cannot hold are never advertised, so their quota is empty."""
     for pool in compiled.plan.pools.values():
         gpu, card, path = pool.spec.gpu, pool.card, ("pools", pool.name, "gpu", "mig")
         if not gpu or not gpu.mig or not card:
             continue
         if not card.mig:
-            yield Problem(path, f"{gpu.model} has no MIG", "Share it with `timeSlicing` instead.")
+            yield found(path, f"{gpu.model} has no MIG", "Share it with `timeSlicing` instead.")
         elif wrong := [profile for profile, count in gpu.mig.items() if count > card.mig.get(profile, 0)]:
             holds = listed(f"{count} of {profile}" for profile, count in card.mig.items())
-            yield Problem(
-                path, f"{gpu.model} cannot hold that many {listed(sorted(wrong))}", f"It holds up to {holds}."
-            )
+            yield found(path, f"{gpu.model} cannot hold that many {listed(sorted(wrong))}", f"It holds up to {holds}.")
         else:
             sizes = [(*profile_size(profile), count) for profile, count in gpu.mig.items()]
             compute = sum(slices * count for slices, _, count in sizes)
             memory = sum(round(_MEMORY_SLICES * size / card.memory) * count for _, size, count in sizes)
             if compute > _COMPUTE_SLICES or memory > _MEMORY_SLICES:
-                yield Problem(path, f"these take {compute} compute and {memory} memory slices of one card")
+                yield found(path, f"these take {compute} compute and {memory} memory slices of one card")
 
 
 @RULES.add(
     "sharing-conflict",
     "error",
-    reason="NVIDIA's device plugin has one MIG strategy for the whole cluster, and advertises nothing if it clashes.",
-    remedy="Use time-slicing in place of MPS; or one MIG profile a pool, with `migStrategy: single`.",
+    "Use time-slicing in place of MPS; or one MIG profile a pool, with `migStrategy: single`.",
 )
-def sharing_conflict(compiled: Compiled) -> Iterator[Problem]:
+def sharing_conflict(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """NVIDIA's device plugin has one MIG strategy for the whole cluster, and advertises nothing if it clashes."""
     plan = compiled.plan
     partitioned = [pool.name for pool in plan.pools.values() if pool.mig_config]
     for pool in plan.pools.values():
@@ -71,46 +64,36 @@ def sharing_conflict(compiled: Compiled) -> Iterator[Problem]:
             continue
         path = ("pools", pool.name, "gpu")
         if gpu.mps and plan.mig_strategy == "mixed":
-            yield Problem(path, f"MPS fails under the mixed MIG strategy, which {listed(partitioned)} has")
+            yield found(path, f"MPS fails under the mixed MIG strategy, which {listed(partitioned)} has")
         if len(gpu.mig) > 1 and plan.mig_strategy == "single":
-            yield Problem(
-                path, "mixed profiles need `migStrategy: mixed`", "Remove `migStrategy`, or keep one profile."
-            )
+            yield found(path, "mixed profiles need `migStrategy: mixed`", "Remove `migStrategy`, or keep one profile.")
         if (gpu.mig or pool.shares_per_card) and not pool.is_nvidia:
-            yield Problem(path, f"only NVIDIA cards can be shared, and {gpu.model} is not one", "Use whole GPUs.")
+            yield found(path, f"only NVIDIA cards can be shared, and {gpu.model} is not one", "Use whole GPUs.")
 
 
-@RULES.add(
-    "provisioner-refuses",
-    "error",
-    reason="The provisioner would refuse the pool, or make nodes that no queue can use.",
-    remedy="Change the pool as the finding says.",
-)
-def provisioner_refuses(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("provisioner-refuses", "error", "Change the pool as the finding says.")
+def provisioner_refuses(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The provisioner would refuse the pool, or make nodes that no queue can use."""
     for pool in compiled.plan.pools.values():
-        for key, message, fix in pool.maker.refusals(pool, compiled.plan.cluster) if pool.maker else ():
-            yield Problem(("pools", pool.name, key), f"`{pool.name}`: {message}", fix)
+        if maker := node_maker(pool.spec):
+            yield from maker.refusals(pool, compiled.plan.cluster, _in_pool(pool, found))
 
 
-@RULES.add(
-    "provisioner-limit",
-    "warning",
-    reason="The provisioner accepts the pool, and does not honour all of it.",
-    remedy="Change the pool as the finding says, or accept it.",
-)
-def provisioner_limit(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("provisioner-limit", "warning", "Change the pool as the finding says, or accept it.")
+def provisioner_limit(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The provisioner accepts the pool, and does not honour all of it."""
     for pool in compiled.plan.pools.values():
-        for key, message, fix in pool.maker.limitations(pool) if pool.maker else ():
-            yield Problem(("pools", pool.name, key), f"`{pool.name}`: {message}", fix)
+        if maker := node_maker(pool.spec):
+            yield from maker.limitations(pool, _in_pool(pool, found))
 
 
-@RULES.add(
-    "pool-overlap",
-    "error",
-    reason="A node in two pools has its capacity promised twice.",
-    remedy="Give each pool its own nodes and its own label value.",
-)
-def pool_overlap(compiled: Compiled) -> Iterator[Problem]:
+def _in_pool(pool: PoolPlan, found: Found) -> Report:
+    return lambda key, message, fix: found(("pools", pool.name, key), f"`{pool.name}`: {message}", fix)
+
+
+@RULES.add("pool-overlap", "error", "Give each pool its own nodes and its own label value.")
+def pool_overlap(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A node in two pools has its capacity promised twice."""
     claimed: dict[str, str] = {}
     for pool in compiled.plan.pools.values():
         nodes = pool.spec.nodes
@@ -122,55 +105,44 @@ def pool_overlap(compiled: Compiled) -> Iterator[Problem]:
             claims.append(("nodes", f"selector {listed(f'{k}={v}' for k, v in sorted(nodes.selector.items()))}"))
         for key, claim in claims:
             if claim in claimed:
-                yield Problem(("pools", pool.name, key), f"{claim} is already in pool `{claimed[claim]}`")
+                yield found(("pools", pool.name, key), f"{claim} is already in pool `{claimed[claim]}`")
             claimed[claim] = pool.name
 
 
-@RULES.add(
-    "reserved-label",
-    "error",
-    reason="Blueprint and the scheduler give these labels and taints a meaning of their own.",
-    remedy="Use another key.",
-)
-def reserved_label(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("reserved-label", "error", "Use another key.")
+def reserved_label(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Blueprint and the scheduler give these labels and taints a meaning of their own."""
     plan = compiled.plan
     reserved = {plan.cluster.pool_label, names.VOLCANO_NODE_GROUP_LABEL, names.HOSTNAME_LABEL}
     for pool in plan.pools.values():
         for key in pool.spec.labels:
             if key in reserved or key in (names.OWNER_LABEL, names.TEAM_LABEL):
-                yield Problem(
-                    ("pools", pool.name, "labels", key),
-                    f"label `{key}` is already set on these nodes",
-                    "Remove it.",
+                yield found(
+                    ("pools", pool.name, "labels", key), f"label `{key}` is already set on these nodes", "Remove it."
                 )
         if pool.fabric_label == names.HOSTNAME_LABEL:
-            yield Problem(("pools", pool.name, "fabric", "label"), "the host name is not a segment of the fabric")
+            yield found(("pools", pool.name, "fabric", "label"), "the host name is not a segment of the fabric")
         for index, taint in enumerate(pool.spec.taints):
             if taint.key == names.GPU and not (pool.slots and taint.effect == "NoSchedule"):
-                yield Problem(
-                    ("pools", pool.name, "taints", index),
-                    f"taint `{names.GPU}` is only for GPU pools' own use",
+                yield found(
+                    ("pools", pool.name, "taints", index), f"taint `{names.GPU}` is only for GPU pools' own use"
                 )
 
 
 @RULES.add(
     "no-cpu-pool",
     "info",
-    reason="Launchers and other CPU-only pods have nowhere but GPU nodes, so they may tolerate the GPU taint.",
-    remedy="Add a CPU pool to keep them off. Operators and other system pods need a toleration until then.",
+    "Add a CPU pool to keep them off. Operators and other system pods need a toleration until then.",
 )
-def no_cpu_pool(compiled: Compiled) -> Iterator[Problem]:
+def no_cpu_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Launchers and other CPU-only pods have nowhere but GPU nodes, so they may tolerate the GPU taint."""
     if not compiled.plan.has_cpu_pool:
-        yield Problem(("pools",), "every pool has GPUs, so CPU-only pods are allowed on GPU nodes")
+        yield found(("pools",), "every pool has GPUs, so CPU-only pods are allowed on GPU nodes")
 
 
-@RULES.add(
-    "injection-unavailable",
-    "error",
-    reason="MutatingAdmissionPolicy is beta from Kubernetes 1.34, and stable from 1.36.",
-    remedy="Remove `inject`; the guardrails then say what to add.",
-)
-def injection_unavailable(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("injection-unavailable", "error", "Remove `inject`; the guardrails then say what to add.")
+def injection_unavailable(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """MutatingAdmissionPolicy is beta from Kubernetes 1.34, and stable from 1.36."""
     cluster = compiled.plan.cluster
     if cluster.guardrails.inject and cluster.minor < FIRST_MINOR_THAT_CAN_INJECT:
-        yield Problem(("cluster", "guardrails", "inject"), f"Kubernetes {cluster.kubernetes} cannot inject")
+        yield found(("cluster", "guardrails", "inject"), f"Kubernetes {cluster.kubernetes} cannot inject")

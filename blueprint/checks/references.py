@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.findings import Finding
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.placement import may_use, pool_of, slot_of
 from blueprint.plan.pools import PoolPlan
+from blueprint.plan.rule import Found, RuleSet, service_path
 from blueprint.spec.base import WHOLE
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.root import Spec
@@ -26,13 +27,9 @@ def _sizes(spec: Spec) -> Iterator[tuple[KeyPath, Team, Size]]:
                 yield (*path, "prefill"), team, service.prefill
 
 
-@RULES.add(
-    "unknown-name",
-    "error",
-    reason="A pool, team or department that does not exist gives a queue or a policy that matches nothing.",
-    remedy="Correct the name, or add what it refers to.",
-)
-def unknown_name(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("unknown-name", "error", "Correct the name, or add what it refers to.")
+def unknown_name(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A pool, team or department that does not exist gives a queue or a policy that matches nothing."""
     spec = compiled.plan.spec
     known = {"pool": spec.pools.keys(), "team": spec.teams.keys(), "department": spec.departments.keys()}
     used: list[tuple[KeyPath, str, str | None]] = [
@@ -55,30 +52,30 @@ def unknown_name(compiled: Compiled) -> Iterator[Problem]:
             fix = suggest(wanted, sorted(known[noun])) if known[noun] else f"Add it under `{noun}s`."
             if noun == "team":
                 fix += f" For a namespace of no team, write `{{namespace: {wanted}}}`."
-            yield Problem(where, f"there is no {noun} `{wanted}`", fix)
+            yield found(where, f"there is no {noun} `{wanted}`", fix)
 
 
 @RULES.add(
     "share-mismatch",
     "error",
-    reason="A share of something that the pool does not offer can never be used.",
-    remedy="Use `gpus` for GPU pools, by profile where they are mixed, and `cpu` and `memory` for the others.",
+    "Use `gpus` for GPU pools, by profile where they are mixed, and `cpu` and `memory` for the others.",
 )
-def share_mismatch(compiled: Compiled) -> Iterator[Problem]:
+def share_mismatch(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A share of something that the pool does not offer can never be used."""
     pools = compiled.plan.pools
     for name, team in compiled.plan.spec.teams.items():
         for pool in (pools[each] for each in team.gpus if each in pools):
             for profile in team.gpus[pool.name]:
                 if not pool.slot(profile):
-                    yield Problem(("teams", name, "gpus", pool.name, profile), *_no_such_slot(pool, profile))
+                    yield found(("teams", name, "gpus", pool.name, profile), *_no_such_slot(pool, profile))
         for key in ("cpu", "memory"):
             for each in getattr(team, key):
                 if each in pools and pools[each].slots:
                     message = f"`{each}` is a GPU pool, where guaranteed GPUs bring their own {key}"
-                    yield Problem(("teams", name, key, each), message, f"Remove it, and set `gpus: {{{each}: N}}`.")
+                    yield found(("teams", name, key, each), message, f"Remove it, and set `gpus: {{{each}: N}}`.")
         if team.default_pool in pools and not may_use(team, pools[team.default_pool]):
             message = f"team `{name}` was not given its default pool `{team.default_pool}`"
-            yield Problem(("teams", name, "defaultPool"), message, "Give it a share of that pool, or name another.")
+            yield found(("teams", name, "defaultPool"), message, "Give it a share of that pool, or name another.")
 
 
 def _no_such_slot(pool: PoolPlan, profile: str) -> tuple[str, str]:
@@ -92,81 +89,66 @@ def _no_such_slot(pool: PoolPlan, profile: str) -> tuple[str, str]:
     return f"pool `{pool.name}` has no profile {profile}", example
 
 
-@RULES.add(
-    "service-pool",
-    "error",
-    reason="A service on a pool that its team cannot use, or that lacks its kind of GPU, stays Pending.",
-    remedy="Give the team a share of the pool, or move the service.",
-)
-def service_pool(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("service-pool", "error", "Give the team a share of the pool, or move the service.")
+def service_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A service on a pool that its team cannot use, or that lacks its kind of GPU, stays Pending."""
     plan = compiled.plan
     for path, team, size in _sizes(plan.spec):
         name, kind = pool_of(size, team, plan.pools), "GPU" if size.wants_gpus else "CPU"
         if name is None:
             if not size.wants_gpus or team.gpus.keys() <= plan.pools.keys():
                 fix = "Give the team `gpus` in a pool." if size.wants_gpus else "Add a CPU pool, or name a `pool`."
-                yield Problem(path, f"team `{path[1]}` has no {kind} pool for `{path[3]}`", fix)
+                yield found(path, f"team `{path[1]}` has no {kind} pool for `{path[3]}`", fix)
             continue
         if not (pool := plan.pools.get(name)):
             continue
         profiles = [profile for profile, count in size.gpus.items() if count]
         if pool.slots and not size.wants_gpus and plan.has_cpu_pool:
             message = f"`{path[3]}` needs no GPU, and would take CPU and memory from the GPUs of `{name}`"
-            yield Problem((*path, "pool"), message, "Remove `pool`, or add `gpus: 1`.")
+            yield found((*path, "pool"), message, "Remove `pool`, or add `gpus: 1`.")
         elif not may_use(team, pool):
             fix = f"Add `gpus: {{{name}: N}}` to the team." if pool.slots else "Raise the team's `max` there."
-            yield Problem((*path, "pool"), f"team `{path[1]}` was not given pool `{name}`", fix)
+            yield found((*path, "pool"), f"team `{path[1]}` was not given pool `{name}`", fix)
         elif len(profiles) > 1:
-            yield Problem((*path, "gpus"), "a replica uses one MIG profile", f"Keep one of {listed(profiles)}.")
+            yield found((*path, "gpus"), "a replica uses one MIG profile", f"Keep one of {listed(profiles)}.")
         elif size.wants_gpus and not slot_of(size, pool, team):
-            yield Problem((*path, "gpus"), *_no_such_slot(pool, profiles[0] if profiles else WHOLE))
+            yield found((*path, "gpus"), *_no_such_slot(pool, profiles[0] if profiles else WHOLE))
 
 
-@RULES.add(
-    "reserved-namespace",
-    "error",
-    reason="A team there would get rights over system components, and reach every other team's pods.",
-    remedy="Set the team's `namespace` to another name.",
-)
-def reserved_namespace(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("reserved-namespace", "error", "Set the team's `namespace` to another name.")
+def reserved_namespace(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A team there would get rights over system components, and reach every other team's pods."""
     plan = compiled.plan
     reserved = {*plan.trusted_namespaces, plan.cluster.gateway.namespace}
     reserved |= {addon.namespace for addon in plan.addons.values()}
     for team in plan.teams.values():
         if team.namespace in reserved or names.is_system_namespace(team.namespace):
             message = f"namespace `{team.namespace}` belongs to Kubernetes or to an add-on"
-            yield Problem(("teams", team.name, "namespace"), message, f"Write `namespace: team-{team.name}`.")
+            yield found(("teams", team.name, "namespace"), message, f"Write `namespace: team-{team.name}`.")
 
 
-@RULES.add(
-    "name-unusable",
-    "error",
-    reason="KServe and the schedulers put names into labels and host names, and fail "
-    "only after the object is accepted.",
-    remedy="Choose a shorter name that starts with a letter.",
-)
-def name_unusable(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("name-unusable", "error", "Choose a shorter name that starts with a letter.")
+def name_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """KServe and the schedulers put names into labels and host names, and fail only after the object is accepted."""
     plan = compiled.plan
     for team, service in plan.services:
         suffix = len("-canary") if service.spec.canary else 0
         most = min(48, 52 - len(team.namespace)) - suffix
         if len(service.name) > most:
             message = f"`{service.name}` has {len(service.name)} characters, and KServe's names leave room for {most}"
-            yield Problem(service_path(team, service), message, "Shorten it, or the team's namespace.")
+            yield found(service_path(team, service), message, "Shorten it, or the team's namespace.")
         if not service.name[0].isalpha():
             message = f"KServe needs a name that starts with a letter, and `{service.name}` does not"
-            yield Problem(service_path(team, service), message, f"Write `model-{service.name}`.")
+            yield found(service_path(team, service), message, f"Write `model-{service.name}`.")
     if plan.cluster.scheduler == "volcano":
         for team in plan.teams.values():
             for queue in (names.volcano_queue(team.name, pool) for pool in team.holdings):
                 if len(queue) > 63:
                     message = f"queue `{queue}` has {len(queue)} characters, and a label holds 63"
-                    yield Problem(("teams", team.name), message, "Shorten the team's or the pool's name.")
+                    yield found(("teams", team.name), message, "Shorten the team's or the pool's name.")
     else:
         for pool in plan.pools.values():
             if len(flavor := pool.flavor(plan.topology_aware)) > 63:
-                yield Problem(
-                    ("pools", pool.name),
-                    f"flavor `{flavor}` is over 63 characters",
-                    "Shorten the pool's name.",
+                yield found(
+                    ("pools", pool.name), f"flavor `{flavor}` is over 63 characters", "Shorten the pool's name."
                 )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.findings import Finding
 from blueprint.plan.compiled import Compiled
+from blueprint.plan.rule import Found, RuleSet, service_path
 from blueprint.plan.teams import TeamPlan
 from blueprint.text.prose import listed, said
 
@@ -17,16 +18,17 @@ def _volcano_teams(compiled: Compiled) -> list[TeamPlan]:
 @RULES.add(
     "volcano-lending",
     "warning",
-    reason="Volcano evicts a gang only if all of it is beyond its queue's guarantee. A borrower with 4 guaranteed "
-    "and one gang of 8 keeps all 8 until that job ends.",
-    remedy="Remove `lend`, or have borrowers size their gangs so that their guarantee is a whole number of them.",
+    "Remove `lend`, or have borrowers size their gangs so that their guarantee is a whole number of them.",
 )
-def volcano_lending(compiled: Compiled) -> Iterator[Problem]:
+def volcano_lending(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano evicts a gang only if all of it is beyond its queue's guarantee. A borrower with 4 guaranteed and one
+    gang of 8 keeps all 8 until that job ends.
+    """
     for team in _volcano_teams(compiled):
         for holding in team.gpu_holdings:
             for resource in holding.gpu_resources:
                 if lent := holding.lendable[resource]:
-                    yield Problem(
+                    yield found(
                         ("teams", team.name, "gpus", holding.pool.name, "lend"),
                         f"`{team.name}` lends {said(resource, lent)}, and Volcano cannot take them back from a gang "
                         "that is partly within its own team's guarantee",
@@ -36,17 +38,17 @@ def volcano_lending(compiled: Compiled) -> Iterator[Problem]:
 @RULES.add(
     "volcano-keeps-guarantees",
     "info",
-    reason="Volcano cannot always take lent GPUs back (see `volcano-lending`), so a guarantee is lent only by choice.",
-    remedy="To lend idle GPUs at that risk, write `{guaranteed: N, lend: N}`. `lend: 0` silences this.",
+    "To lend idle GPUs at that risk, write `{guaranteed: N, lend: N}`. `lend: 0` silences this.",
 )
-def volcano_keeps_guarantees(compiled: Compiled) -> Iterator[Problem]:
+def volcano_keeps_guarantees(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano cannot always take lent GPUs back (see `volcano-lending`), so a guarantee is lent only by choice."""
     keeping = [
         team.name
         for team in _volcano_teams(compiled)
         if any(share.guaranteed and share.lend is None for pool in team.spec.gpus.values() for share in pool.values())
     ]
     if keeping:
-        yield Problem(
+        yield found(
             ("cluster", "scheduler"),
             f"idle guaranteed GPUs are not lent ({listed(keeping)}), because Volcano cannot take them back from a "
             "gang that is partly within its own team's guarantee",
@@ -56,38 +58,38 @@ def volcano_keeps_guarantees(compiled: Compiled) -> Iterator[Problem]:
 @RULES.add(
     "volcano-ignores",
     "warning",
-    reason="Volcano's capacity plugin reads no weights, and Blueprint keeps its queues flat: in a tree, one job in a "
-    "parent queue stops all scheduling.",
-    remedy="Remove it, or use Kueue. Under Volcano, idle GPUs go first to the team that holds least of its guarantee.",
+    "Remove it, or use Kueue. Under Volcano, idle GPUs go first to the team that holds least of its guarantee.",
 )
-def volcano_ignores(compiled: Compiled) -> Iterator[Problem]:
+def volcano_ignores(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano's capacity plugin reads no weights, and Blueprint keeps its queues flat: in a tree, one job in a parent
+    queue stops all scheduling.
+    """
     for team in _volcano_teams(compiled):
         for key, is_set in (("weight", team.spec.weight != 1), ("department", team.spec.department)):
             if is_set:
-                yield Problem(("teams", team.name, key), f"`{key}` of team `{team.name}` has no effect under Volcano")
+                yield found(("teams", team.name, key), f"`{key}` of team `{team.name}` has no effect under Volcano")
 
 
 @RULES.add(
     "volcano-shares-only-gpus",
     "info",
-    reason="With CPU and memory in their shares, Volcano's borrowers would evict each other in turns.",
-    remedy="Keep each pod's CPU and memory within its GPUs' share of the node; the teams' guides give the figures.",
+    "Keep each pod's CPU and memory within its GPUs' share of the node; the teams' guides give the figures.",
 )
-def volcano_shares_only_gpus(compiled: Compiled) -> Iterator[Problem]:
+def volcano_shares_only_gpus(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """With CPU and memory in their shares, Volcano's borrowers would evict each other in turns."""
     if any(team.gpu_holdings for team in _volcano_teams(compiled)):
-        yield Problem(
-            ("cluster", "scheduler"),
-            "under Volcano, guaranteed GPUs do not reserve their node's CPU and memory",
+        yield found(
+            ("cluster", "scheduler"), "under Volcano, guaranteed GPUs do not reserve their node's CPU and memory"
         )
 
 
 @RULES.add(
     "volcano-pools-add-up",
     "warning",
-    reason="Volcano withholds a guarantee from the cluster's total of a resource, and not from one pool's.",
-    remedy="Give borrowers a `max` in this pool that leaves the others' guarantees free, or use Kueue.",
+    "Give borrowers a `max` in this pool that leaves the others' guarantees free, or use Kueue.",
 )
-def volcano_pools_add_up(compiled: Compiled) -> Iterator[Problem]:
+def volcano_pools_add_up(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano withholds a guarantee from the cluster's total of a resource, and not from one pool's."""
     pools, teams = compiled.plan.pools.values(), _volcano_teams(compiled)
     for pool in pools:
         holdings = [team.holdings[pool.name] for team in teams if pool.name in team.holdings]
@@ -96,44 +98,38 @@ def volcano_pools_add_up(compiled: Compiled) -> Iterator[Problem]:
             kept = [holding.kept[resource] for holding in holdings]
             worst = sum(holding.ceiling[resource] for holding in holdings)
             if twins and any(kept) and worst > pool.total[resource]:
-                yield Problem(
+                yield found(
                     ("pools", pool.name),
                     f"Volcano counts `{pool.name}` together with {listed(twins)}, so while those are idle a gang can "
                     "take GPUs here that are not lent, and keep them",
                 )
 
 
-@RULES.add(
-    "volcano-from-zero",
-    "warning",
-    reason="Volcano caps queues at the nodes that exist, so a gang that needs more may never call for them.",
-    remedy="Set `min` to what the guarantees need, or use Kueue.",
-)
-def volcano_from_zero(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("volcano-from-zero", "warning", "Set `min` to what the guarantees need, or use Kueue.")
+def volcano_from_zero(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano caps queues at the nodes that exist, so a gang that needs more may never call for them."""
     if compiled.plan.cluster.scheduler == "volcano":
         for pool in compiled.plan.pools.values():
             if pool.spec.nodes.fewest < pool.nodes:
-                yield Problem(
-                    ("pools", pool.name, "nodes"),
-                    f"Volcano shares out only the nodes of `{pool.name}` that are up",
+                yield found(
+                    ("pools", pool.name, "nodes"), f"Volcano shares out only the nodes of `{pool.name}` that are up"
                 )
 
 
 @RULES.add(
-    "kueue-topology",
-    "warning",
-    reason="With `admitByNode` or a fabric label, Kueue picks every pod's node itself, in all "
-    "pools, and only among nodes that exist.",
-    remedy="Keep scaled pools and critical services on a cluster without either, or accept this.",
+    "kueue-topology", "warning", "Keep scaled pools and critical services on a cluster without either, or accept this."
 )
-def kueue_topology(compiled: Compiled) -> Iterator[Problem]:
+def kueue_topology(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """With `admitByNode` or a fabric label, Kueue picks every pod's node itself, in all pools, and only among nodes
+    that exist.
+    """
     plan = compiled.plan
     if plan.cluster.scheduler != "kueue" or not plan.topology_aware:
         return
     for pool in plan.pools.values():
         if pool.spec.nodes.fewest < pool.nodes:
-            yield Problem(("pools", pool.name, "nodes"), f"work that waits for `{pool.name}` will not make it grow")
+            yield found(("pools", pool.name, "nodes"), f"work that waits for `{pool.name}` will not make it grow")
     for team, service in plan.services:
         if service.spec.priority == "critical":
             message = f"Kueue may put all replicas of `{service.name}` on one node"
-            yield Problem(service_path(team, service, "priority"), message)
+            yield found(service_path(team, service, "priority"), message)

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 
 from blueprint.capacity.advice import add_nodes
-from blueprint.checks.rule import Problem, RuleSet, service_path
+from blueprint.findings import Finding
 from blueprint.kube.quantity import format_cpu
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.load import at_maximum
 from blueprint.plan.packing import pack
+from blueprint.plan.rule import Found, RuleSet, service_path
 from blueprint.plan.services import ServicePlan
+from blueprint.plan.teams import TeamPlan
 from blueprint.text.prose import count
 
 RULES = RuleSet("Serving")
@@ -22,51 +24,39 @@ _HARMLESS = re.compile(
 _SECRET_FLAG = re.compile(r"(?:^|\s)(--(?:api[-_]key|hf[-_]token|token|password))[=\s]+(?!\$|-)\S")
 
 
-@RULES.add(
-    "tier-not-given",
-    "error",
-    reason="The guardrails refuse pods with a priority that their team was not given.",
-    remedy="Add the tier to the team's `tiers`, or change the service's `priority`.",
-)
-def tier_not_given(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("tier-not-given", "error", "Add the tier to the team's `tiers`, or change the service's `priority`.")
+def tier_not_given(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The guardrails refuse pods with a priority that their team was not given."""
     for team, service in compiled.plan.services:
         if (tier := service.spec.priority) not in team.tiers:
-            yield Problem(
+            yield found(
                 service_path(team, service, "priority"),
                 f"`{service.name}` is in the {tier} tier, which team `{team.name}` was not given",
                 f"Write `tiers: [{', '.join([tier, *team.tiers])}]` on the team.",
             )
 
 
-@RULES.add(
-    "critical-single-point",
-    "error",
-    reason="With one replica or one node, any drain or failure takes the service down.",
-    remedy="Give it at least 2 replicas, in a pool of at least 2 nodes.",
-)
-def critical_single_point(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("critical-single-point", "error", "Give it at least 2 replicas, in a pool of at least 2 nodes.")
+def critical_single_point(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """With one replica or one node, any drain or failure takes the service down."""
     for team, service in compiled.plan.services:
         if service.spec.priority != "critical":
             continue
         for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
             if placement.fewest < 2:
                 message = f"`{service.name}` is critical, and can have {count(placement.fewest, 'replica')}"
-                yield Problem(service_path(team, service, "replicas", role=placement.role), message)
+                yield found(service_path(team, service, "replicas", role=placement.role), message)
             if placement.pool.nodes < 2:
                 message = (
                     f"`{service.name}` is critical, and `{placement.pool.name}` has "
                     f"{count(placement.pool.nodes, 'node')}"
                 )
-                yield Problem(service_path(team, service, "priority"), message)
+                yield found(service_path(team, service, "priority"), message)
 
 
-@RULES.add(
-    "drain-can-stall",
-    "warning",
-    reason="A drain evicts a critical service's next replica only once the last one runs on another node.",
-    remedy="Add a node to the pool, or lower the critical services' replicas.",
-)
-def drain_can_stall(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("drain-can-stall", "warning", "Add a node to the pool, or lower the critical services' replicas.")
+def drain_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A drain evicts a critical service's next replica only once the last one runs on another node."""
     for load in compiled.plan.loads.values():
         # Everything of a lower priority gives way, so only critical replicas count.
         pool, peak = load.pool, at_maximum(load.critical)
@@ -77,32 +67,26 @@ def drain_can_stall(compiled: Compiled) -> Iterator[Problem]:
         more = add_nodes(pool, load.nodes_to_add_for_a_drain(peak), compiled.plan.cluster.currency)
         for team, service, placement in load.critical:
             if placement.per_node and placement.most > 1:
-                yield Problem(
-                    service_path(team, service, "priority"), message, f"Lower their `replicas.max`, or: {more}"
-                )
+                yield found(service_path(team, service, "priority"), message, f"Lower their `replicas.max`, or: {more}")
 
 
-@RULES.add(
-    "critical-on-shared-gpu",
-    "warning",
-    reason="Pods that share a card by time-slicing or MPS share its faults, so another pod can crash the service.",
-    remedy="Use whole GPUs or MIG for it.",
-)
-def critical_on_shared_gpu(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("critical-on-shared-gpu", "warning", "Use whole GPUs or MIG for it.")
+def critical_on_shared_gpu(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Pods that share a card by time-slicing or MPS share its faults, so another pod can crash the service."""
     for team, service in compiled.plan.services:
         placement = service.main.placement
         if service.spec.priority == "critical" and placement.gpus and placement.pool.shares_per_card:
             message = f"`{service.name}` is critical, and the slices of `{placement.pool.name}` are not isolated"
-            yield Problem(service_path(team, service, "priority"), message)
+            yield found(service_path(team, service, "priority"), message)
 
 
 @RULES.add(
     "rollout-can-stall",
     "warning",
-    reason="A rollout that starts the new replica first waits for ever if there is no room.",
-    remedy="Guarantee the team one more replica's GPUs, or let the service replace its replicas one by one.",
+    "Guarantee the team one more replica's GPUs, or let the service replace its replicas one by one.",
 )
-def rollout_can_stall(compiled: Compiled) -> Iterator[Problem]:
+def rollout_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A rollout that starts the new replica first waits for ever if there is no room."""
     for team, service in compiled.plan.services:
         for server in service.servers.values():
             # Knative and LLMInferenceService always start new replicas first.
@@ -111,17 +95,16 @@ def rollout_can_stall(compiled: Compiled) -> Iterator[Problem]:
                 message = (
                     f"a rollout of `{service.name}` needs room for one more replica, and `{team.name}` may have none"
                 )
-                yield Problem(service_path(team, service, "rollout"), message)
+                yield found(service_path(team, service, "rollout"), message)
 
 
 @RULES.add(
     "rollout-downtime",
     "info",
-    reason="Without room for one more replica, the old replica stops before the new one loads.",
-    remedy="Run 2 replicas, or guarantee the team one GPU more than its services' "
-    "maximum. `rollout: replace` accepts it.",
+    "Run 2 replicas, or guarantee the team one GPU more than its services' maximum. `rollout: replace` accepts it.",
 )
-def rollout_downtime(compiled: Compiled) -> Iterator[Problem]:
+def rollout_downtime(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Without room for one more replica, the old replica stops before the new one loads."""
     for team, service in compiled.plan.services:
         if (
             service.spec.managed
@@ -130,90 +113,76 @@ def rollout_downtime(compiled: Compiled) -> Iterator[Problem]:
             and not service.main.surges
             and not service.spec.rollout
         ):
-            yield Problem(service_path(team, service), f"at one replica, `{service.name}` is down during a rollout")
+            yield found(service_path(team, service), f"at one replica, `{service.name}` is down during a rollout")
 
 
-def _conflicts(service: ServicePlan) -> Iterator[tuple[str, str, str]]:
+def _conflicts(team: TeamPlan, service: ServicePlan, found: Found) -> Iterator[Finding]:
+    def conflict(key: str, message: str, fix: str) -> Finding:
+        return found(service_path(team, service, key), f"`{service.name}`: {message}", fix)
+
     spec = service.spec
     if spec.canary and not service.is_plain_deployment:
-        yield "canary", "a canary needs a standard service, without `prefill`", "Remove one of them."
+        yield conflict("canary", "a canary needs a standard service, without `prefill`", "Remove one of them.")
     elif spec.canary and not spec.host:
-        yield (
-            "canary",
-            "only the gateway can split traffic, and this service is internal",
-            "Give it a `host`.",
+        yield conflict(
+            "canary", "only the gateway can split traffic, and this service is internal", "Give it a `host`."
         )
     if spec.mode == "knative" and spec.host:
-        yield (
-            "host",
-            "Knative routes its own services",
-            "Remove `host`, and add a Knative DomainMapping in `extras`.",
+        yield conflict(
+            "host", "Knative routes its own services", "Remove `host`, and add a Knative DomainMapping in `extras`."
         )
     if spec.rollout and not service.is_plain_deployment:
-        yield "rollout", "this kind of service has no rollout setting", "Remove `rollout`."
+        yield conflict("rollout", "this kind of service has no rollout setting", "Remove `rollout`.")
     if spec.mode == "knative" and (spec.scale_up.model_fields_set or spec.scale_down.per_minute):
-        yield (
-            "mode",
-            "Knative takes only `scaleDown.after`",
-            "Remove the other `scaleUp` and `scaleDown` settings.",
+        yield conflict(
+            "mode", "Knative takes only `scaleDown.after`", "Remove the other `scaleUp` and `scaleDown` settings."
         )
     if spec.prefill:
         if spec.runtime != "vllm" or spec.mode == "knative" or not (spec.wants_gpus and spec.prefill.wants_gpus):
-            yield (
-                "prefill",
-                "`prefill` is for standard vllm services with GPUs on both sides",
-                "Remove `prefill`.",
+            yield conflict(
+                "prefill", "`prefill` is for standard vllm services with GPUs on both sides", "Remove `prefill`."
             )
         if not spec.host:
-            yield "prefill", "only requests through the gateway are sent to a prefill pod", "Give it a `host`."
+            yield conflict(
+                "prefill", "only requests through the gateway are sent to a prefill pod", "Give it a `host`."
+            )
         if spec.fewest != spec.most or spec.scale_on.targets():
-            yield (
-                "replicas",
-                "a disaggregated service has fixed replicas",
-                "Write a number, and remove `scaleOn`.",
+            yield conflict(
+                "replicas", "a disaggregated service has fixed replicas", "Write a number, and remove `scaleOn`."
             )
         for key in sorted({"command", "ready_path"} & spec.model_fields_set):
-            yield (
-                "prefill",
-                f"KServe's presets set the {key.replace('_', ' ')} of a disaggregated service",
-                "Remove it.",
+            yield conflict(
+                "prefill", f"KServe's presets set the {key.replace('_', ' ')} of a disaggregated service", "Remove it."
             )
         if service.s3_models:
-            yield (
+            yield conflict(
                 "prefill",
                 "a disaggregated service reads its S3 endpoint only from the Secret",
                 "Give it a `modelStore` with only `secret`.",
             )
     for server in service.servers.values():
         if server.placement.gpus and not server.placement.pool.is_nvidia and not spec.image:
-            yield "pool", "the runtimes' own images are for NVIDIA GPUs", "Give it an `image` for this vendor."
+            yield conflict(
+                "pool", "the runtimes' own images are for NVIDIA GPUs", "Give it an `image` for this vendor."
+            )
         if server.placement.gpus > 1 and server.placement.pool.mig_config and "vllm" in service.runtime.metrics:
-            yield "gpus", "a model cannot be split over MIG slices", "Use one larger slice, or whole GPUs."
+            yield conflict("gpus", "a model cannot be split over MIG slices", "Use one larger slice, or whole GPUs.")
         if server.limits["cpu"] < (request := server.placement.requests["cpu"]):
-            yield (
-                "cpuLimit",
-                "the CPU limit is below the request",
-                f"Write `cpuLimit: {format_cpu(request)}` or more.",
+            yield conflict(
+                "cpuLimit", "the CPU limit is below the request", f"Write `cpuLimit: {format_cpu(request)}` or more."
             )
 
 
-@RULES.add(
-    "settings-conflict",
-    "error",
-    reason="KServe would refuse one of these settings, or drop it in silence.",
-    remedy="Remove one of them.",
-)
-def settings_conflict(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("settings-conflict", "error", "Remove one of them.")
+def settings_conflict(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """KServe would refuse one of these settings, or drop it in silence."""
     hosts: dict[str, str] = {}
     for team, service in compiled.plan.services:
-        for key, message, fix in _conflicts(service):
-            yield Problem(service_path(team, service, key), f"`{service.name}`: {message}", fix)
+        yield from _conflicts(team, service, found)
         if host := service.spec.host:
             if host in hosts:
-                yield Problem(
-                    service_path(team, service, "host"),
-                    f"{host} already leads to {hosts[host]}",
-                    "Use another.",
+                yield found(
+                    service_path(team, service, "host"), f"{host} already leads to {hosts[host]}", "Use another."
                 )
             hosts[host] = f"`{team.name}/{service.name}`"
 
@@ -221,47 +190,42 @@ def settings_conflict(compiled: Compiled) -> Iterator[Problem]:
 @RULES.add(
     "model-volume-on-one-node",
     "warning",
-    reason="Only one node can mount a ReadWriteOnce volume, so a replica on another never starts.",
-    remedy="Make the volume `ReadWriteMany` or `ReadOnlyMany`, or keep the model in an object store.",
+    "Make the volume `ReadWriteMany` or `ReadOnlyMany`, or keep the model in an object store.",
 )
-def model_volume_on_one_node(compiled: Compiled) -> Iterator[Problem]:
+def model_volume_on_one_node(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Only one node can mount a ReadWriteOnce volume, so a replica on another never starts."""
     for team, service in compiled.plan.services:
         for server in service.servers.values():
             scheme, _, rest = (server.model or "").partition("://")
             volume = team.spec.volumes.get(rest.partition("/")[0]) if scheme == "pvc" else None
             if volume and volume.access == "ReadWriteOnce" and (server.placement.most > 1 or server.surges):
                 message = f"`{service.name}` can have two replicas at once, and its model's volume is ReadWriteOnce"
-                yield Problem(service_path(team, service, "model"), message)
+                yield found(service_path(team, service, "model"), message)
 
 
-@RULES.add(
-    "load-time",
-    "warning",
-    reason="Kueue deletes pods that are not ready in time, so a slow load never finishes.",
-    remedy="Raise `cluster.startTimeout`, and give Kueue its new values.",
-)
-def load_time(compiled: Compiled) -> Iterator[Problem]:
+@RULES.add("load-time", "warning", "Raise `cluster.startTimeout`, and give Kueue its new values.")
+def load_time(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Kueue deletes pods that are not ready in time, so a slow load never finishes."""
     cluster = compiled.plan.cluster
     for team, service in compiled.plan.services:
         if cluster.scheduler == "kueue" and service.spec.load_time > cluster.start_timeout:
             message = (
                 f"`{service.name}` may load for {service.spec.load_time}s, and Kueue waits {cluster.start_timeout}s"
             )
-            yield Problem(service_path(team, service, "loadTime"), message)
+            yield found(service_path(team, service, "loadTime"), message)
 
 
 @RULES.add(
     "secret-in-spec",
     "error",
-    reason="The spec is in git, and its values end up in Pulumi's state and in previews.",
-    remedy="Put it in a Secret, and write `NAME: {secret: its-name}` under `env`. An "
-    "argument can read it as `$(NAME)`.",
+    "Put it in a Secret, and write `NAME: {secret: its-name}` under `env`. An argument can read it as `$(NAME)`.",
 )
-def secret_in_spec(compiled: Compiled) -> Iterator[Problem]:
+def secret_in_spec(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The spec is in git, and its values end up in Pulumi's state and in previews."""
     for team, service in compiled.plan.services:
         for name, source in service.spec.env.items():
             if source.value and _SECRET_VARIABLE.search(name) and not _HARMLESS.fullmatch(f"{name}={source.value}"):
-                yield Problem(service_path(team, service, "env", name), f"{name} looks like a secret")
+                yield found(service_path(team, service, "env", name), f"{name} looks like a secret")
         for key in ("command", "args"):
             if flag := _SECRET_FLAG.search(" ".join(getattr(service.spec, key))):
-                yield Problem(service_path(team, service, key), f"{flag[1]} looks like a secret")
+                yield found(service_path(team, service, key), f"{flag[1]} looks like a secret")

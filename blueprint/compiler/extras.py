@@ -10,7 +10,7 @@ import jinja2
 import yaml
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from blueprint.findings import CannotRunError, Finding, SpecError
+from blueprint.findings import CannotRunError, SpecError, rules
 from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
@@ -59,7 +59,7 @@ def _read(path: Path, listed: Node) -> str:
 
 
 def _refuse(file: str, line: int, message: str, fix: str) -> NoReturn:
-    raise SpecError([Finding("extra-template", "error", message, fix, file, line)]) from None
+    raise SpecError([rules.EXTRA_TEMPLATE.at(Node(None, file, line), message, fix)]) from None
 
 
 def _parse(text: str, file: str) -> list[tuple[Any, int]]:

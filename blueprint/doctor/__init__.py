@@ -6,7 +6,7 @@ from blueprint.cluster.snapshot import Snapshot
 from blueprint.doctor import drift, hygiene
 from blueprint.doctor.holders import exhaustion
 from blueprint.doctor.waiting import waiting_workloads
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.plan.compiled import Compiled
 from blueprint.text.prose import listed
 
@@ -17,10 +17,7 @@ def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
     """Waiting work first."""
     waiting, plan = waiting_workloads(snapshot), compiled.plan if compiled else None
     return [
-        *(
-            Finding(f"waiting-{each.cause.kind}", "error", each.cause.sentence, each.cause.fix, str(each.owner), 0)
-            for each in waiting
-        ),
+        *(each.cause for each in waiting),
         *exhaustion(snapshot, waiting),
         *hygiene.findings(snapshot, plan),
         *(drift.findings(snapshot, compiled) if compiled else ()),
@@ -31,14 +28,12 @@ def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
 def _blind_spots(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.unread:
         message = f"this identity may not list {listed(snapshot.unread)}, so they were not examined"
-        yield Finding("not-examined", "warning", message, "Use one that may.", "cluster", 0)
+        yield rules.NOT_EXAMINED.about("cluster", message, "Use one that may.", severity="warning")
     if snapshot.is_saved and (absent := [kind for kind in _ALWAYS_SAVED if not snapshot.of_kind(kind)]):
         message = f"the files hold no {listed(absent)}, so it was assumed that there are none"
-        yield Finding(
-            "not-examined",
-            "warning" if "Pod" in absent else "info",
+        yield rules.NOT_EXAMINED.about(
+            "cluster",
             message,
             "Save those too, if the cluster has any.",
-            "cluster",
-            0,
+            severity="warning" if "Pod" in absent else "info",
         )

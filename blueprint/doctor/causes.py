@@ -1,9 +1,9 @@
 """Why pods find no node."""
 
 from collections import Counter
-from typing import NamedTuple
 
 from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Identity, Object
 from blueprint.kube.quantity import format_amount
 from blueprint.plan.packing import copies_by_resource, copies_in
@@ -12,12 +12,6 @@ from blueprint.text.prose import count, listed, said, suggest
 from blueprint.workloads.pods import PodSpec, node_labels, taint_text, toleration_lines
 
 NO_NODE_HELPS = "More nodes alone would change nothing."
-
-
-class Cause(NamedTuple):
-    kind: str
-    sentence: str
-    fix: str
 
 
 def held_by(nodes: list[LiveNode], resource: str) -> Counter[str]:
@@ -31,26 +25,24 @@ def tally(amounts: Counter[str]) -> str:
     return listed((f"{name} {amount}" for name, amount in amounts.most_common()), 6)
 
 
-def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> Cause | None:
+def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> Finding | None:
     """For all `pods` with the same GPUs together, those that run included."""
     requests, (resource, asked) = pod.requests(), next(iter(pod.gpus.items()))
     if not (offering := [node for node in snapshot.nodes if resource in node.gpus]):
         offered = sorted({each for node in snapshot.nodes for each in node.gpus})
-        return Cause(
-            "resource",
-            f"no node offers {resource}",
-            suggest(resource, offered) if offered else "Check the device plugin.",
+        return rules.WAITING_RESOURCE.about(
+            owner, f"no node offers {resource}", suggest(resource, offered) if offered else "Check the device plugin."
         )
     if not (selected := [node for node in offering if pod.selects(node_labels(node.item))]):
         wanted = " or ".join(listed(map(str, choice)) for choice in pod.node_choices)
-        return Cause(
-            "selector",
+        return rules.WAITING_SELECTOR.about(
+            owner,
             f"none of the {count(len(offering), 'node')} with {resource} has {wanted}",
             "Correct the selector or the affinity.",
         )
     if not (open_nodes := [node for node in selected if not node.item["spec"].get("unschedulable")]):
-        return Cause(
-            "cordon", f"each of the {count(len(selected), 'node')} that could run it is cordoned", "Uncordon one."
+        return rules.WAITING_CORDON.about(
+            owner, f"each of the {count(len(selected), 'node')} that could run it is cordoned", "Uncordon one."
         )
     if not (tolerated := [node for node in open_nodes if not pod.untolerated(node.taints)]):
         taints = min((pod.untolerated(node.taints) for node in open_nodes), key=len)
@@ -59,7 +51,7 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
             f"it does not tolerate {listed(map(taint_text, taints))}, which keeps it from "
             f"{count(len(open_nodes), 'node')} with {said(resource, free)} free"
         )
-        return Cause("taint", sentence, _for_taints(taints))
+        return rules.WAITING_TAINT.about(owner, sentence, _for_taints(taints))
     if not any(copies_in(node.allocatable, requests) for node in tolerated):
         largest = max(tolerated, key=lambda node: (node.allocatable[resource], node.allocatable.get("memory", 0)))
         short = _scarcest(largest.allocatable, requests)
@@ -67,7 +59,7 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
             f"it never fits: a pod needs {_amount(short, requests.get(short, 1))}, and the largest "
             f"node has {format_amount(short, largest.allocatable.get(short, 0))}"
         )
-        return Cause("too-large", sentence, "Ask for less, and use more pods.")
+        return rules.WAITING_TOO_LARGE.about(owner, sentence, "Ask for less, and use more pods.")
     gpus = pod.gpus
     rooms = [node.free(but_for=lambda each: (each.owner, each.gpus) == (owner, gpus)) for node in tolerated]
     fitting, by_gpus = sum(copies_in(room, requests) for room in rooms), sum(room[resource] // asked for room in rooms)
@@ -80,15 +72,15 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
         short = _scarcest(room, requests)
         squatters = sum(not each.gpus and not each.is_daemon for node in tolerated for each in node.pods)
         sentence = f"the free GPUs lack the {_amount(short, requests.get(short, 1))} that each pod needs: {figures}"
-        return Cause(
-            "stranded",
+        return rules.WAITING_STRANDED.about(
+            owner,
             sentence,
             f"Move the {count(squatters, 'CPU-only pod')} off those nodes." if squatters else "Ask for less of it.",
         )
     if free >= needed:
         spread = listed(str(room[resource]) for room in rooms)
         sentence = f"the free GPUs are scattered ({spread} by node, and a pod needs {asked}): {figures}"
-        return Cause("fragmentation", sentence, "Use smaller pods, or move the small ones together.")
+        return rules.WAITING_FRAGMENTATION.about(owner, sentence, "Use smaller pods, or move the small ones together.")
     open_names = {node.name for node in tolerated}
     if closed := [node for node in selected if node.name not in open_names and copies_in(node.free(), requests)]:
         node, taints = closed[0], pod.untolerated(closed[0].taints)
@@ -99,14 +91,16 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
             f"{obstacle}; on the other nodes {figures}"
         )
         return (
-            Cause("cordon", sentence, "Uncordon it.") if is_cordoned else Cause("taint", sentence, _for_taints(taints))
+            rules.WAITING_CORDON.about(owner, sentence, "Uncordon it.")
+            if is_cordoned
+            else rules.WAITING_TAINT.about(owner, sentence, _for_taints(taints))
         )
     total = sum(node.allocatable[resource] for node in tolerated)
     sentence = (
         f"it needs {said(resource, needed)} and can get {free} of the nodes' {total}, so {fitting} of "
         f"{count(pods, 'pod')} fit; they are held by {tally(held_by(tolerated, resource))}"
     )
-    return Cause("full", sentence, "Run fewer pods, share the cards, or add nodes.")
+    return rules.WAITING_FULL.about(owner, sentence, "Run fewer pods, share the cards, or add nodes.")
 
 
 def _for_taints(taints: list[Object]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from blueprint.cluster.node_marks import lacking_from
 from blueprint.cluster.snapshot import Snapshot
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.kube import quantity
 from blueprint.kube.objects import identity, labels_of
 from blueprint.live.nodes import match_nodes
@@ -18,28 +18,24 @@ _DEPLOY = "Run `pulumi up --refresh`, or change the spec."
 
 
 def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
-    patches, of_nodes = match_nodes(compiled, snapshot.of_kind("Node"))
+    patches, of_nodes = match_nodes(compiled, snapshot)
     yield from of_nodes
     for patch in patches:
         name = patch["metadata"]["name"]
         if lacking := lacking_from(snapshot.by_identity[identity(patch)], patch):
-            yield compiled.finding(
-                "node-differs", "warning", ("pools",), f"node `{name}` lacks {listed(lacking)}", _DEPLOY
-            )
+            yield compiled.finding(rules.NODE_DIFFERS, ("pools",), f"node `{name}` lacks {listed(lacking)}", _DEPLOY)
     ours = {identity(item): item for item in compiled.objects if not is_patch(item)}
     unsaved = {key.kind for key in ours if snapshot.is_saved and not snapshot.of_kind(key.kind)}
     if unsaved:
         message = f"the files hold no {listed(sorted(unsaved))}, so those were not compared"
-        yield compiled.finding("not-examined", "info", ("cluster",), message, "Save them too.")
+        yield compiled.finding(rules.NOT_EXAMINED, ("cluster",), message, "Save them too.")
     if missing := [str(key) for key in ours if key not in snapshot.by_identity and key.kind not in unsaved]:
         message = f"the cluster lacks {count(len(missing), 'object')} of the spec: {listed(missing, 6)}"
-        yield compiled.finding("object-differs", "warning", ("cluster",), message, _DEPLOY)
+        yield compiled.finding(rules.OBJECT_DIFFERS, ("cluster",), message, _DEPLOY)
     for key, live in snapshot.by_identity.items():
         if key in ours:
             if paths := list(differences(ours[key], live)):
-                yield compiled.finding(
-                    "object-differs", "warning", ours[key], f"{key} differs in {listed(paths, 4)}", _DEPLOY
-                )
+                yield compiled.finding(rules.OBJECT_DIFFERS, ours[key], f"{key} differs in {listed(paths, 4)}", _DEPLOY)
         # Controllers copy their owners' labels on to what they make.
         elif (
             labels_of(live).get(names.OWNER_LABEL) == compiled.plan.cluster.name
@@ -47,8 +43,7 @@ def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
             and not live["metadata"].get("ownerReferences")
         ):
             yield compiled.finding(
-                "object-differs",
-                "warning",
+                rules.OBJECT_DIFFERS,
                 ("cluster",),
                 f"{key} is marked as this spec's, and is not in it",
                 "Run `pulumi up`, or delete it.",

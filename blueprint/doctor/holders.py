@@ -7,7 +7,7 @@ from typing import Any
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.doctor.causes import held_by, tally
 from blueprint.doctor.waiting import Waiting
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.plan.packing import nodes_for
 from blueprint.plan.pools import PODS
 from blueprint.text.prose import count, said
@@ -44,7 +44,7 @@ def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
     for resource, figures in holders(snapshot).items():
         wanted: Counter[str] = Counter()
         pods = []
-        for each in (each for each in waiting if each.cause.kind == "full" and resource in each.needed):
+        for each in (each for each in waiting if each.cause.rule == rules.WAITING_FULL.id and resource in each.needed):
             wanted[each.owner.namespace] += each.needed[resource]
             gpus = (each.per_pod or {}).get(resource, 1)
             pods.append(({resource: gpus}, -(-each.needed[resource] // gpus)))
@@ -69,13 +69,10 @@ def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:
             if greedy
             else "Cheapest first"
         )
-        yield Finding(
-            "gpus-exhausted",
-            "warning",
+        yield rules.GPUS_EXHAUSTED.about(
+            "cluster",
             f"{held.total()} of {said(resource, total)} are held, and {wanted.total()} more are "
             f"wanted ({tally(wanted)}). {outlook}",
             f"{quotas}: right-size, share the cards (`blueprint fit --replicas` says how), or add "
             f"{count(more, 'node')}.",
-            "cluster",
-            0,
         )

@@ -4,9 +4,10 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
+from blueprint.checks.generated import quota_key_ignored
 from blueprint.cluster.snapshot import LivePod, Snapshot
 from blueprint.doctor.holders import is_limited
-from blueprint.findings import Finding, Severity
+from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Identity, condition_of, identity
 from blueprint.lint.disruption import allows_no_eviction
 from blueprint.live.addons import scheduler_faults
@@ -26,10 +27,6 @@ def findings(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
     yield from _schedulers(snapshot, plan)
 
 
-def _finding(rule: str, severity: Severity, subject: object, message: str, fix: str) -> Finding:
-    return Finding(rule, severity, message, fix, str(subject), 0)
-
-
 def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
     gpu_nodes = [node for node in snapshot.nodes if node.gpus]
     if len(gpu_nodes) == len(snapshot.nodes):
@@ -42,7 +39,7 @@ def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
             "Have GPU pods tolerate the taint (`blueprint adopt` lists those that do not), and "
             f"then deploy the spec or run `{command}`."
         )
-        yield _finding("gpu-node-untainted", "warning", "cluster", f"any pod can land on {listed(bare)}", fix)
+        yield rules.GPU_NODE_UNTAINTED.about("cluster", f"any pod can land on {listed(bare)}", fix)
     squatters: defaultdict[Identity, list[LivePod]] = defaultdict(list)
     for pod in (pod for node in gpu_nodes for pod in node.pods if not pod.gpus and not pod.is_daemon):
         squatters[pod.owner].append(pod)
@@ -63,12 +60,8 @@ def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
             else "Once its toleration is removed, "
         )
         caution = "" if owner.kind in ("Deployment", "StatefulSet", "InferenceService") else " That ends their work."
-        yield _finding(
-            "cpu-pod-on-gpu-node",
-            "warning",
-            owner,
-            message,
-            f"{first}{'move' if first else 'Move'} them with `{command}`.{caution}",
+        yield rules.CPU_POD_ON_GPU_NODE.about(
+            owner, message, f"{first}{'move' if first else 'Move'} them with `{command}`.{caution}", severity="warning"
         )
 
 
@@ -91,12 +84,8 @@ def _without_runtime(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]
     }
     for owner in sorted(suspects):
         message = f"its GPU pods run without the runtime class `{wanted}`, and so without their driver"
-        yield _finding(
-            "runtime-class",
-            "error",
-            owner,
-            message,
-            f"Add `runtimeClassName: {wanted}` to the pod's spec, beside `containers`.",
+        yield rules.RUNTIME_CLASS.about(
+            owner, message, f"Add `runtimeClassName: {wanted}` to the pod's spec, beside `containers`."
         )
 
 
@@ -105,12 +94,8 @@ def _quotas(snapshot: Snapshot) -> Iterator[Finding]:
     for quota in quotas:
         for key in quota["spec"].get("hard") or {}:
             if is_gpu(resource := key.removeprefix("limits.")) and not key.startswith("requests."):
-                yield _finding(
-                    "quota-key-ignored",
-                    "error",
-                    identity(quota),
-                    f"`{key}` is never counted",
-                    f"Write `requests.{resource}`.",
+                yield quota_key_ignored.about(
+                    identity(quota), f"`{key}` is never counted", f"Write `requests.{resource}`."
                 )
     covered = {each["metadata"]["namespace"] for each in quotas}
     wanted: defaultdict[str, set[str]] = defaultdict(set)
@@ -121,12 +106,11 @@ def _quotas(snapshot: Snapshot) -> Iterator[Finding]:
         unlimited = sorted(each for each in resources if not is_limited(snapshot, namespace, each))
         if unlimited or namespace not in covered:
             message = f"no quota or queue limits its {listed(unlimited)}" if unlimited else "it has pods and no quota"
-            yield _finding(
-                "no-quota",
-                "warning" if unlimited else "info",
+            yield rules.NO_QUOTA.about(
                 f"Namespace/{namespace}",
                 message,
                 "Make it a team in a spec; `blueprint import` drafts one.",
+                severity="warning" if unlimited else "info",
             )
 
 
@@ -138,18 +122,12 @@ def _autoscalers_and_budgets(snapshot: Snapshot) -> Iterator[Finding]:
                 "Check that its pods expose the metric, that Prometheus scrapes them, and "
                 "that the adapter has a rule for it."
             )
-            yield _finding(
-                "hpa-without-metric", "error", identity(scaler), f"it cannot scale: {active.get('message')}", fix
-            )
+            yield rules.HPA_WITHOUT_METRIC.about(identity(scaler), f"it cannot scale: {active.get('message')}", fix)
     for budget in snapshot.of_kind("PodDisruptionBudget"):
         if allows_no_eviction(budget, pods := budget.get("status", {}).get("expectedPods", 0)):
             message = f"it lets none of its {count(pods, 'pod')} go, so a drain never ends"
-            yield _finding(
-                "budget-deadlock",
-                "warning",
-                identity(budget),
-                message,
-                "Give it `maxUnavailable: 1` in place of what it has.",
+            yield rules.BUDGET_DEADLOCK.about(
+                identity(budget), message, "Give it `maxUnavailable: 1` in place of what it has."
             )
 
 
@@ -160,12 +138,8 @@ def _schedulers(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
         else [each for each in names.SCHEDULER_CONFIG if snapshot.scheduler_settings(each)]
     ):
         for message in scheduler_faults(plan or _plain_plan(scheduler), snapshot.scheduler_settings(scheduler)):
-            yield _finding(
-                "addon-misconfigured",
-                "warning",
-                scheduler,
-                message,
-                f"Give its Helm release the output of `blueprint values SPEC {scheduler}`.",
+            yield rules.ADDON_MISCONFIGURED.about(
+                scheduler, message, f"Give its Helm release the output of `blueprint values SPEC {scheduler}`."
             )
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from blueprint.cluster.snapshot import Snapshot
-from blueprint.findings import CannotRunError, Finding
+from blueprint.findings import CannotRunError, Finding, rules
 from blueprint.kube.objects import Identity, identity
 from blueprint.plan import signals
 from blueprint.text.prose import count
@@ -33,16 +33,11 @@ def idle_gpus(snapshot: Snapshot, address: str) -> Iterator[Finding]:
             idle[each.owner] += sum(each.gpus.values())
     for owner, gpus in idle.most_common():
         message = f"it holds {count(gpus, 'GPU')} that stayed under {_IDLE_PERCENT}% busy in the last hour"
-        yield Finding("gpu-idle", "warning", message, "Scale it down, or move it to a shared card.", str(owner), 0)
+        yield rules.GPU_IDLE.about(owner, message, "Scale it down, or move it to a shared card.")
     if unmeasured := len(holding.keys() - peaks.keys()):
         message = f"Prometheus has no GPU use for {unmeasured} of the {count(len(holding), 'pod')} that hold GPUs"
-        yield Finding(
-            "not-examined",
-            "info",
-            message,
-            "Scrape the DCGM exporter. Shared cards have no figure for each pod.",
-            "cluster",
-            0,
+        yield rules.NOT_EXAMINED.about(
+            "cluster", message, "Scrape the DCGM exporter. Shared cards have no figure for each pod."
         )
 
 

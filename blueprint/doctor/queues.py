@@ -1,8 +1,9 @@
 """Why Kueue or Volcano holds a workload back."""
 
 from blueprint.cluster.snapshot import Snapshot, kueue_bounds
-from blueprint.doctor.causes import NO_NODE_HELPS, Cause, held_by, tally
-from blueprint.kube.objects import Object, condition_of, field_at, labels_of
+from blueprint.doctor.causes import NO_NODE_HELPS, held_by, tally
+from blueprint.findings import Finding, rules
+from blueprint.kube.objects import Identity, Object, condition_of, field_at, labels_of
 from blueprint.kube.quantity import format_amount
 from blueprint.plan import names
 from blueprint.plan.pools import Amounts
@@ -18,10 +19,12 @@ from blueprint.workloads.pods import (
 )
 
 
-def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amounts) -> Cause | None:
+def kueue_cause(snapshot: Snapshot, owner: Identity, workload: Object, pod: PodSpec, needed: Amounts) -> Finding | None:
     """`needed` is for the pods that wait."""
     if workload["spec"].get("active") is False:
-        return Cause("queue", "its Workload is deactivated, so Kueue passes it over", "Set `spec.active: true` on it.")
+        return rules.WAITING_QUEUE.about(
+            owner, "its Workload is deactivated, so Kueue passes it over", "Set `spec.active: true` on it."
+        )
     name, namespace = workload["spec"].get("queueName", ""), workload["metadata"]["namespace"]
     if not (local := snapshot.get("LocalQueue", name, namespace)):
         queues = [
@@ -29,8 +32,8 @@ def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amou
             for each in snapshot.of_kind("LocalQueue")
             if each["metadata"]["namespace"] == namespace
         ]
-        return Cause(
-            "queue",
+        return rules.WAITING_QUEUE.about(
+            owner,
             f"namespace `{namespace}` has no LocalQueue `{name}`",
             f"Set the label {names.KUEUE_QUEUE_LABEL} to one of: {listed(queues)}.",
         )
@@ -40,7 +43,7 @@ def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amou
         or (active := condition_of(queue, "Active")).get("status") == "False"
     ):
         state = f"is inactive: {active.get('message')}" if queue else "does not exist"
-        return Cause("queue", f"ClusterQueue `{name}` {state}", "Mend the queue.")
+        return rules.WAITING_QUEUE.about(owner, f"ClusterQueue `{name}` {state}", "Mend the queue.")
     gpu = next(iter(pod.gpus))
     flavors = [
         each
@@ -49,18 +52,20 @@ def kueue_cause(snapshot: Snapshot, workload: Object, pod: PodSpec, needed: Amou
         for each in group["flavors"]
     ]
     if not flavors:
-        return Cause("queue", f"ClusterQueue `{name}` has no quota for {gpu}", f"Give it some. {NO_NODE_HELPS}")
+        return rules.WAITING_QUEUE.about(
+            owner, f"ClusterQueue `{name}` has no quota for {gpu}", f"Give it some. {NO_NODE_HELPS}"
+        )
     if not (suitable := [flavor for flavor in flavors if _suits(snapshot, flavor, pod)]):
         sentence = (
             f"it selects none of the flavors of ClusterQueue `{name}`: {listed(each['name'] for each in flavors)}"
         )
-        return Cause("selector", sentence, "Correct the selector or the affinity.")
+        return rules.WAITING_SELECTOR.about(owner, sentence, "Correct the selector or the affinity.")
     # The obstacle in a flavor without such GPUs explains nothing.
     labels = [labels_of(node.item) for node in snapshot.nodes if gpu in node.gpus]
     with_gpus = (
         each for each in suitable if any(_flavor_labels(snapshot, each).items() <= node.items() for node in labels)
     )
-    return _flavor_cause(snapshot, queue, next(with_gpus, suitable[0]), pod, needed)
+    return _flavor_cause(snapshot, owner, queue, next(with_gpus, suitable[0]), pod, needed)
 
 
 def as_admitted(snapshot: Snapshot, pod: PodSpec) -> PodSpec:
@@ -88,14 +93,16 @@ def _suits(snapshot: Snapshot, flavor: Object, pod: PodSpec) -> bool:
     return pod.selects(lambda key: [labels[key]] if key in labels else None)
 
 
-def _flavor_cause(snapshot: Snapshot, queue: Object, flavor: Object, pod: PodSpec, needed: Amounts) -> Cause | None:
+def _flavor_cause(
+    snapshot: Snapshot, owner: Identity, queue: Object, flavor: Object, pod: PodSpec, needed: Amounts
+) -> Finding | None:
     spec, name = _flavor_spec(snapshot, flavor), queue["metadata"]["name"]
     added = [Toleration.model_validate(each) for each in spec.get("tolerations", [])]
     if taints := [
         each for each in pod.untolerated(spec.get("nodeTaints", [])) if not any(one.covers(each) for one in added)
     ]:
         sentence = f"it does not tolerate {listed(map(taint_text, taints))} of the flavor `{flavor['name']}`"
-        return Cause("taint", sentence, f"Add to the pod's spec: `{toleration_lines(taints)}`")
+        return rules.WAITING_TAINT.about(owner, sentence, f"Add to the pod's spec: `{toleration_lines(taints)}`")
     reserved = (
         each["resources"]
         for each in queue.get("status", {}).get("flavorsReservation", [])
@@ -112,23 +119,23 @@ def _flavor_cause(snapshot: Snapshot, queue: Object, flavor: Object, pod: PodSpe
             f"{format_amount(resource, used.get(resource, 0))}"
         )
         if most is not None and wanted > most:
-            return Cause(
-                "queue",
+            return rules.WAITING_QUEUE.about(
+                owner,
                 f"{figures} of the {format_amount(resource, most)} that it may",
                 f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}",
             )
         if is_gpu(resource):
             holders = tally(held_by(snapshot.nodes, resource))
             sentence = f"{figures} with {own} guaranteed; too few are idle to borrow, and they are held by {holders}"
-            borrowing = Cause("borrowing", sentence, "Wait, ask for less, or raise its guarantee.")
+            borrowing = rules.WAITING_BORROWING.about(owner, sentence, "Wait, ask for less, or raise its guarantee.")
     return borrowing
 
 
-def volcano_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause | None:
+def volcano_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Finding | None:
     name = group["spec"].get("queue", "default")
     if not (queue := snapshot.get("Queue", name)) or (state := queue.get("status", {}).get("state", "Open")) != "Open":
-        return Cause(
-            "queue", f"Queue `{name}` {f'is {state}' if queue else 'does not exist'}", "Name another, or mend it."
+        return rules.WAITING_QUEUE.about(
+            owner, f"Queue `{name}` {f'is {state}' if queue else 'does not exist'}", "Name another, or mend it."
         )
     used = amounts_of(queue.get("status", {}).get("allocated") or {})
     for resource, most in amounts_of(queue["spec"].get("capability") or {}).items():
@@ -137,7 +144,9 @@ def volcano_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause |
                 f"it needs {said(resource, needed[resource])}, and Queue `{name}` holds "
                 f"{format_amount(resource, used.get(resource, 0))} of the {format_amount(resource, most)} that it may"
             )
-            return Cause("queue", sentence, f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}")
+            return rules.WAITING_QUEUE.about(
+                owner, sentence, f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}"
+            )
     return None
 
 
@@ -147,7 +156,7 @@ def _kept_idle(queue: Object, resource: str) -> int:
     return kept - used
 
 
-def withheld_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause | None:
+def withheld_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Finding | None:
     """Volcano keeps a queue's `guarantee` from the others even while it is idle."""
     for resource in filter(is_gpu, needed):
         others = (each for each in snapshot.of_kind("Queue") if each["metadata"]["name"] != group["spec"].get("queue"))
@@ -157,5 +166,5 @@ def withheld_cause(snapshot: Snapshot, group: Object, needed: Amounts) -> Cause 
                 f"it needs {said(resource, needed[resource])}, and the idle ones are kept "
                 f"for other queues: {listed(keepers)}"
             )
-            return Cause("borrowing", sentence, "Ask for less, or have their owners `lend`.")
+            return rules.WAITING_BORROWING.about(owner, sentence, "Ask for less, or have their owners `lend`.")
     return None

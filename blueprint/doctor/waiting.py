@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blueprint.cluster.snapshot import LivePod, Snapshot
-from blueprint.doctor.causes import NO_NODE_HELPS, Cause, node_cause
+from blueprint.doctor.causes import NO_NODE_HELPS, node_cause
 from blueprint.doctor.queues import as_admitted, kueue_cause, volcano_cause, withheld_cause
+from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Identity, Object, condition_of
 from blueprint.plan.ledger import add_up, times
 from blueprint.plan.pools import Amounts
@@ -25,7 +26,7 @@ class Waiting(NamedTuple):
     owner: Identity
     needed: Amounts
     """By its waiting pods."""
-    cause: Cause
+    cause: Finding
     per_pod: Amounts | None = None
 
 
@@ -45,8 +46,10 @@ def waiting_workloads(snapshot: Snapshot) -> list[Waiting]:
     return [found[owner] for owner in sorted(found, key=lambda each: (each.namespace, each.name))]
 
 
-def _as_reported(by: str, condition: Object) -> Cause:
-    return Cause("other", f"{by} says: {condition.get('message') or 'nothing yet'}", "See `kubectl describe` for more.")
+def _as_reported(owner: Identity, by: str, condition: Object) -> Finding:
+    return rules.WAITING_OTHER.about(
+        owner, f"{by} says: {condition.get('message') or 'nothing yet'}", "See `kubectl describe` for more."
+    )
 
 
 def _in_kueue(snapshot: Snapshot, pods: dict[Identity, list[LivePod]]) -> Iterator[Waiting]:
@@ -67,7 +70,7 @@ def _in_kueue(snapshot: Snapshot, pods: dict[Identity, list[LivePod]]) -> Iterat
             continue
         (pod, _), needed = sets[0], add_up(times(pod.requests(), number) for pod, number in sets)
         running = sum(bool(each.spec.node_name) and each.gpus == pod.gpus for each in pods.get(owner, []))
-        in_queue = kueue_cause(snapshot, workloads[0], pod, needed)
+        in_queue = kueue_cause(snapshot, owner, workloads[0], pod, needed)
         on_nodes = node_cause(
             snapshot,
             owner,
@@ -75,12 +78,16 @@ def _in_kueue(snapshot: Snapshot, pods: dict[Identity, list[LivePod]]) -> Iterat
             running + sum(number for each, number in sets if each.gpus == pod.gpus),
         )
         # Having to borrow is no obstacle in itself.
-        if on_nodes and on_nodes.kind != "full" and (not in_queue or in_queue.kind == "borrowing"):
+        if (
+            on_nodes
+            and on_nodes.rule != rules.WAITING_FULL.id
+            and (not in_queue or in_queue.rule == rules.WAITING_BORROWING.id)
+        ):
             in_queue = None
         yield Waiting(
             owner,
             needed,
-            in_queue or on_nodes or _as_reported("Kueue", condition_of(workloads[0], "QuotaReserved")),
+            in_queue or on_nodes or _as_reported(owner, "Kueue", condition_of(workloads[0], "QuotaReserved")),
             pod.gpus,
         )
 
@@ -94,14 +101,14 @@ def _unscheduled(snapshot: Snapshot, pods: dict[Identity, list[LivePod]]) -> Ite
             "PodGroup", first.item["metadata"].get("annotations", {}).get(_GROUP_ANNOTATION, ""), owner.namespace
         )
         cause = (
-            (group and volcano_cause(snapshot, group, needed))
+            (group and volcano_cause(snapshot, owner, group, needed))
             or node_cause(snapshot, owner, first.spec, sum(pod.gpus == first.gpus for pod in owned))
-            or (group and withheld_cause(snapshot, group, needed))
+            or (group and withheld_cause(snapshot, owner, group, needed))
         )
         yield Waiting(
             owner,
             needed,
-            cause or _as_reported(first.spec.scheduler_name, condition_of(first.item, "PodScheduled")),
+            cause or _as_reported(owner, first.spec.scheduler_name, condition_of(first.item, "PodScheduled")),
             first.gpus,
         )
 
@@ -109,12 +116,12 @@ def _unscheduled(snapshot: Snapshot, pods: dict[Identity, list[LivePod]]) -> Ite
 def _not_enqueued(snapshot: Snapshot) -> Iterator[Waiting]:
     """Volcano makes a Job's pods only once its group is let in."""
     for group in snapshot.of_kind("PodGroup"):
-        needed = amounts_of(group["spec"].get("minResources") or {})
+        owner, needed = snapshot.owner_of(group), amounts_of(group["spec"].get("minResources") or {})
         if group.get("status", {}).get("phase", "Pending") == "Pending" and any(map(is_gpu, needed)):
-            cause = volcano_cause(snapshot, group, needed) or _as_reported(
-                "Volcano", condition_of(group, "Unschedulable")
+            cause = volcano_cause(snapshot, owner, group, needed) or _as_reported(
+                owner, "Volcano", condition_of(group, "Unschedulable")
             )
-            yield Waiting(snapshot.owner_of(group), needed, cause)
+            yield Waiting(owner, needed, cause)
 
 
 def _uncreated(snapshot: Snapshot) -> Iterator[Waiting]:
@@ -133,25 +140,24 @@ def _uncreated(snapshot: Snapshot) -> Iterator[Waiting]:
         pods, status = workload.pod_sets[0], item.get("status", {})
         made = status.get("replicas", 0) + status.get("active", 0) + status.get("succeeded", 0)
         if pods.pod.gpus and (missing := pods.count - made) > 0:
-            yield Waiting(
-                snapshot.owner_of(item), times(pods.pod.requests(), missing), _refusal(message, missing, pods.pod)
-            )
+            owner = snapshot.owner_of(item)
+            yield Waiting(owner, times(pods.pod.requests(), missing), _refusal(owner, message, missing, pods.pod))
 
 
-def _refusal(message: str, missing: int, pod: PodSpec) -> Cause:
+def _refusal(owner: Identity, message: str, missing: int, pod: PodSpec) -> Finding:
     lead = f"{count(missing, 'pod')} cannot be created"
     if quota := _QUOTA.search(message):
         name, resource, asked, used, most = quota.groups()
         sentence = (
             f"{lead}: each needs {asked} of {resource}, and ResourceQuota `{name}` allows {most}, with {used} in use"
         )
-        return Cause("quota", sentence, f"Raise the quota, or run fewer. {NO_NODE_HELPS}")
+        return rules.WAITING_QUOTA.about(owner, sentence, f"Raise the quota, or run fewer. {NO_NODE_HELPS}")
     if "RuntimeClass" in message and "not found" in message:
-        return Cause(
-            "runtime-class",
+        return rules.WAITING_RUNTIME_CLASS.about(
+            owner,
             f"{lead}: the cluster has no RuntimeClass `{pod.runtime_class_name}`",
             "Correct `runtimeClassName`, or create the class.",
         )
-    return Cause(
-        "refused", f"{lead}: {message.partition('is forbidden: ')[2] or message}", "Change the pod as that says."
+    return rules.WAITING_REFUSED.about(
+        owner, f"{lead}: {message.partition('is forbidden: ')[2] or message}", "Change the pod as that says."
     )

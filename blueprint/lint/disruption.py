@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from blueprint.findings import rules
 from blueprint.kube.objects import Object, field_at
 from blueprint.lint.room import most_pods
 from blueprint.plan.pools import PoolPlan
 from blueprint.text.prose import count
 from blueprint.workloads.pods import Part, Requirement
-from blueprint.workloads.target import Fault, Target
+from blueprint.workloads.target import Prediction, Target
 from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
 
 
@@ -27,7 +28,7 @@ def _scaled(written: Any, replicas: int, rounded: Callable[[float], int]) -> int
     return rounded(int(number[:9]) * replicas / 100) if str(written).endswith("%") else int(number[:9])
 
 
-def rollout_faults(workload: Workload, pods: PodSet, pools: list[PoolPlan], target: Target) -> Iterator[Fault]:
+def rollout_faults(workload: Workload, pods: PodSet, pools: list[PoolPlan], target: Target) -> Iterator[Prediction]:
     path = {"Deployment": ("spec", "strategy"), "InferenceService": (*pods.path, "deploymentStrategy")}.get(
         workload.kind
     )
@@ -45,8 +46,8 @@ def rollout_faults(workload: Workload, pods: PodSet, pools: list[PoolPlan], targ
             "its next rollout deadlocks: it starts a new pod first, and its "
             f"{count(pods.count, 'pod')} take all that the team can get"
         )
-        yield Fault(
-            "rollout-deadlock",
+        yield target.predict(
+            rules.ROLLOUT_DEADLOCK,
             "runs",
             path,
             message,
@@ -70,15 +71,15 @@ def _covers(budget: Object, labels: dict[str, str]) -> bool:
     return selector.match_labels.items() <= labels.items() and all(holds)
 
 
-def budget_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+def budget_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     for budget in target.of_kind("PodDisruptionBudget") if workload.is_long_running else ():
         if _covers(budget, pods.metadata.labels) and allows_no_eviction(budget, pods.count):
             message = (
                 f"PodDisruptionBudget `{budget['metadata'].get('name')}` lets none of its "
                 f"{count(pods.count, 'pod')} go, so a drain never ends"
             )
-            yield Fault(
-                "budget-deadlock",
+            yield target.predict(
+                rules.BUDGET_DEADLOCK,
                 "runs",
                 ("spec", "replicas"),
                 message,

@@ -5,19 +5,25 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blueprint.findings import Finding, SpecError, in_reading_order
+from blueprint.findings import Finding, SpecError, in_reading_order, rules
 from blueprint.kube.objects import Object
 from blueprint.lint.files import Document, directive_line, documents
 from blueprint.lint.judge import judge, verdict
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.teams import TeamPlan
+from blueprint.spec.reader import Node
 from blueprint.text.prose import listed
 from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import VARIABLE, is_variable
-from blueprint.workloads.target import Fault, Target
+from blueprint.workloads.target import Prediction, Target
 from blueprint.workloads.workload import MalformedError, dotted
 
-_FATES = {"refused": "would be refused", "pending": "would stay Pending", "fails": "would start and then fail"}
+_FATES = {
+    "refused": "would be refused",
+    "pending": "would stay Pending",
+    "fails": "would start and then fail",
+    "runs": "has a risk",
+}
 UNJUDGED = "not judged"
 
 
@@ -39,7 +45,7 @@ def lint(compiled: Compiled, files: dict[str, bytes], team: TeamPlan | None) -> 
             if line := directive_line(data):
                 message = "this is a template, so it was not judged"
                 fix = "Render it first: `helm template CHART | blueprint lint SPEC -`."
-                findings.append(Finding("not-judged", "warning", message, fix, file, line))
+                findings.append(rules.NOT_JUDGED.at(Node(None, file, line), message, fix))
             else:
                 findings += error.findings
     teams = {each.namespace: each for each in compiled.plan.teams.values()}
@@ -52,14 +58,16 @@ def lint(compiled: Compiled, files: dict[str, bytes], team: TeamPlan | None) -> 
     judged = []
     for document in read:
         namespace = _namespace(document.item, team, default)
-        target = Target(compiled.plan, namespace, teams.get(namespace), by_namespace[namespace] + by_namespace[""])
+        target = Target(
+            compiled.plan, namespace, teams.get(namespace), by_namespace[namespace] + by_namespace[""], document.node
+        )
         if found := _judge(document, target):
             judged.append(found[0])
             findings += found[1]
     if not judged and not findings:
         fix = "Name files that hold Jobs, Deployments or other workloads."
         findings.append(
-            Finding("not-judged", "warning", "there is no workload in these files", fix, next(iter(files)), 1)
+            rules.NOT_JUDGED.at(Node(None, next(iter(files)), 1), "there is no workload in these files", fix)
         )
     return judged, in_reading_order(findings)
 
@@ -84,20 +92,13 @@ def _judge(document: Document, target: Target) -> tuple[Judged, list[Finding]] |
         if is_variable(error.found):
             message = f"{subject} was not judged: {dotted(error.path)} is a variable"
             findings.append(
-                Finding(
-                    "not-judged",
-                    "warning",
-                    message,
-                    "Expand it first, and pipe the result in.",
-                    node.file,
-                    node.at(error.path).line,
-                )
+                rules.NOT_JUDGED.at(node.at(error.path), message, "Expand it first, and pipe the result in.")
             )
             faults = None
         else:
             faults = [
-                Fault(
-                    "malformed",
+                target.predict(
+                    rules.MALFORMED,
                     "refused",
                     error.path,
                     f"{dotted(error.path)} needs {error}",
@@ -109,35 +110,20 @@ def _judge(document: Document, target: Target) -> tuple[Judged, list[Finding]] |
     elif not findings:
         fix = f"Pass --team, with one of: {listed(target.plan.teams)}."
         findings.append(
-            Finding(
-                "not-judged",
-                "error",
-                f"{subject} names no namespace, so its team is not known",
-                fix,
-                node.file,
-                node.line,
-            )
+            rules.NOT_JUDGED.at(node, f"{subject} names no namespace, so its team is not known", fix, severity="error")
         )
     return Judged(
         item["kind"], name, target.team.name if target.team else None, outcome, node.file, node.line
     ), findings
 
 
-def _findings(subject: str, faults: list[Fault], document: Document) -> Iterator[Finding]:
+def _findings(subject: str, faults: list[Prediction], document: Document) -> Iterator[Finding]:
     node = document.node
     for fault in faults:
-        is_warning = fault.outcome == "runs"
-        message = f"{subject} {'has a risk' if is_warning else _FATES[fault.outcome]}: {fault.message}"
-        yield Finding(
-            fault.rule, "warning" if is_warning else "error", message, fault.fix, node.file, node.at(fault.path).line
-        )
+        message = f"{subject} {_FATES[fault.outcome]}: {fault.message}"
+        yield Finding(fault.rule, fault.severity, message, fault.fix, fault.file, fault.line)
     if VARIABLE in json.dumps(document.item):
         message = f"{subject} has variables. Each was taken to be right, and a count to be 1"
-        yield Finding(
-            "not-judged",
-            "info",
-            message,
-            "For a sure verdict, expand them and pipe the result in.",
-            node.file,
-            node.line,
+        yield rules.NOT_JUDGED.at(
+            node, message, "For a sure verdict, expand them and pipe the result in.", severity="info"
         )

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from blueprint.admission.cel import NVIDIA, Vendor, vendors
+from blueprint.findings import rules
+from blueprint.findings.rule import Rule
 from blueprint.kube.objects import Object
 from blueprint.plan import admission, names
 from blueprint.plan.teams import TeamPlan
 from blueprint.spec.reader import KeyPath
 from blueprint.text.prose import listed, said, suggest
 from blueprint.workloads.pods import PodSpec, Toleration, is_variable, toleration_lines
-from blueprint.workloads.target import Fault, Outcome, Target
+from blueprint.workloads.target import Outcome, Prediction, Target
 from blueprint.workloads.workload import PodSet, Workload
 
 
@@ -41,12 +43,12 @@ def completed(workload: Workload, pods: PodSet, target: Target) -> PodSet:
     return replace(pods, pod=pod.model_copy(update=changes))
 
 
-def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     if not (team := target.team):
         if _wanted_vendors(pods.pod, target) and target.namespace not in target.plan.gpu_namespaces:
             message = f"GPUs are shared out among teams, and namespace `{target.namespace}` is no team's"
-            yield _refusal(
-                "outside-teams",
+            yield target.guardrail(
+                rules.OUTSIDE_TEAMS,
                 pods.path,
                 message,
                 "Use a team's namespace, or add this one to `cluster.guardrails.gpuNamespaces`.",
@@ -54,34 +56,36 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterat
             )
         return
     if team.spec.retired:
-        yield Fault(
-            "team-retired", "refused", ("metadata",), f"team `{team.name}` is retired", "Use another team's namespace."
+        yield target.predict(
+            rules.TEAM_RETIRED,
+            "refused",
+            ("metadata",),
+            f"team `{team.name}` is retired",
+            "Use another team's namespace.",
         )
         return
     pods = completed(workload, pods, target) if target.plan.injects else pods
     if pods.pod.node_name:
         fix = f"Remove it, and write `nodeSelector: {{{target.plan.cluster.pool_label}: <pool>}}`."
-        yield _refusal("node-name", (*pods.path, "nodeName"), "nodeName skips the queue and the taints", fix, "runs")
+        yield target.guardrail(
+            rules.NODE_NAME, (*pods.path, "nodeName"), "nodeName skips the queue and the taints", fix, "runs"
+        )
     yield from _gpu_nodes(workload, pods, target)
     yield from _pools(pods, target, team)
     yield from _priorities(workload, pods, target, team)
     yield from _queues(workload, pods, target, team)
 
 
-def _refusal(rule: str, path: KeyPath, message: str, fix: str, if_only_warned: Outcome) -> Fault:
-    return Fault(rule, "refused", path, message, fix, if_only_warned)
-
-
-def _lacking(rule: str, pods: PodSet, lines: str, message: str, if_only_warned: Outcome) -> Fault:
+def _lacking(rule: Rule, target: Target, pods: PodSet, lines: str, message: str, if_only_warned: Outcome) -> Prediction:
     fix = f"Add to {pods.place_of(lines.partition(':')[0])}: `{lines}`"
     if pods.is_partial:
-        return Fault(
+        return target.predict(
             rule, "runs", pods.path, f"unless its runtime, which is not among the files, sees to it, {message}", fix
         )
-    return _refusal(rule, pods.path, message, fix, if_only_warned)
+    return target.guardrail(rule, pods.path, message, fix, if_only_warned)
 
 
-def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     pod, plan, wanted = pods.pod, target.plan, _wanted_vendors(pods.pod, target)
     if not wanted and plan.has_cpu_pool:
         certain = pod.model_copy(
@@ -90,7 +94,7 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fau
         for vendor in (each for each in vendors(plan) if not certain.untolerated([_taint(each)])):
             message = f"it requests no GPU, and tolerates the taint {vendor.taint} of GPU nodes"
             fix = f"Remove that toleration, or add `resources: {{limits: {{{vendor.taint}: 1}}}}` to a container."
-            yield _refusal("cpu-pod-on-gpu-node", (*pods.path, "tolerations"), message, fix, "runs")
+            yield target.guardrail(rules.CPU_POD_ON_GPU_NODE, (*pods.path, "tolerations"), message, fix, "runs")
     for taint in pod.untolerated(map(_taint, wanted)):
         pools = listed(
             f"`{pool.name}`" for pool in plan.pools.values() if any(each.key == taint["key"] for each in pool.taints)
@@ -99,7 +103,7 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fau
             f"it does not tolerate {taint['key']}=true:NoSchedule, the taint of the "
             f"{'pool' if target.is_volcano else 'pool and flavor'} {pools}"
         )
-        yield _lacking("toleration", pods, toleration_lines([taint]), message, "pending")
+        yield _lacking(rules.TOLERATION, target, pods, toleration_lines([taint]), message, "pending")
     runtime_class = plan.cluster.runtime_class
     if (
         runtime_class
@@ -110,19 +114,21 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fau
         message = (
             f"without the runtime class `{runtime_class}` a GPU pod schedules, and then fails for want of its driver"
         )
-        yield _lacking("runtime-class", pods, f"runtimeClassName: {runtime_class}", message, "fails")
+        yield _lacking(rules.RUNTIME_CLASS, target, pods, f"runtimeClassName: {runtime_class}", message, "fails")
     elif pod.runtime_class_name not in ("", "nvidia", runtime_class) and not is_variable(pod.runtime_class_name):
         message = (
             f"the spec knows no runtime class `{pod.runtime_class_name}`, and its pods are "
             "refused unless the cluster has one"
         )
-        yield Fault("runtime-class", "runs", (*pods.path, "runtimeClassName"), message, "Check its spelling.")
+        yield target.predict(
+            rules.RUNTIME_CLASS, "runs", (*pods.path, "runtimeClassName"), message, "Check its spelling."
+        )
     scheduler = scheduler_of(workload, pod)
     if wanted and target.is_volcano and scheduler != "volcano" and not is_variable(scheduler):
-        yield _lacking("scheduler", pods, "schedulerName: volcano", "no queue would count its GPUs", "runs")
+        yield _lacking(rules.SCHEDULER, target, pods, "schedulerName: volcano", "no queue would count its GPUs", "runs")
 
 
-def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
+def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
     label, given = target.plan.cluster.pool_label, {held.pool.label_value: held for held in team.holdings.values()}
     named = {
         value
@@ -133,7 +139,9 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
     }
     if wrong := sorted(each for each in named - given.keys() if not is_variable(each)):
         message = f"team `{team.name}` was not given a pool `{wrong[0]}`"
-        yield _refusal("pool", (*pods.path, "nodeSelector", label), message, suggest(wrong[0], given), "pending")
+        yield target.guardrail(
+            rules.POOL, (*pods.path, "nodeSelector", label), message, suggest(wrong[0], given), "pending"
+        )
         return
     selected = pods.pod.node_selector.get(label)
     prefixes = tuple(each for vendor in vendors(target.plan) for each in vendor.prefixes)
@@ -155,7 +163,7 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
                 if offered
                 else "Choose a GPU pool that the team was given."
             )
-            yield _refusal("resource-name", path, f"{where} has no {resource}", fix, "pending")
+            yield target.guardrail(rules.RESOURCE_NAME, path, f"{where} has no {resource}", fix, "pending")
         elif asked > max(most.values()):
             message = (
                 f"it never fits: a pod asks for {said(resource, asked)}, and the most that a node "
@@ -163,8 +171,8 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
             )
             if all(pool.shares_per_card for pool, slot in offered if slot.resource == resource):
                 message += ", since the cards are shared and two slices may be the same card"
-            yield _refusal(
-                "pod-too-large",
+            yield target.guardrail(
+                rules.POD_TOO_LARGE,
                 path,
                 message,
                 f"Write `{resource}: {max(most.values())}`, and use more pods.",
@@ -179,10 +187,10 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
                 f"Add to {pods.place_of('nodeSelector')}: `nodeSelector: "
                 f"{{{label}: {max(most, key=lambda each: most[each])}}}`"
             )
-            yield _refusal("pod-too-large", path, message, fix, "runs")
+            yield target.guardrail(rules.POD_TOO_LARGE, path, message, fix, "runs")
 
 
-def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
+def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
     given = admission.grants(team)[admission.PRIORITY_CLASSES].split(", ")
     of_job = workload.text_at("spec", "priorityClassName") if workload.is_volcano_job else ""
     inherited = of_job or names.priority_class("training")
@@ -196,8 +204,8 @@ def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan
         if name not in given and not is_variable(name):
             exists = name in map(names.priority_class, names.TIERS)
             fix = f"Set {path[-1]} to one of: {listed(given)}."
-            yield _refusal(
-                "priority",
+            yield target.guardrail(
+                rules.PRIORITY,
                 path,
                 f"team `{team.name}` was not given the priority `{name}`",
                 fix,
@@ -206,8 +214,8 @@ def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan
     own = pods.pod.priority_class_name
     if workload.is_volcano_job and own not in ("", inherited) and not is_variable(own + inherited):
         message = "Volcano ranks a Job by its own priority, and not by its pods'"
-        yield _refusal(
-            "priority", (*pods.path, "priorityClassName"), message, "Move it to spec.priorityClassName.", "runs"
+        yield target.guardrail(
+            rules.PRIORITY, (*pods.path, "priorityClassName"), message, "Move it to spec.priorityClassName.", "runs"
         )
 
 
@@ -218,7 +226,7 @@ def queue_of(workload: Workload, pods: PodSet) -> str:
     return (workload.metadata.annotations | pods.metadata.annotations).get(names.VOLCANO_QUEUE_ANNOTATION, "")
 
 
-def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Fault]:
+def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
     grants = admission.grants(team)
     given = grants[admission.QUEUES].split(", ")
     if target.is_volcano:
@@ -228,8 +236,8 @@ def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) ->
         named = [each.labels.get(names.KUEUE_QUEUE_LABEL, "") for each in (workload.metadata, pods.metadata)]
         path = ("metadata", "labels", names.KUEUE_QUEUE_LABEL)
     for queue in {each for each in named if each and each not in given and not is_variable(each)}:
-        yield _refusal(
-            "queue",
+        yield target.guardrail(
+            rules.QUEUE,
             path,
             f"`{queue}` is not a queue of team `{team.name}`",
             f"Name none, or one of: {listed(given)}.",
@@ -250,8 +258,8 @@ def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) ->
             f"Give its pods `schedulerName: volcano` and the annotation {names.VOLCANO_QUEUE_ANNOTATION} (a "
             f"Volcano Job: spec.queue) with one of: {cpu_queues}."
         )
-        yield _refusal(
-            "queue",
+        yield target.guardrail(
+            rules.QUEUE,
             path,
             f"team `{team.name}` has a CPU or memory ceiling, so CPU-only work needs a queue",
             fix,

@@ -1,35 +1,33 @@
 """Every fault of one workload, in the order in which the cluster would meet them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import get_args
 
+from blueprint.findings import rules
 from blueprint.lint.disruption import budget_faults, rollout_faults
 from blueprint.lint.guardrails import completed, guardrail_faults
 from blueprint.lint.room import size_faults
 from blueprint.lint.scheduling import default_faults, flavor_faults, usable_pools
 from blueprint.lint.validity import validity_faults
-from blueprint.workloads.target import Fault, Outcome, Target
+from blueprint.workloads.target import Outcome, Prediction, Target
 from blueprint.workloads.workload import Workload
 
 # With one of these, a search for a node would only say the same again.
-_SETTLED_BY = ("pool", "resource-name", "pod-too-large", "node-name", "team-retired")
+_SETTLED_BY = [
+    each.id for each in (rules.POOL, rules.RESOURCE_NAME, rules.POD_TOO_LARGE, rules.NODE_NAME, rules.TEAM_RETIRED)
+]
 
 
-def judge(workload: Workload, target: Target) -> list[Fault]:
-    only_warns = (target.team.guardrails if target.team else target.plan.cluster.guardrails.mode) == "warn"
-    faults = dict.fromkeys(_faults(workload, target))
-    return [
-        replace(each, outcome=each.if_only_warned) if only_warns and each.if_only_warned else each for each in faults
-    ]
+def judge(workload: Workload, target: Target) -> list[Prediction]:
+    return list(dict.fromkeys(_faults(workload, target)))
 
 
-def verdict(faults: list[Fault]) -> Outcome:
+def verdict(faults: list[Prediction]) -> Outcome:
     outcomes: tuple[Outcome, ...] = get_args(Outcome)
     return min((each.outcome for each in faults), key=outcomes.index, default="runs")
 
 
-def _faults(workload: Workload, target: Target) -> Iterator[Fault]:
+def _faults(workload: Workload, target: Target) -> Iterator[Prediction]:
     placed = []
     for written in workload.pod_sets:
         early = [*validity_faults(workload, written, target), *guardrail_faults(workload, written, target)]
@@ -38,7 +36,7 @@ def _faults(workload: Workload, target: Target) -> Iterator[Fault]:
             continue
         # The guardrails have named what it lacks, so the rest is judged as if that were there.
         pods = completed(workload, written, target) if target.team else written
-        if isinstance(pools := usable_pools(workload, pods, target), Fault):
+        if isinstance(pools := usable_pools(workload, pods, target), Prediction):
             yield pools
         elif workload.kind != "DaemonSet":
             placed.append((pods, pools))

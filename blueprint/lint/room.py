@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from itertools import islice, product
 
+from blueprint.findings import rules
 from blueprint.kube.quantity import format_amount
 from blueprint.plan.ledger import add_up, times
 from blueprint.plan.packing import copies_in, pack
 from blueprint.plan.pools import Amounts, PoolPlan
 from blueprint.text.prose import count, listed, said
-from blueprint.workloads.target import Fault, Target
+from blueprint.workloads.target import Prediction, Target
 from blueprint.workloads.workload import PodSet, Workload, number_at
 
 GANGS = ("PyTorchJob", "JAXJob", "MPIJob", "RayJob", "RayCluster", "Volcano Job")
@@ -48,7 +49,9 @@ def most_pods(pods: PodSet, pools: list[PoolPlan], target: Target) -> int:
     )
 
 
-def size_faults(workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]], target: Target) -> Iterator[Fault]:
+def size_faults(
+    workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]], target: Target
+) -> Iterator[Prediction]:
     total = sum(pods.count for pods, _ in placed)
     if _is_gang(workload, total, target):
         choices = islice(product(*(pools for _, pools in placed)), _MOST_COMBINATIONS)
@@ -62,8 +65,12 @@ def size_faults(workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]],
                 if total > 1
                 else str(obstacles[0]).replace("they need", "it needs")
             )
-            yield Fault(
-                "too-many-pods", "pending", ("spec",), message, "Use fewer or smaller pods, or ask for a higher `max`."
+            yield target.predict(
+                rules.TOO_MANY_PODS,
+                "pending",
+                ("spec",),
+                message,
+                "Use fewer or smaller pods, or ask for a higher `max`.",
             )
         return
     for pods, pools in placed:
@@ -73,8 +80,8 @@ def size_faults(workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]],
                 f"at most {most} of its {count(pods.count, 'pod')} can run at once in "
                 f"{listed(f'`{pool.name}`' for pool in pools)}"
             )
-            yield Fault(
-                "too-many-pods",
+            yield target.predict(
+                rules.TOO_MANY_PODS,
                 "pending" if waits else "runs",
                 ("spec", "replicas"),
                 message,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from blueprint.findings import rules
 from blueprint.kube.quantity import format_amount
 from blueprint.lint.guardrails import queue_of, scheduler_of
 from blueprint.lint.room import GANGS, KUEUE_GANGS, counted_requests
@@ -11,7 +12,7 @@ from blueprint.plan.packing import copies_in
 from blueprint.plan.pools import PoolPlan
 from blueprint.text.prose import listed, said, suggest
 from blueprint.workloads.pods import LabelValues, amount_of, is_variable, taint_text, toleration_lines
-from blueprint.workloads.target import Fault, Target
+from blueprint.workloads.target import Prediction, Target
 from blueprint.workloads.workload import PodSet, Workload
 
 # Kubernetes, the clouds and node discovery set labels of these domains, and a spec does not list them.
@@ -53,13 +54,17 @@ def pool_labels(pool: PoolPlan) -> LabelValues:
     return values_of
 
 
-def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolPlan] | Fault:
+def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolPlan] | Prediction:
     pod, plan, requests = pods.pod, target.plan, pods.pod.requests(target.defaults)
     scheduler = scheduler_of(workload, pod)
     if scheduler not in ("default-scheduler", *["volcano"] * target.is_volcano) and not is_variable(scheduler):
         fix = "Use a batch/v1 Job." if workload.is_volcano_job else "Remove `schedulerName`."
-        return Fault(
-            "scheduler", "pending", (*pods.path, "schedulerName"), f"this cluster has no scheduler `{scheduler}`", fix
+        return target.predict(
+            rules.SCHEDULER,
+            "pending",
+            (*pods.path, "schedulerName"),
+            f"this cluster has no scheduler `{scheduler}`",
+            fix,
         )
     pools, whose = _reachable(workload, pods, target)
     offers = {
@@ -69,8 +74,8 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
     extended = {each for each in requests if "/" in each and not is_variable(each)}
     if unknown := sorted(extended.difference(*offers.values())):
         known = sorted({each for offered in offers.values() for each in offered if each})
-        return Fault(
-            "resource-name",
+        return target.predict(
+            rules.RESOURCE_NAME,
             "pending",
             pods.path_of_request(unknown[0]),
             f"no pool offers {unknown[0]}",
@@ -78,8 +83,8 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
         )
     if not (offering := [pool for pool in pools if extended <= offers[pool.name]]):
         fix = "Name the queue of a pool that does." if target.is_volcano else "Ask for what one pool has."
-        return Fault(
-            "resource-name",
+        return target.predict(
+            rules.RESOURCE_NAME,
             "pending",
             pods.path,
             f"no pool {whose} offers {listed(sorted(extended)) if extended else 'it a node'}",
@@ -92,8 +97,8 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             f"{listed(pool.label_value for pool in offering)}. If the nodes do carry that "
             "label, add it to the pool's `labels`."
         )
-        return Fault(
-            "no-matching-pool",
+        return target.predict(
+            rules.NO_MATCHING_POOL,
             "pending",
             (*pods.path, "nodeSelector" if pod.node_selector else "affinity"),
             f"no pool that could run it has {wanted}",
@@ -103,16 +108,16 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
     if not (tolerated := [pool for pool in selected if not barred[pool.name] or pods.is_partial]):
         name, taints = min(barred.items(), key=lambda each: len(each[1]))
         if plan.has_cpu_pool and plan.pools[name].slots and not pod.gpus:
-            return Fault(
-                "no-matching-pool",
+            return target.predict(
+                rules.NO_MATCHING_POOL,
                 "pending",
                 pods.path,
                 f"it requests no GPU, and selects only GPU nodes (`{name}`)",
                 "Request a GPU, or select a CPU pool.",
             )
         message = f"it does not tolerate {listed(map(taint_text, taints))} of `{name}`"
-        return Fault(
-            "toleration",
+        return target.predict(
+            rules.TOLERATION,
             "pending",
             pods.path,
             message,
@@ -128,7 +133,9 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             f"it never fits: a pod asks for {said(resource, counted[resource])}, sidecars included, and "
             f"a node of `{pool.name}` has {format_amount(resource, pool.room[resource])}"
         )
-        return Fault("pod-too-large", "pending", pods.path_of_request(resource), message, "Ask for at most that.")
+        return target.predict(
+            rules.POD_TOO_LARGE, "pending", pods.path_of_request(resource), message, "Ask for at most that."
+        )
     return large_enough
 
 
@@ -145,7 +152,7 @@ def _reachable(workload: Workload, pods: PodSet, target: Target) -> tuple[list[P
     return pools, f"of the queue `{names.volcano_queue(team.name, held.pool.name)}`"
 
 
-def flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Iterator[Fault]:
+def flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Iterator[Prediction]:
     """Kueue picks a pool by its label, its taints and quota. It does not look at other labels, or at a node's size."""
     if not target.team or target.is_volcano or target.plan.topology_aware:
         return
@@ -162,10 +169,10 @@ def flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Itera
         is_first = wrong[0] is eligible[0] and not is_variable(pods.pod.node_selector.get(label))
         message = f"Kueue {'sends' if is_first else 'may send'} it to `{wrong[0].pool.name}`, where no node suits it"
         fix = f"Add to {pods.place_of('nodeSelector')}: `nodeSelector: {{{label}: {usable[0].label_value}}}`"
-        yield Fault("no-matching-pool", "pending" if is_first else "runs", pods.path, message, fix)
+        yield target.predict(rules.NO_MATCHING_POOL, "pending" if is_first else "runs", pods.path, message, fix)
 
 
-def default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+def default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     """In a job's template, Kueue fills in the LimitRange's request where Kubernetes would take the limit."""
     if target.is_volcano or workload.kind not in GANGS + KUEUE_GANGS:
         return
@@ -177,8 +184,8 @@ def default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator
                     f"Kueue gives it the default request of {said(resource, default)}, "
                     f"which is above its limit of {limit}"
                 )
-                yield Fault(
-                    "resource-amount",
+                yield target.predict(
+                    rules.RESOURCE_AMOUNT,
                     "pending",
                     (*pods.path, "containers"),
                     message,

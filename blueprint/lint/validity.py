@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from pydantic import TypeAdapter, ValidationError
 
+from blueprint.findings import rules
 from blueprint.kube import quantity
 from blueprint.kube.objects import field_at
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.values import Bytes
 from blueprint.text.prose import listed, suggest
 from blueprint.workloads.pods import Container, amount_of, is_variable
-from blueprint.workloads.target import Fault, Outcome, Target
+from blueprint.workloads.target import Outcome, Prediction, Target
 from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
 
 _POD_KEYS = ("runtimeClassName", "tolerations", "nodeSelector", "affinity", "priorityClassName", "schedulerName")
@@ -21,20 +22,20 @@ _BASELINE_CAPABILITIES = {
 }
 
 
-def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Fault]:
+def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     containers = [
         ((*pods.path, key, index), container)
         for key, each in (("containers", pods.pod.containers), ("initContainers", pods.pod.init_containers))
         for index, container in enumerate(each)
     ]
-    yield from _misplaced(workload, pods, containers)
+    yield from _misplaced(workload, pods, containers, target)
     for path, container in containers:
         yield from _quantities(workload, (*path, "resources"), container, target)
         yield from _limit_ranges(workload, (*path, "resources"), container, target)
     if target.team and not target.team.spec.rdma and (found := sorted(set(_beyond_baseline(pods)))):
         rdma = " For RDMA, the team needs `rdma: true` in the spec." if "the capability IPC_LOCK" in found else ""
-        yield Fault(
-            "pod-security",
+        yield target.predict(
+            rules.POD_SECURITY,
             "refused",
             pods.path,
             f"Pod Security `baseline` forbids {listed(found)}",
@@ -42,7 +43,9 @@ def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterato
         )
 
 
-def _misplaced(workload: Workload, pods: PodSet, containers: list[tuple[KeyPath, Container]]) -> Iterator[Fault]:
+def _misplaced(
+    workload: Workload, pods: PodSet, containers: list[tuple[KeyPath, Container]], target: Target
+) -> Iterator[Prediction]:
     holders = [(path, container.model_extra or {}) for path, container in containers]
     if workload.kind in ("Deployment", "StatefulSet", "DaemonSet", "Job"):
         holders += [(path, value_at(workload.item, path)) for path in (("spec",), ("spec", "template"))]
@@ -52,19 +55,21 @@ def _misplaced(workload: Workload, pods: PodSet, containers: list[tuple[KeyPath,
                 "it schedules, and then fails without its driver" if key == "runtimeClassName" else "it has no effect"
             )
             message = f"{dotted((*path, key))} is no field. kubectl refuses it; where that is off, {dropped}"
-            yield Fault("misplaced-key", "refused", (*path, key), message, f"Move it to {dotted((*pods.path, key))}.")
+            yield target.predict(
+                rules.MISPLACED_KEY, "refused", (*path, key), message, f"Move it to {dotted((*pods.path, key))}."
+            )
 
 
 def _filled_in(workload: Workload) -> str:
     return " (KServe fills in 1 CPU and 2Gi for each that is missing)" if workload.kind == "InferenceService" else ""
 
 
-def _quantities(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Fault]:
+def _quantities(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Prediction]:
     requests, limits = container.resources.requests, container.resources.limits
     for key in container.resources.model_extra or {}:
         if key != "claims":
-            yield Fault(
-                "misplaced-key",
+            yield target.predict(
+                rules.MISPLACED_KEY,
                 "refused",
                 (*path, key),
                 f"`resources` has no field {key}",
@@ -80,8 +85,8 @@ def _quantities(workload: Workload, path: KeyPath, container: Container, target:
             continue
         if "/" in resource and (limit is None or amount_of(resource, limit) != amount_of(resource, written)):
             message = f"the request for {resource} needs a limit of the same amount"
-            yield Fault(
-                "resource-amount",
+            yield target.predict(
+                rules.RESOURCE_AMOUNT,
                 "refused",
                 (*path, "requests", resource),
                 message,
@@ -93,8 +98,8 @@ def _quantities(workload: Workload, path: KeyPath, container: Container, target:
             and amount_of(resource, written) > amount_of(resource, limit)
         ):
             message = f"the {resource} request of {written} is above its limit of {limit}{_filled_in(workload)}"
-            yield Fault(
-                "resource-amount",
+            yield target.predict(
+                rules.RESOURCE_AMOUNT,
                 "refused",
                 path,
                 message,
@@ -102,19 +107,21 @@ def _quantities(workload: Workload, path: KeyPath, container: Container, target:
             )
 
 
-def _quantity(path: KeyPath, resource: str, written: str, target: Target) -> Iterator[Fault]:
+def _quantity(path: KeyPath, resource: str, written: str, target: Target) -> Iterator[Prediction]:
     value = quantity.parse(written)
     if "/" not in resource and resource not in _OWN_RESOURCES and not resource.startswith("hugepages-"):
         known = {"gpu": target.plan.gpu_resources, "gpus": target.plan.gpu_resources}.get(
             resource.lower()
         ) or _OWN_RESOURCES
-        yield Fault("resource-name", "refused", path, f"`{resource}` is not a resource", suggest(resource, known))
+        yield target.predict(
+            rules.RESOURCE_NAME, "refused", path, f"`{resource}` is not a resource", suggest(resource, known)
+        )
     elif value is None or value < 0:
         fix = _size_fix(written) if resource == "memory" else "Write a number."
-        yield Fault("resource-amount", "refused", path, f"{written!r} is not a quantity", fix)
+        yield target.predict(rules.RESOURCE_AMOUNT, "refused", path, f"{written!r} is not a quantity", fix)
     elif "/" in resource and value.denominator != 1:
-        yield Fault(
-            "resource-amount",
+        yield target.predict(
+            rules.RESOURCE_AMOUNT,
             "refused",
             path,
             f"{resource} comes only in whole numbers",
@@ -122,8 +129,8 @@ def _quantity(path: KeyPath, resource: str, written: str, target: Target) -> Ite
         )
     elif resource == "memory" and 0 < value < quantity.MI:
         outcome: Outcome = "fails" if path[-2] == "limits" else "runs"
-        yield Fault(
-            "resource-amount", outcome, path, f"{written} of memory is {float(value):g} bytes", _size_fix(written)
+        yield target.predict(
+            rules.RESOURCE_AMOUNT, outcome, path, f"{written} of memory is {float(value):g} bytes", _size_fix(written)
         )
 
 
@@ -134,11 +141,11 @@ def _size_fix(written: str) -> str:
         return str(error.errors()[0]["ctx"]["error"].fix)
 
 
-def _limit_ranges(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Fault]:
+def _limit_ranges(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Prediction]:
     for item in target.of_kind("LimitRange"):
-        name, rules = item["metadata"].get("name"), field_at(item, ("spec", "limits"))
-        rules = rules if isinstance(rules, list) else []
-        for rule in (each for each in rules if isinstance(each, dict) and each.get("type") == "Container"):
+        name, limit_rules = item["metadata"].get("name"), field_at(item, ("spec", "limits"))
+        limit_rules = limit_rules if isinstance(limit_rules, list) else []
+        for rule in (each for each in limit_rules if isinstance(each, dict) and each.get("type") == "Container"):
             most, default, least = (
                 each if isinstance(each := rule.get(key), dict) else {} for key in ("max", "default", "min")
             )
@@ -162,8 +169,8 @@ def _limit_ranges(workload: Workload, path: KeyPath, container: Container, targe
                         f"the {resource} {side} of {amount}{_filled_in(workload)} is {relation} of "
                         f"{bound} in LimitRange `{name}`"
                     )
-                    yield Fault(
-                        "limit-range",
+                    yield target.predict(
+                        rules.LIMIT_RANGE,
                         "refused",
                         path,
                         message,

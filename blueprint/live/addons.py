@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from blueprint.addons.releases import releases_of
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.kube.objects import Object, identity, labels_of
 from blueprint.plan import names
@@ -30,7 +30,7 @@ def check_addons(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
         name, _ = names.SCHEDULER_CONFIG[scheduler.name]
         settings = kubectl.items("configmaps", "--all-namespaces", f"--field-selector=metadata.name={name}")
         for message in scheduler_faults(plan, settings):
-            yield compiled.finding("addon-misconfigured", "warning", ("cluster", "scheduler"), message, fix)
+            yield compiled.finding(rules.ADDON_MISCONFIGURED, ("cluster", "scheduler"), message, fix)
 
 
 def _absent(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
@@ -43,7 +43,7 @@ def _absent(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
         if missing := [resource for resource in addon.provides if resource not in served]:
             message = f"`{addon.name}` should exist, and the cluster does not serve {listed(missing)}"
             fix = f"Install it, or write `{addon.name}: install` under `addons`."
-            yield compiled.finding("cluster-lacks", "error", ("addons", addon.name), message, fix)
+            yield compiled.finding(rules.CLUSTER_LACKS, ("addons", addon.name), message, fix)
 
 
 def _installed_by_others(compiled: Compiled, kubectl: Kubectl, records: list[Object]) -> Iterator[Finding]:
@@ -64,14 +64,12 @@ def _installed_by_others(compiled: Compiled, kubectl: Kubectl, records: list[Obj
         if not error.is_reason("Forbidden"):
             raise
         message = "this identity may not list Secrets, so it was not checked whether the new Helm releases exist"
-        yield compiled.finding("not-ours", "warning", ("addons",), message, "The update checks it.")
+        yield compiled.finding(rules.NOT_OURS, ("addons",), message, "The update checks it.", severity="warning")
         return
     for addon in new:
         for name in present & {release.name for release in releases_of(compiled.plan, addon)}:
             message = f"the Helm release `{name}` already exists, and Blueprint did not install it"
-            yield compiled.finding(
-                "not-ours", "error", ("addons", addon.name), message, f"Write `{addon.name}: existing`."
-            )
+            yield compiled.finding(rules.NOT_OURS, ("addons", addon.name), message, f"Write `{addon.name}: existing`.")
 
 
 def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[Finding]:
@@ -84,8 +82,7 @@ def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[F
         return
     if addon and not addon.installed:
         yield compiled.finding(
-            "addon-in-use",
-            "error",
+            rules.ADDON_IN_USE,
             path,
             f"Blueprint installed `{name}`, and would uninstall it now that the spec expects it to exist",
             "To hand it over, run `pulumi state delete --force` on its Release "
@@ -100,7 +97,7 @@ def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[F
             f"Keep the add-on, or save the data and run `kubectl delete pvc -n {namespace} "
             f"{' '.join(claims)} --wait=false`."
         )
-        yield compiled.finding("addon-in-use", "error", path, message, fix)
+        yield compiled.finding(rules.ADDON_IN_USE, path, message, fix)
     for crd in _deleted_with(kubectl, releases, "customresourcedefinitions"):
         # Ours that leave the spec are deleted first, and the chart's own go with it.
         held = [
@@ -113,7 +110,7 @@ def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[F
             message = (
                 f"uninstalling `{name}` would delete {crd}, which holds {count(len(held), 'object')}: {listed(held, 5)}"
             )
-            yield compiled.finding("addon-in-use", "error", path, message, "Delete them first, or keep the add-on.")
+            yield compiled.finding(rules.ADDON_IN_USE, path, message, "Delete them first, or keep the add-on.")
 
 
 def _release_of(item: Object) -> str | None:

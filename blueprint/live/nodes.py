@@ -1,10 +1,12 @@
 """Finds each pool's nodes in the cluster, and says where they are not what the spec describes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from blueprint.cluster.node_marks import added_to, lacking_from
-from blueprint.findings import Finding
+from blueprint.cluster.snapshot import Snapshot
+from blueprint.findings import Finding, rules
 from blueprint.kube import quantity
 from blueprint.kube.objects import Object, labels_of
 from blueprint.objects.nodes import node_patch
@@ -14,49 +16,52 @@ from blueprint.plan.compiled import Compiled
 from blueprint.plan.pools import PoolPlan
 from blueprint.text.prose import count, listed, suggest
 
+_Report = Callable[[str, str], Finding]
 
-def match_nodes(compiled: Compiled, live: list[Object]) -> tuple[list[Object], list[Finding]]:
-    nodes = {node["metadata"]["name"]: node for node in live}
+
+def match_nodes(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], list[Finding]]:
+    """Returns a patch for each node that the spec names or selects, and what is wrong with the pools' nodes."""
+    nodes = {node["metadata"]["name"]: node for node in snapshot.of_kind("Node")}
     patches: dict[str, Object] = {}
     findings: list[Finding] = []
     for pool in compiled.plan.pools.values():
-        stated, errors = pool.spec.nodes, []
+        stated, path = pool.spec.nodes, ("pools", pool.name, "nodes")
+        unusable, differs = (
+            partial(compiled.finding, each, path) for each in (rules.NODE_UNUSABLE, rules.NODE_DIFFERS)
+        )
         selector = stated.selector or pool.selector
         chosen = stated.names or [name for name, node in nodes.items() if selector.items() <= labels_of(node).items()]
         members = {name: nodes[name] for name in chosen if name in nodes}
-        errors += [(f"the cluster has no node `{name}`", suggest(name, nodes)) for name in chosen if name not in nodes]
-        warnings = list(_differences(pool, members, selector, compiled.plan))
-        if stated.names or stated.selector:
-            for name, node in members.items():
-                if name in patches:
-                    errors.append((f"node `{name}` is also in another pool", "Narrow the selector."))
-                patches[name] = node_patch(compiled.plan, pool, name)
-                errors += _clashes(name, node, patches[name])
-        elif not pool.maker:
-            warnings += _unprepared(pool, members)
-        path = ("pools", pool.name, "nodes")
-        findings += [compiled.finding("node-unusable", "error", path, *each) for each in errors]
-        findings += [compiled.finding("node-differs", "warning", path, *each) for each in warnings]
+        absent = (name for name in chosen if name not in nodes)
+        findings += [unusable(f"the cluster has no node `{name}`", suggest(name, nodes)) for name in absent]
+        for name, node in members.items() if stated.names or stated.selector else ():
+            if name in patches:
+                findings.append(unusable(f"node `{name}` is also in another pool", "Narrow the selector."))
+            patches[name] = node_patch(compiled.plan, pool, name)
+            findings += _clashes(name, node, patches[name], unusable)
+        findings += _differences(pool, members, selector, compiled.plan, differs)
+        if not (stated.names or stated.selector or pool.maker):
+            findings += _unprepared(pool, members, differs)
     return list(patches.values()), findings
 
 
-def _clashes(name: str, node: Object, patch: Object) -> Iterator[tuple[str, str]]:
+def _clashes(name: str, node: Object, patch: Object, found: _Report) -> Iterator[Finding]:
     ours = set(added_to(node)["labels"]) - {names.OWNER_LABEL} | {names.MIG_CONFIG_LABEL}
     for key, value in labels_of(patch).items():
         if (current := labels_of(node).get(key, value)) != value and key not in ours:
-            yield (
+            yield found(
                 f"node `{name}` has {key}={current}, which this spec did not set, and would get {value}",
                 f"Change the spec, or run `kubectl label node {name} {key}-`.",
             )
 
 
 def _differences(
-    pool: PoolPlan, members: dict[str, Object], selector: dict[str, str], plan: Plan
-) -> Iterator[tuple[str, str]]:
+    pool: PoolPlan, members: dict[str, Object], selector: dict[str, str], plan: Plan, found: _Report
+) -> Iterator[Finding]:
     stated = pool.spec.nodes
     if not stated.names and not pool.maker and len(members) < stated.fewest:
         sought = listed(f"{key}={value}" for key, value in selector.items())
-        yield (
+        yield found(
             f"pool `{pool.name}` should have {count(stated.fewest, 'node')}, and the "
             f"cluster has {len(members)} with {sought}",
             "List the nodes' names under `nodes`, or label them.",
@@ -69,7 +74,7 @@ def _differences(
         offered = {name: node["status"].get("allocatable", {}).get(resource, "0") for name, node in members.items()}
         scale = 1000 if resource == "cpu" else 1
         if short := [f"{name} ({has})" for name, has in offered.items() if (quantity.parse(has) or 0) * scale < amount]:
-            yield (
+            yield found(
                 f"the spec counts on {quantity.format_amount(resource, amount)} {resource} a node, "
                 f"and these have less: {listed(short)}",
                 "State what the nodes can allocate, or the guarantees will not fit.",
@@ -78,37 +83,34 @@ def _differences(
         labels = labels_of(node)
         product = re.sub(r"(-MIG-.*)?(-SHARED)?$", "", labels.get(names.PRODUCT_LABEL, ""))
         if product and pool.card and pool.card.products and product not in pool.card.products:
-            yield (
+            yield found(
                 f"node `{name}` has {product}, which is not the pool's model",
                 "Correct `gpu.model`, or extend `gpuModels`.",
             )
         if names.MIG_CONFIG_LABEL in pool.labels and labels.get(names.MIG_CONFIG_LABEL) != pool.mig_config:
-            yield (
+            yield found(
                 f"the cards of `{name}` will be repartitioned, which needs them idle and may reboot it",
                 "Drain it first.",
             )
     if pool.fabric_label and (
         bare := [name for name, node in members.items() if pool.fabric_label not in labels_of(node)]
     ):
-        yield (
-            f"these nodes lack the fabric's label {pool.fabric_label}: {listed(bare)}",
-            "Label each with its segment.",
+        yield found(
+            f"these nodes lack the fabric's label {pool.fabric_label}: {listed(bare)}", "Label each with its segment."
         )
     if clashing := sorted(
         {labels_of(node).get(pool.fabric_label or "", "") for node in members.values()} & members.keys()
     ):
-        yield (
-            f"Kueue loses a fabric segment that has a node's name: {listed(clashing)}",
-            "Give the segment another name.",
+        yield found(
+            f"Kueue loses a fabric segment that has a node's name: {listed(clashing)}", "Give the segment another name."
         )
 
 
-def _unprepared(pool: PoolPlan, members: dict[str, Object]) -> Iterator[tuple[str, str]]:
+def _unprepared(pool: PoolPlan, members: dict[str, Object], found: _Report) -> Iterator[Finding]:
     """For a pool whose nodes something else labels and taints."""
     for name, node in members.items():
         wanted = {"metadata": {"labels": pool.labels}, "spec": {"taints": [each.model_dump() for each in pool.taints]}}
         if lacking := lacking_from(node, wanted):
-            yield (
-                f"node `{name}` lacks {listed(lacking)}",
-                "Name or select it under `nodes`, and Blueprint adds them.",
+            yield found(
+                f"node `{name}` lacks {listed(lacking)}", "Name or select it under `nodes`, and Blueprint adds them."
             )

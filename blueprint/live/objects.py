@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.kube.kubectl import Kubectl
 from blueprint.kube.objects import Object, field_at, identity, labels_of
 from blueprint.objects.lifecycle import how_to_remove, immutable_fields, is_patch, is_protected
@@ -59,7 +59,7 @@ def not_ours(compiled: Compiled, foreign: Foreign) -> Finding:
         message, fix = f"belongs to the spec `{foreign.owner}`", "Use another name, or set `cluster.name` back."
     else:
         message, fix = "Blueprint did not create it", "Use another name, or hand it over with `blueprint adopt SPEC`."
-    return compiled.finding("not-ours", "error", foreign.ours, f"{key} already exists, and {message}", fix)
+    return compiled.finding(rules.NOT_OURS, foreign.ours, f"{key} already exists, and {message}", fix)
 
 
 def immutable_differences(ours: Object, live: Object) -> list[str]:
@@ -83,7 +83,7 @@ def data_at_risk(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
             continue
         if key not in staying:
             message = f"{key} of team `{team_of(item)}` has left the spec, and would be deleted with its data"
-            yield compiled.finding("data-at-risk", "error", ("teams", team_of(item)), message, how_to_remove(item))
+            yield compiled.finding(rules.DATA_AT_RISK, ("teams", team_of(item)), message, how_to_remove(item))
         elif fields := immutable_differences(staying[key], item):
             message = f"{key} cannot change its {fields[0]}, and would be replaced with an empty one"
-            yield compiled.finding("data-at-risk", "error", staying[key], message, how_to_remove(item))
+            yield compiled.finding(rules.DATA_AT_RISK, staying[key], message, how_to_remove(item))

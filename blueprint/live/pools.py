@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.kube.kubectl import Kubectl
 from blueprint.kube.objects import Object, identity
 from blueprint.plan import names
@@ -20,16 +20,14 @@ def check_pool(compiled: Compiled, item: Object, kubectl: Kubectl) -> Iterator[F
     if nkp.is_patch(item):
         if not live or "topology" not in live["spec"]:
             message = f"the management cluster has no {key} with a topology"
-            yield compiled.finding(
-                "cluster-lacks", "error", item, message, "Correct `nkp.cluster` and `nkp.namespace`."
-            )
+            yield compiled.finding(rules.CLUSTER_LACKS, item, message, "Correct `nkp.cluster` and `nkp.namespace`.")
         elif not before and any(
             each["name"] == pool for each in live["spec"]["topology"].get("workers", {}).get("machineDeployments", [])
         ):
             message = f"{key} already has a machine deployment `{pool}`, and Blueprint did not create it"
-            yield compiled.finding("not-ours", "error", item, message, "Rename the pool, or remove its `nkp` block.")
+            yield compiled.finding(rules.NOT_OURS, item, message, "Rename the pool, or remove its `nkp` block.")
     if before and before != item["metadata"]["annotations"][annotation]:
         message = f"this changes how the nodes of `{pool}` are made, so they are drained and replaced"
         yield compiled.finding(
-            "nodes-replaced", "warning", ("pools", pool), message, "Apply it when their work can be interrupted."
+            rules.NODES_REPLACED, ("pools", pool), message, "Apply it when their work can be interrupted."
         )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.deployment.connection import cluster_id, connect
-from blueprint.findings import CannotRunError, Finding, in_reading_order
+from blueprint.findings import CannotRunError, Finding, in_reading_order, rules
 from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.kube.objects import Object, identity
 from blueprint.live.addons import check_addons
@@ -38,7 +39,7 @@ def reach(kubectl: Kubectl, context: str) -> str:
 def inspect(compiled: Compiled, context: str, management_context: str | None) -> tuple[list[Object], list[Finding]]:
     """The patches for the nodes that the spec names or selects, and what stands in the way."""
     kubectl = connect(context)
-    nodes, findings = match_nodes(compiled, kubectl.items("nodes"))
+    nodes, findings = match_nodes(compiled, Snapshot(kubectl.items("nodes")))
     objects = [item for item in compiled.objects if not is_patch(item)]
     resources = served_kinds(kubectl, objects)
     findings += [
@@ -66,7 +67,7 @@ def _version_differs(compiled: Compiled, live: str) -> Iterator[Finding]:
     if live != (stated := compiled.plan.cluster.kubernetes):
         message = f"the spec was checked against Kubernetes {stated}, and the cluster runs {live}"
         yield compiled.finding(
-            "cluster-version", "warning", ("cluster", "kubernetes"), message, f'Write `kubernetes: "{live}"`.'
+            rules.CLUSTER_VERSION, ("cluster", "kubernetes"), message, f'Write `kubernetes: "{live}"`.'
         )
 
 
@@ -83,7 +84,7 @@ def _missing_kinds(compiled: Compiled, objects: list[Object], resources: Served)
     for api_version, kinds in missing.items():
         message = f"the cluster does not serve {listed(sorted(kinds))} in {api_version}"
         fix = _PROVIDERS.get(api_version.partition("/")[0], "Install the operator that defines it")
-        yield compiled.finding("cluster-lacks", "error", next(iter(kinds.values())), message, f"{fix}.")
+        yield compiled.finding(rules.CLUSTER_LACKS, next(iter(kinds.values())), message, f"{fix}.")
 
 
 def _missing_namespaces(compiled: Compiled, objects: list[Object], kubectl: Kubectl) -> Iterator[Finding]:
@@ -96,7 +97,7 @@ def _missing_namespaces(compiled: Compiled, objects: list[Object], kubectl: Kube
             known.add(namespace)
             monitoring = namespace == compiled.plan.cluster.monitoring.namespace
             fix = "Set `cluster.monitoring.namespace` to where Prometheus runs." if monitoring else "Create it."
-            yield compiled.finding("cluster-lacks", "error", item, f"the cluster has no namespace `{namespace}`", fix)
+            yield compiled.finding(rules.CLUSTER_LACKS, item, f"the cluster has no namespace `{namespace}`", fix)
 
 
 def _missing_secrets(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
@@ -119,11 +120,9 @@ def _missing_secrets(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
         found = kubectl.existing(*stubs) if stubs else set()
     except KubectlError as error:
         yield compiled.finding(
-            "secret-missing", "warning", ("teams",), f"Secrets were not checked: {error}", "Check them yourself."
+            rules.SECRET_MISSING, ("teams",), f"Secrets were not checked: {error}", "Check them yourself."
         )
         return
     for key in wanted.keys() - found:
         message = f"Secret {key} does not exist, and pods that need it cannot start"
-        yield compiled.finding(
-            "secret-missing", "warning", wanted[key], message, "Create it once the namespace exists."
-        )
+        yield compiled.finding(rules.SECRET_MISSING, wanted[key], message, "Create it once the namespace exists.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blueprint.findings import Finding, Severity
+from blueprint.findings.rule import Rule
 from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
@@ -38,6 +39,7 @@ class Compiled:
         written = self.tree.at(("addons", addon, "chart"))
         return Path(written.file).parent / str(written.value)
 
-    def finding(self, rule: str, severity: Severity, where: KeyPath | Object, message: str, fix: str) -> Finding:
-        origin = self.origin(where)
-        return Finding(rule, severity, message, fix, origin.file, origin.line)
+    def finding(
+        self, rule: Rule, where: KeyPath | Object, message: str, fix: str = "", severity: Severity | None = None
+    ) -> Finding:
+        return rule.at(self.origin(where), message, fix, severity)

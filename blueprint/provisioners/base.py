@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from blueprint.findings import Finding
 from blueprint.kube.quantity import GI
 from blueprint.spec.provisioners import Provisioner
 
@@ -23,11 +24,8 @@ class Draft(NamedTuple):
     namespace: str | None = None
 
 
-class Objection(NamedTuple):
-    key: str
-    """Of the pool."""
-    message: str
-    fix: str
+Report = Callable[[str, str, str], Finding]
+"""Makes a finding from a key of the pool, a message and a fix."""
 
 
 class NodeMaker:
@@ -39,11 +37,11 @@ class NodeMaker:
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         raise NotImplementedError
 
-    def refusals(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Objection]:
+    def refusals(self, pool: PoolPlan, cluster: Cluster, found: Report) -> Iterator[Finding]:
         """What would fail, or give nodes that no queue can use."""
         raise NotImplementedError
 
-    def limitations(self, pool: PoolPlan) -> Iterator[Objection]:
+    def limitations(self, pool: PoolPlan, found: Report) -> Iterator[Finding]:
         """What it accepts and does not honour."""
         return iter(())
 
@@ -60,9 +58,9 @@ def within(key: str, *domains: str) -> bool:
     return any(f".{label_domain(key)}".endswith(f".{domain}") for domain in domains)
 
 
-def boot_label_refusals(pool: PoolPlan, *reserved: str) -> Iterator[Objection]:
+def boot_label_refusals(pool: PoolPlan, found: Report, *reserved: str) -> Iterator[Finding]:
     """For provisioners whose kubelets label their own nodes."""
     for key in pool.labels:
         kubelets_may = within(key, "node.kubernetes.io", "kubelet.kubernetes.io")
         if within(key, *reserved) or (within(key, "kubernetes.io", "k8s.io") and not kubelets_may):
-            yield Objection("labels", f"new nodes may not give themselves the label {key}", "Use a domain of your own.")
+            yield found("labels", f"new nodes may not give themselves the label {key}", "Use a domain of your own.")

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
-from blueprint.provisioners.base import Draft, NodeMaker, Objection, boot_label_refusals, disk_gibibytes
+from blueprint.findings import Finding
+from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.provisioners import Gke
 from blueprint.text import yaml_text
 
@@ -56,26 +57,26 @@ class ComputeClass(NodeMaker):
         # An edit reaches only new nodes, so there is no node template.
         yield Draft("cloud.google.com/v1", "ComputeClass", pool.label_value, spec)
 
-    def refusals(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Objection]:
-        yield from boot_label_refusals(pool)
+    def refusals(self, pool: PoolPlan, cluster: Cluster, found: Report) -> Iterator[Finding]:
+        yield from boot_label_refusals(pool, found)
         if cluster.pool_label != _CLASS_LABEL:
             message = f"GKE makes nodes only for pods that select {_CLASS_LABEL}"
-            yield Objection("gke", message, f"Write `poolLabel: {_CLASS_LABEL}` under `cluster`.")
+            yield found("gke", message, f"Write `poolLabel: {_CLASS_LABEL}` under `cluster`.")
         if not (gpu := pool.spec.gpu):
             return
         if not self.settings.gpu_type:
-            yield Objection("gke", "GKE needs its own name for the card", "Add `gpuType`, such as `nvidia-l4`.")
+            yield found("gke", "GKE needs its own name for the card", "Add `gpuType`, such as `nvidia-l4`.")
         if gpu.mig and (cluster.mig_strategy != "single" or (pool.card and gpu.mig.items() - pool.card.mig.items())):
             message = "GKE fills a card with one MIG profile, and advertises it as nvidia.com/gpu"
-            yield Objection(
+            yield found(
                 "gpu", message, "Use the most slices of one profile, and `migStrategy: single` under `cluster`."
             )
 
-    def limitations(self, pool: PoolPlan) -> Iterator[Objection]:
+    def limitations(self, pool: PoolPlan, found: Report) -> Iterator[Finding]:
         if not pool.slots:
             # In a GPU pool the queues admit no more than the maximum's GPUs, and nothing else gets in.
             message = "a compute class has no maximum, and pods outside the queues can make it grow"
-            yield Objection("nodes", message, "Bound it with the cluster's resource limits in GKE.")
+            yield found("nodes", message, "Bound it with the cluster's resource limits in GKE.")
 
 
 def partial_crd() -> dict[str, Any]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from blueprint.provisioners.base import Draft, NodeMaker, Objection, boot_label_refusals, disk_gibibytes
+from blueprint.findings import Finding
+from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.provisioners import Aks, Eks
 
 if TYPE_CHECKING:
@@ -17,18 +18,18 @@ _RESERVED = ("karpenter.sh", "karpenter.k8s.aws", "karpenter.azure.com", "eks.am
 
 
 class _Karpenter(NodeMaker):
-    def refusals(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Objection]:
-        yield from boot_label_refusals(pool, *_RESERVED)
+    def refusals(self, pool: PoolPlan, cluster: Cluster, found: Report) -> Iterator[Finding]:
+        yield from boot_label_refusals(pool, found, *_RESERVED)
         if pool.spec.gpu and pool.spec.gpu.mig:
             message = "Karpenter knows only whole cards, so a pod that waits for a MIG slice gets no node"
-            yield Objection("gpu", message, "Use whole GPUs here, or existing nodes for MIG.")
+            yield found("gpu", message, "Use whole GPUs here, or existing nodes for MIG.")
 
-    def limitations(self, pool: PoolPlan) -> Iterator[Objection]:
+    def limitations(self, pool: PoolPlan, found: Report) -> Iterator[Finding]:
         if pool.spec.nodes.fewest:
-            yield Objection("nodes", "Karpenter keeps no minimum of nodes", f"Write `nodes: {{max: {pool.nodes}}}`.")
+            yield found("nodes", "Karpenter keeps no minimum of nodes", f"Write `nodes: {{max: {pool.nodes}}}`.")
         if pool.shares_per_card:
             message = "Karpenter counts a card for each waiting slice, so it starts more nodes than are needed"
-            yield Objection("gpu", message, "Accept it, since empty nodes go again; or use whole GPUs.")
+            yield found("gpu", message, "Accept it, since empty nodes go again; or use whole GPUs.")
 
     def with_node_pool(self, pool: PoolPlan, node_class: Draft, shapes: list[str]) -> Iterator[Draft]:
         wanted = {

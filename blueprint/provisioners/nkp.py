@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from blueprint.findings import Finding
 from blueprint.kube.quantity import format_bytes, format_cpu
-from blueprint.provisioners.base import Draft, NodeMaker, Objection, disk_gibibytes, within
+from blueprint.provisioners.base import Draft, NodeMaker, Report, disk_gibibytes, within
 from blueprint.spec.provisioners import Nkp
 
 if TYPE_CHECKING:
@@ -61,27 +62,25 @@ class MachineDeployment(NodeMaker):
             **({"gpus": [named(settings.gpu_name)] * pool.spec.gpu.count} if pool.spec.gpu else {}),
         }
 
-    def refusals(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Objection]:
+    def refusals(self, pool: PoolPlan, cluster: Cluster, found: Report) -> Iterator[Finding]:
         settings, shape = self.settings, pool.spec
         for key in pool.labels:
             if not within(key, *_SYNCED) and not settings.syncs_all_labels:
                 fix = "Add it to Cluster API's `--additional-sync-machine-labels`, and write `syncsAllLabels: true`."
                 if key == cluster.pool_label:
                     fix = "Write `poolLabel: node.cluster.x-k8s.io/pool` under `cluster`."
-                yield Objection("nkp", f"Cluster API does not pass the label {key} on to nodes", fix)
+                yield found("nkp", f"Cluster API does not pass the label {key} on to nodes", fix)
         if shape.spot:
-            yield Objection("spot", "Nutanix has no spot capacity", "Remove `spot`.")
+            yield found("spot", "Nutanix has no spot capacity", "Remove `spot`.")
         if len(shape.zones) > 1:
-            yield Objection("zones", "a machine deployment is in one failure domain", "Make a pool for each.")
+            yield found("zones", "a machine deployment is in one failure domain", "Make a pool for each.")
         if shape.gpu and not settings.gpu_name:
-            yield Objection("nkp", "Prism needs its own name for the card", "Add `gpuName`.")
+            yield found("nkp", "Prism needs its own name for the card", "Add `gpuName`.")
         if shape.cpu > settings.vcpus * 1000 or shape.memory > settings.memory:
-            yield Objection(
-                "nkp", "the pool counts on more CPU or memory than its VMs have", "Raise `vcpus` or `memory`."
-            )
+            yield found("nkp", "the pool counts on more CPU or memory than its VMs have", "Raise `vcpus` or `memory`.")
         if len(pool.slots) > 1 and not shape.nodes.fewest:
             message = "the autoscaler can be told of one kind of GPU, so it cannot start this pool from zero"
-            yield Objection("nodes", message, "Write `min: 1`.")
+            yield found("nodes", message, "Write `min: 1`.")
 
 
 def _autoscaling(pool: PoolPlan) -> dict[str, str]:

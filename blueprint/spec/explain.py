@@ -7,7 +7,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.spec.base import WHOLE, InvalidValueError, Model
 from blueprint.spec.reader import KeyPath, Node
 from blueprint.spec.root import Spec
@@ -56,7 +56,7 @@ def explain(failure: ValidationError, tree: Node) -> Iterator[Finding]:
             path = path[:-1]
         where = ".".join(str(step) for step in path if step not in (WHOLE, "[key]"))
         node = tree.at(error["loc"])
-        yield Finding("spec-value", "error", f"{where or 'the spec'}: {cause}", fix, node.file, node.line)
+        yield rules.SPEC_VALUE.at(node, f"{where or 'the spec'}: {cause}", fix)
 
 
 def _cause_and_fix(error: ErrorDetails) -> tuple[str, str]:

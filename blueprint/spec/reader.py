@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from blueprint.findings import CannotRunError, Finding, SpecError
+from blueprint.findings import CannotRunError, SpecError, rules
 from blueprint.text.files import shown
 
 MAX_BYTES = 16 << 20
@@ -70,7 +70,7 @@ class Node:
         return node
 
     def refuse(self, message: str, fix: str) -> NoReturn:
-        raise SpecError([Finding("spec-syntax", "error", message, fix, self.file, self.line)])
+        raise SpecError([rules.SPEC_SYNTAX.at(self, message, fix)])
 
 
 def read_bytes(path: Path) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
 
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.plan.addons import AddonPlan
 from blueprint.plan.cluster import Plan
 from blueprint.plan.compiled import Compiled
@@ -50,8 +50,7 @@ def version_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
     if release_of(wanted) < release_of(plan.cluster.kubernetes):
         message = f"a control plane cannot go back from {plan.cluster.kubernetes} to {wanted}"
         yield compiled.finding(
-            "upgrade-unsupported",
-            "error",
+            rules.UPGRADE_UNSUPPORTED,
             ("cluster", "kubernetes"),
             message,
             "Build a new cluster, or restore an etcd backup.",
@@ -60,7 +59,7 @@ def version_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
         (version, known), path = _listed_for(addon, targets), ("addons", addon.name)
         if addon.name in _NOT_BELOW_THE_PIN and release_of(version) < release_of(pinned_version(addon)):
             message = f"Blueprint's objects are for `{addon.name}` {pinned_version(addon)} or later, and not {version}"
-            yield compiled.finding("upgrade-unsupported", "error", path, message, f"Aim at {pinned_version(addon)}.")
+            yield compiled.finding(rules.UPGRADE_UNSUPPORTED, path, message, f"Aim at {pinned_version(addon)}.")
         if not known:
             continue
         oldest, newest = known["kubernetes"]
@@ -72,11 +71,11 @@ def version_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
         if release_of(wanted) < release_of(oldest):
             message = f"`{addon.name}` {version}{assumed} needs Kubernetes {oldest}, and the target is {wanted}"
             yield compiled.finding(
-                "upgrade-unsupported",
-                "warning" if assumed else "error",
+                rules.UPGRADE_UNSUPPORTED,
                 path,
                 message,
                 f"Add `--kubernetes {oldest}`, or keep an older version.",
+                severity="warning" if assumed else "error",
             )
         elif newest and release_of(wanted) > release_of(newest):
             later = [
@@ -90,8 +89,7 @@ def version_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
                 else "Look for a later release, and try it on staging."
             )
             yield compiled.finding(
-                "upgrade-untested",
-                "warning",
+                rules.UPGRADE_UNTESTED,
                 path,
                 f"`{addon.name}` {version}{assumed} lists Kubernetes up to {newest}, and the target is {wanted}",
                 fix,
@@ -106,7 +104,7 @@ def _driver_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
         if branch < (oldest := _KNOWN["cards"].get(model, {}).get("driver", 0)):
             message = f"the {model} cards of `{pool.name}` need driver {oldest}, and the target is {targets.driver}"
             yield compiled.finding(
-                "upgrade-unsupported", "error", ("pools", pool.name, "gpu"), message, f"Aim at {oldest} or later."
+                rules.UPGRADE_UNSUPPORTED, ("pools", pool.name, "gpu"), message, f"Aim at {oldest} or later."
             )
     by_cuda: dict[int, list[str]] = {}
     for team, service in plan.services:
@@ -123,8 +121,7 @@ def _driver_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
                 "unless they bring a compatibility package"
             )
             yield compiled.finding(
-                "upgrade-unsupported",
-                "error",
+                rules.UPGRADE_UNSUPPORTED,
                 ("teams",),
                 message,
                 f"Aim at {oldest} or later, or give them an older `image`.",
@@ -134,8 +131,7 @@ def _driver_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
         if known and branch not in map(int, known["drivers"]):
             message = f"`gpu-operator` {version} does not list driver {branch}"
             yield compiled.finding(
-                "upgrade-untested",
-                "warning",
+                rules.UPGRADE_UNTESTED,
                 ("addons", "gpu-operator"),
                 message,
                 f"Aim at one of: {listed(map(str, known['drivers']))}.",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blueprint.capacity.advice import add_nodes
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.plan.cluster import Plan
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.load import PoolLoad, at_maximum, at_minimum
@@ -48,11 +48,11 @@ def drain_findings(compiled: Compiled, waves: list[PoolWave]) -> Iterator[Findin
             holds = "cannot hold" if wave.load.packing_less_a_node.verdict == "cannot fit" else "are not proven to hold"
             message = f"with one node of `{pool.name}` drained, the others {holds} the services' minimum replicas"
             fix = f"{add_nodes(pool, wave.nodes_to_add, compiled.plan.cluster.currency)} They can go again afterwards."
-            yield compiled.finding("drain-lacks-room", "error", path, message, fix)
+            yield compiled.finding(rules.DRAIN_LACKS_ROOM, path, message, fix)
         if lone := wave.lone_services:
             message = (
                 f"these have one replica, and are down while it moves off a node of `{pool.name}`: {listed(lone, 6)}"
             )
             yield compiled.finding(
-                "drain-downtime", "warning", path, message, "Give them 2 replicas for the upgrade, or accept it."
+                rules.DRAIN_DOWNTIME, path, message, "Give them 2 replicas for the upgrade, or accept it."
             )

@@ -1,27 +1,27 @@
-"""What can be wrong with a workload."""
+"""Where a workload is submitted, and what `lint` predicts for it there."""
 
 from dataclasses import dataclass
 from typing import Literal
 
+from blueprint.findings import Finding
+from blueprint.findings.rule import Rule
 from blueprint.kube.objects import Object
 from blueprint.plan.cluster import Plan
 from blueprint.plan.pools import Amounts
 from blueprint.plan.teams import TeamPlan
-from blueprint.spec.reader import KeyPath
+from blueprint.spec.reader import KeyPath, Node
 
 Outcome = Literal["refused", "pending", "fails", "runs"]
-"""With `runs`, a fault is a warning."""
+"""What becomes of a workload, worst first. A finding whose workload still `runs` is a warning."""
 
 
 @dataclass(frozen=True)
-class Fault:
-    rule: str
+class Prediction(Finding):
+    """A finding about a workload, with what it does to that workload."""
+
     outcome: Outcome
-    path: KeyPath
-    message: str
-    fix: str
-    if_only_warned: Outcome | None = None
-    """Set for a guardrail: what happens when it lets the workload in."""
+    if_only_warned: Outcome | None
+    """For a guardrail's finding, the outcome when guardrails warn and do not reject."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,19 @@ class Target:
     team: TeamPlan | None
     neighbours: list[Object]
     """The namespace's other objects, from the spec and from the files."""
+    source: Node
+    """The workload's manifest, which gives each finding its line."""
+
+    def predict(
+        self, rule: Rule, outcome: Outcome, path: KeyPath, message: str, fix: str, if_only_warned: Outcome | None = None
+    ) -> Prediction:
+        place, severity = self.source.at(path), "warning" if outcome == "runs" else rule.severity
+        return Prediction(rule.id, severity, message, fix, place.file, place.line, outcome, if_only_warned)
+
+    def guardrail(self, rule: Rule, path: KeyPath, message: str, fix: str, if_only_warned: Outcome) -> Prediction:
+        """Predicts that a guardrail rejects the workload, unless the namespace's guardrails only warn."""
+        mode = self.team.guardrails if self.team else self.plan.cluster.guardrails.mode
+        return self.predict(rule, if_only_warned if mode == "warn" else "refused", path, message, fix, if_only_warned)
 
     @property
     def defaults(self) -> Amounts:

@@ -1,0 +1,31 @@
+"""What a rule is, and how it reports a finding."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from blueprint.findings import Finding, Severity
+
+
+class Place(Protocol):
+    @property
+    def file(self) -> str: ...
+    @property
+    def line(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    severity: Severity
+    """The usual severity. A finding may have another, as when a guardrail only warns."""
+    reason: str
+    remedy: str = ""
+    """The fix that a finding shows when it has none of its own."""
+
+    def at(self, place: Place, message: str, fix: str = "", severity: Severity | None = None) -> Finding:
+        """Reports a finding at a line of a file."""
+        return Finding(self.id, severity or self.severity, message, fix or self.remedy, place.file, place.line)
+
+    def about(self, subject: object, message: str, fix: str, severity: Severity | None = None) -> Finding:
+        """Reports a finding about a live object, or about the cluster."""
+        return Finding(self.id, severity or self.severity, message, fix, str(subject), 0)

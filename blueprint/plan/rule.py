@@ -1,0 +1,49 @@
+"""How a rule on a spec is declared: as a function whose docstring gives the reason for the rule."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+from blueprint.findings import Finding, Severity
+from blueprint.findings.rule import Rule
+from blueprint.kube.objects import Object
+from blueprint.plan.compiled import Compiled
+from blueprint.plan.placement import Role
+from blueprint.plan.services import ServicePlan
+from blueprint.plan.teams import TeamPlan
+from blueprint.spec.reader import KeyPath
+
+
+class Found(Protocol):
+    def __call__(self, where: KeyPath | Object, message: str, fix: str = "") -> Finding:
+        """Reports a finding of the running rule at a path in the spec, or at the origin of a generated object."""
+
+
+Check = Callable[[Compiled, Found], Iterable[Finding]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpecRule(Rule):
+    check: Check
+
+    def apply(self, compiled: Compiled) -> Iterable[Finding]:
+        return self.check(compiled, partial(compiled.finding, self))
+
+
+@dataclass
+class RuleSet:
+    title: str
+    rules: list[SpecRule] = field(default_factory=list)
+
+    def add(self, rule_id: str, severity: Severity, remedy: str) -> Callable[[Check], SpecRule]:
+        def register(check: Check) -> SpecRule:
+            reason = " ".join((check.__doc__ or "").split())
+            self.rules.append(rule := SpecRule(rule_id, severity, reason, remedy, check=check))
+            return rule
+
+        return register
+
+
+def service_path(team: TeamPlan, service: ServicePlan, *keys: str, role: Role = "main") -> KeyPath:
+    return ("teams", team.name, "services", service.name, *(() if role == "main" else (role,)), *keys)
