@@ -1,4 +1,4 @@
-"""The sandbox's own certificate authorities."""
+"""Creates the certificate authorities and TLS certificates of a sandbox."""
 
 import datetime
 import ipaddress

@@ -35,7 +35,7 @@ class Processes:
                 return port
 
     def start(self, name: str, command: Sequence[str | Path], **environment: str) -> int:
-        """With none of the user's environment, so that nothing finds their credentials or their proxy."""
+        """Starts a process and returns its id. It inherits no environment, and so no credentials or proxy."""
         log = self.log(name)
         log.parent.mkdir(exist_ok=True)
         home = {"HOME": str(self.folder), "KUBECONFIG": str(self.folder / "kubeconfig")}
@@ -57,7 +57,7 @@ class Processes:
         return self.folder / "logs" / f"{name}.log"
 
     def wait_until(self, what: str, ready: Callable[[], object]) -> None:
-        """`ready` may raise CannotRunError while it is too early."""
+        """Polls `ready` until it is true, and retries its CannotRunError. Fails if a process exits or time runs out."""
         deadline, last = time.monotonic() + _START_SECONDS, ""
         while time.monotonic() < deadline:
             for name, child in self.children.items():
@@ -82,7 +82,7 @@ class Processes:
         self.wait_until(what, listens)
 
     def running(self) -> dict[str, psutil.Process]:
-        """A process id may have been reused, so one counts only if it still leads a session in this folder."""
+        """Returns the live processes by name. Ids get reused, so each must still lead a session in this folder."""
         found = {}
         for entry in map(json.loads, self.record.read_text().splitlines() if self.record.exists() else []):
             with suppress(psutil.Error, OSError):
@@ -92,7 +92,7 @@ class Processes:
         return found
 
     def stop(self) -> None:
-        """At once: nothing in the sandbox has state worth saving."""
+        """Kills every process without a grace period, because nothing in a sandbox has state worth saving."""
         running = list(self.running().values())
         for process in running:
             with suppress(ProcessLookupError):

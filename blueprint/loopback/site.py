@@ -1,4 +1,4 @@
-"""One sandbox's folder, and what every component needs to install itself there."""
+"""Defines a sandbox's folder and processes, and the helpers with which a component installs itself there."""
 
 import base64
 import re
@@ -35,7 +35,7 @@ class Site:
 
 
 def upstream_objects(project: str) -> list[Object]:
-    """All but its CRDs."""
+    """Returns the objects in a project's pinned manifests, other than its CRDs."""
     files = (file for file in upstream.files_of(project) if not file.crd)
     return [item for file in files for item in yaml_text.load_documents(file.read())]
 
@@ -58,7 +58,7 @@ def loopback_client(port: int, path: str, certificates: Path) -> Object:
 
 
 def webhooks_on_loopback(objects: list[Object], port: int, certificates: Path) -> list[Object]:
-    """Upstream's webhook configurations, calling a local port in place of a Service."""
+    """Returns the webhook configurations among the objects, changed to call a local port in place of a Service."""
     configurations = of_kind(objects, "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
     for configuration in configurations:
         for webhook in configuration["webhooks"]:

@@ -1,1 +1,1 @@
-"""A real control plane on loopback, with simulated nodes."""
+"""Runs a real Kubernetes control plane on loopback, with simulated nodes."""

@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver, kube-controller-manager and kube-scheduler."""
+"""Starts etcd, kube-apiserver, kube-controller-manager and kube-scheduler."""
 
 import secrets
 
@@ -8,7 +8,7 @@ from blueprint.loopback.site import Site, encoded
 from blueprint.tools import programs
 
 _FRONT_PROXY = "front-proxy"
-# No node sends heartbeats, and Kubernetes refuses loopback addresses as endpoints.
+# No node sends heartbeats, and Kubernetes rejects loopback addresses as endpoints.
 _NEVER_RUN = ("node-lifecycle", "endpoints", "endpointslice")
 
 
@@ -84,7 +84,7 @@ def start(site: Site) -> None:
 
 
 def start_controllers(site: Site, without: tuple[str, ...]) -> None:
-    """After the CRDs are in, because garbage collection and quotas discover new kinds only every 30 seconds."""
+    """Call this after installing the CRDs: garbage collection and quotas discover new kinds only every 30 seconds."""
     binaries = programs.KUBERNETES.folder()
     shared = [
         f"--kubeconfig={site.kubeconfig}",

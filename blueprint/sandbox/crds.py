@@ -1,4 +1,4 @@
-"""Installs upstream's CRDs."""
+"""Loads the pinned CRDs of other projects and installs them in a sandbox."""
 
 import json
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ def install(site: Site, crds: list[Object]) -> None:
 
 
 def _slim(file: upstream.PinnedFile) -> Object:
-    """As JSON and without descriptions, so that it loads quickly."""
+    """Returns the CRD without its descriptions, from a JSON copy in the cache that loads quickly."""
     path = cache.root() / "files" / f"{file.sha256}.json"
     if not path.exists():
         (crd,) = yaml_text.load_documents(file.read())

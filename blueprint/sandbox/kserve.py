@@ -1,4 +1,4 @@
-"""KServe's controller and webhooks, with upstream's runtimes."""
+"""Starts KServe's controller and webhooks, with the serving runtimes that KServe ships."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""prometheus-operator, Prometheus and prometheus-adapter, fed by simulated model servers."""
+"""Starts prometheus-operator, Prometheus and prometheus-adapter, which read from simulated model servers."""
 
 import sys
 
@@ -52,7 +52,7 @@ def start(site: Site, plan: Plan) -> None:
 
 
 def _prometheus(plan: Plan) -> Object:
-    """Selects as kube-prometheus-stack's does. It has no replicas: the real Prometheus runs outside."""
+    """Returns a Prometheus object with kube-prometheus-stack's selectors. It has no replicas: we run the server."""
     monitoring = plan.cluster.monitoring
     release = {"matchLabels": {"release": monitoring.release}}
     spec = {
@@ -113,7 +113,7 @@ def _start_adapter(site: Site, plan: Plan, prometheus_url: str) -> None:
 
 
 def _resource_rules() -> Object:
-    """Has the adapter stand in for metrics-server."""
+    """Returns the adapter rules that serve CPU and memory use in place of metrics-server."""
 
     def rule(series: str) -> Object:
         query = f"sum by (<<.GroupBy>>) ({series}{{<<.LabelMatchers>>}})"

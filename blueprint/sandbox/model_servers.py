@@ -1,4 +1,4 @@
-"""What the pods' servers would report: each runtime's own metric names, at the load that a pod is annotated with.
+"""Simulates the metrics of model servers, under each runtime's own names, at the load in a pod's annotation.
 
 The names are written out here, apart from Blueprint's queries, so that the two have to agree.
 """
@@ -18,7 +18,7 @@ Load = defaultdict[str, float]
 
 
 def server_metrics(pod: Object, port: int) -> str | None:
-    """None if the real server would not answer there."""
+    """Returns the pod's metrics page, or None if the real server would not serve one on that port."""
     container, load = pod["spec"]["containers"][0], _load(pod)
     image, args = container["image"], " ".join(container.get("args", []))
     environment = {each["name"]: each.get("value") for each in container.get("env", [])}
@@ -69,13 +69,13 @@ def _pod_labels(pod: Object) -> str:
 
 
 def _load(pod: Object) -> Load:
-    """`queueDepth=10,p95Latency=0.8`: by signal, with latency in seconds. What is not given is zero."""
+    """Parses an annotation such as `queueDepth=10,p95Latency=0.8`. Latency is in seconds; a missing signal is zero."""
     pairs = (pair.partition("=") for pair in pod["metadata"].get("annotations", {}).get(LOAD_ANNOTATION, "").split(","))
     return defaultdict(float, {name.strip(): float(quantity.parse(value.strip()) or 0) for name, _, value in pairs})
 
 
 def _requests(load: Load) -> tuple[float, float]:
-    """How many have succeeded, and how many have failed."""
+    """Returns how many requests have succeeded so far, and how many have failed."""
     total = load["requestRate"] * (time.time() - _EPOCH)
     return total * (1 - load["errorRate"] / 100), total * load["errorRate"] / 100
 

@@ -1,4 +1,4 @@
-"""Simulated nodes, shaped like the spec's pools, with kwok as their kubelet."""
+"""Creates simulated nodes, shaped like the spec's pools, with kwok as their kubelet."""
 
 from collections.abc import Iterator
 from importlib.resources import files

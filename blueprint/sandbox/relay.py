@@ -42,7 +42,7 @@ class _Scrapes(BaseHTTPRequestHandler):
 
 
 def _scrape_jobs(generated: list[Object], address: str, honor_gpu_labels: bool) -> list[Object]:
-    """The operator's jobs, with only their destination and pace changed."""
+    """Returns the operator's scrape jobs with only their address and interval changed, and two for the exporters."""
     for job in generated:
         job |= {"scrape_interval": _INTERVAL, "scrape_timeout": _INTERVAL}
         for discovery in job["kubernetes_sd_configs"]:

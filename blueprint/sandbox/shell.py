@@ -1,4 +1,4 @@
-"""The environment in which kubectl and Pulumi reach a sandbox, and nothing of the user's own."""
+"""Builds the environment that points kubectl and Pulumi at a sandbox, and away from the user's clusters and state."""
 
 import os
 import shlex

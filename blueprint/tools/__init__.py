@@ -1,1 +1,1 @@
-"""Outside programs and files: pinned, cached, and fetched only when a command needs them."""
+"""Installs pinned versions of outside programs and files into a cache, when a command first needs them."""

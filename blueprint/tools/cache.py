@@ -1,4 +1,4 @@
-"""The user's cache folder."""
+"""Keeps tools and downloaded files in the user's cache folder."""
 
 import os
 import sys
@@ -19,7 +19,7 @@ def progress(message: str) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Another process sees all of it or none."""
+    """Writes the file atomically, so that another process sees all of it or none."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     partial.write_bytes(content)
@@ -31,7 +31,7 @@ def is_installed(name: str) -> bool:
 
 
 def installed(name: str, install: Callable[[Path], None]) -> Path:
-    """The folder of a tool. One that an interruption left unfinished is installed again."""
+    """Returns a tool's folder, after calling `install` if the tool is missing or an earlier install was interrupted."""
     folder = root() / "tools" / name
     if is_installed(name):
         return folder

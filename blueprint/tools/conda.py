@@ -1,4 +1,4 @@
-"""Programs from conda-forge, installed without root."""
+"""Installs programs from conda-forge, without root."""
 
 import shutil
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class CondaTool:
     with_dependencies: bool = True
 
     def folder(self) -> Path:
-        """Its `bin` folder, installed if need be."""
+        """Returns the tool's `bin` folder, and installs the tool first if it is missing."""
         return cache.installed(f"{self.name}-{self.version}", self._install) / "bin"
 
     def _install(self, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Go programs, built from their modules. Go's own cache lets an interrupted build resume."""
+"""Builds Go programs from their modules. Go's own cache lets an interrupted build resume."""
 
 import json
 import os
@@ -27,11 +27,11 @@ class GoProgram:
     version: str
     package: str
     seconds: int
-    """About how long it takes on two cores, after the programs before it."""
+    """The build takes about this long on two cores, once the programs listed before it have filled Go's cache."""
     module: str | None = None
-    """Its own module, where the shared one cannot build it."""
+    """The program is built in this module of its own, if the shared go.mod cannot build it."""
     edit: tuple[str, str, str] | None = None
-    """A file of that module, a text in it, and what replaces the text."""
+    """Before the build, this file of the module has the first text replaced with the second."""
     optimised: bool = False
 
     @property

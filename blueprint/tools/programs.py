@@ -1,4 +1,4 @@
-"""Every outside program, at its pinned version."""
+"""Lists every outside program, at its pinned version."""
 
 import shutil
 from collections.abc import Iterable

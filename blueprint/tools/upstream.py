@@ -1,4 +1,4 @@
-"""Upstream's CRDs and manifests. Each is pinned by SHA-256, so where a copy comes from does not matter."""
+"""Fetches other projects' CRDs and manifests. Each is pinned by SHA-256, so any copy will do."""
 
 import hashlib
 import os
@@ -19,12 +19,12 @@ _GITHUB_FILES = "https://raw.githubusercontent.com"
 @dataclass(frozen=True)
 class PinnedFile:
     source: str
-    """A Go module, or for a project that Blueprint does not build, a GitHub repository as `owner/name`."""
+    """The file comes from this Go module, or from this GitHub repository if it has the form `owner/name`."""
     version: str
     path: str
     sha256: str
     crd: str | None = None
-    """The `Kind.group` that it defines."""
+    """If the file is a CRD, it defines this `Kind.group`."""
 
     def read(self) -> bytes:
         cached = cache.root() / "files" / self.sha256
@@ -81,7 +81,7 @@ def crd_of(group: str, kind: str) -> PinnedFile | None:
 
 
 def without_descriptions(value: Any) -> Any:
-    """They are most of a CRD's size."""
+    """Returns a copy of a CRD without its descriptions, which make up most of its size."""
     if isinstance(value, list):
         return [without_descriptions(item) for item in value]
     if not isinstance(value, dict):
