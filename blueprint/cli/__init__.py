@@ -1,5 +1,6 @@
-"""The `blueprint` command. Exit 0: fine. 1: errors in what was examined. 2: could not run."""
+"""The `blueprint` command. It exits with 0 on success, 1 if it found errors, and 2 if it could not run."""
 
+from itertools import chain
 from typing import Any
 
 import click
@@ -8,8 +9,24 @@ from blueprint.cli import capacity, cluster, offline, project, review, sandbox
 from blueprint.cli.output import print_findings
 from blueprint.findings import CannotRunError, SpecError
 
+_BY_TASK: dict[str, list[click.Command]] = {
+    "Get started": [project.init, sandbox.demo, sandbox.sandbox],
+    "Write a spec": [offline.check, offline.render, offline.values, project.schema],
+    "Plan capacity": [capacity.capacity, capacity.fit_command, capacity.what_if_command, review.report],
+    "Review and deploy a change": [review.diff, cluster.up],
+    "Take over a running cluster": [cluster.import_command, cluster.adopt],
+    "Help teams run workloads": [offline.guide, offline.lint, cluster.doctor],
+    "Maintain": [review.upgrade_plan, project.tools],
+}
+
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for task, commands in _BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl([(f"{each.name:{width}}", each.get_short_help_str(120)) for each in commands])
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -23,21 +40,12 @@ class _Commands(click.Group):
             ctx.exit(2)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=list(chain(*_BY_TASK.values())), context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="blueprint-gpu", prog_name="blueprint")
 def main() -> None:
-    """One spec for a shared GPU cluster: check it, render it, and try it in a sandbox. Deploy with `pulumi up`.
+    """Describe a shared GPU cluster in one spec, check it, and deploy it with `pulumi up`.
 
-    SPEC is a file, or a folder that holds platform.yaml and teams/.
+    Most commands take a SPEC, which is a file or a folder that holds platform.yaml and teams/.
     """
-
-
-for _command in (
-    *offline.COMMANDS,
-    *capacity.COMMANDS,
-    *review.COMMANDS,
-    *cluster.COMMANDS,
-    *project.COMMANDS,
-    *sandbox.COMMANDS,
-):
-    main.add_command(_command)

@@ -1,4 +1,4 @@
-"""Commands that answer questions about room."""
+"""These commands answer questions about a spec's capacity."""
 
 import re
 from pathlib import Path
@@ -23,7 +23,7 @@ from blueprint.text.prose import count, listed
 
 
 class _SpecValue(click.ParamType):  # type: ignore[type-arg]
-    """Read as the same value is in a spec."""
+    """Parses a flag's value in the same way as a value in a spec."""
 
     name = "quantity"
 
@@ -40,12 +40,12 @@ class _SpecValue(click.ParamType):  # type: ignore[type-arg]
 
 @click.command("fit")
 @spec_argument
-@click.option("--pool", "pool_name", required=True)
-@click.option("--gpus", default="0", help="Of one pod. Where MIG profiles are mixed, as in 1g.10gb=2.")
-@click.option("--cpu", type=_SpecValue(Millicores), help="The request of one pod.")
-@click.option("--memory", type=_SpecValue(Bytes), help="The request of one pod.")
-@click.option("--replicas", type=click.IntRange(1, 10**6), help="Exit 1, with advice, if the pool holds fewer.")
-@click.option("--gpu-memory", type=_SpecValue(Bytes), help="What the model needs, for advice on sharing cards.")
+@click.option("--pool", "pool_name", required=True, help="The pool to fill with pods.")
+@click.option("--gpus", default="0", help="The GPUs of one pod. With several MIG profiles, write 1g.10gb=2.")
+@click.option("--cpu", type=_SpecValue(Millicores), help="The CPU request of one pod.")
+@click.option("--memory", type=_SpecValue(Bytes), help="The memory request of one pod.")
+@click.option("--replicas", type=click.IntRange(1, 10**6), help="Exit 1, with advice, if fewer pods than this fit.")
+@click.option("--gpu-memory", type=_SpecValue(Bytes), help="The model's GPU memory, for advice on sharing GPUs.")
 @format_option
 def fit_command(
     spec: Path,
@@ -57,7 +57,7 @@ def fit_command(
     gpu_memory: int | None,
     output_format: str,
 ) -> None:
-    """Say how many such pods an empty pool holds, and what binds."""
+    """Count how many pods of one size fit in an empty pool."""
     plan = load_plan(spec)
     pool = named("pool", pool_name, plan.pools)
     requests = {each: amount for each, amount in (_gpus(gpus, pool) | {"cpu": cpu, "memory": memory}).items() if amount}
@@ -98,7 +98,7 @@ def _gpus(written: str, pool: PoolPlan) -> Amounts:
 @spec_argument
 @format_option
 def capacity(spec: Path, output_format: str) -> None:
-    """Say who holds what in each pool, and what is free or stranded."""
+    """Show each pool's guarantees, and what is free or stranded."""
     plan = load_plan(spec)
     if output_format == "json":
         print_json(capacity_json(plan, overview(plan)))
@@ -110,14 +110,14 @@ def capacity(spec: Path, output_format: str) -> None:
 @spec_argument
 @click.argument("service_name", metavar="[TEAM/]SERVICE")
 @click.argument("metrics", metavar="SIGNAL=VALUE...", nargs=-1, required=True)
-@click.option("--replicas", type=click.IntRange(1, 10**6), help="How many run now. The default is its minimum.")
+@click.option("--replicas", type=click.IntRange(1, 10**6), help="The current replicas. The default is the minimum.")
 @format_option
 def what_if_command(
     spec: Path, service_name: str, metrics: tuple[str, ...], replicas: int | None, output_format: str
 ) -> None:
-    """Say how far a service scales at a reading, such as queueDepth=12.
+    """Show how far a service scales at a given metric value.
 
-    A reading is the mean over the replicas; for `custom`, it is the service's total.
+    Write each value like queueDepth=12. It is the mean over the replicas, or the service's total for `custom`.
     """
     plan = load_plan(spec)
     services = {f"{team.name}/{service.name}": (team, service) for team, service in plan.services}
@@ -155,6 +155,3 @@ def what_if_command(
         )
     if unread := sorted(targets.keys() - readings.keys()):
         click.echo(f"It also scales on {listed(unread)}, and the signal that asks for most wins.")
-
-
-COMMANDS = [fit_command, capacity, what_if_command]

@@ -1,4 +1,4 @@
-"""Commands that work on a live cluster, or on a saved one."""
+"""These commands work on a live cluster, or on a saved copy of one."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -18,13 +18,13 @@ from blueprint.text.prose import count, listed
 if TYPE_CHECKING:
     from blueprint.cluster.snapshot import Snapshot
 
-context_option = click.option("--context", default="", help="Of the kubeconfig. The default is kubectl's current one.")
+context_option = click.option("--context", default="", help="The kubeconfig context. The default is the current one.")
 _saved_option = click.option(
     "--from",
     "saved",
     multiple=True,
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Read a saved `kubectl get -o yaml` in place of the cluster. It can be repeated.",
+    help="Read the saved output of `kubectl get -o yaml` instead of the cluster. Repeat for more files.",
 )
 
 
@@ -49,15 +49,15 @@ def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = 
 @click.argument("spec", type=click.Path(path_type=Path), required=False)
 @_saved_option
 @context_option
-@click.option("--prometheus", metavar="URL", help="Also find GPUs that are held and idle.")
+@click.option("--prometheus", metavar="URL", help="Query this Prometheus for pods that hold idle GPUs.")
 @format_option
 @strict_option
 def doctor(
     spec: Path | None, saved: tuple[Path, ...], context: str, prometheus: str | None, output_format: str, strict: bool
 ) -> None:
-    """Say why GPU work waits, who holds the GPUs, and what else is wrong. It only reads.
+    """Explain why GPU workloads wait, and who holds the GPUs.
 
-    With SPEC, it also says where the cluster differs from it.
+    It changes nothing. It also lists other problems and, with SPEC, where the cluster differs from the spec.
     """
     from blueprint.doctor import diagnose
     from blueprint.doctor.causes import tally
@@ -79,13 +79,13 @@ def doctor(
 @click.command("import")
 @_saved_option
 @context_option
-@click.option("--name", default="imported", help="The spec's `cluster.name`. Choose it now: it marks every object.")
+@click.option("--name", default="imported", help="The spec's `cluster.name`, which will label every object.")
 @click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), help="A new file. The default is standard output."
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this new file instead of printing."
 )
 @format_option
 def import_command(saved: tuple[Path, ...], context: str, name: str, out: Path | None, output_format: str) -> None:
-    """Draft a spec from a cluster, and list what it could not express. It only reads."""
+    """Draft a spec from a running cluster. It changes nothing there, and lists what the draft could not express."""
     from blueprint.adoption.draft import draft
 
     if out and out.exists():
@@ -114,10 +114,13 @@ def import_command(saved: tuple[Path, ...], context: str, name: str, out: Path |
 @click.command()
 @spec_argument
 @context_option
-@click.option("--yes", is_flag=True, help="Hand the objects over. Without it, nothing is changed.")
+@click.option("--yes", is_flag=True, help="Label the objects as the spec's. Without it, nothing is changed.")
 @format_option
 def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
-    """List the existing objects that a spec would take over, and the running work that it would block."""
+    """Hand existing objects over to a spec.
+
+    It lists the objects that the spec would take over, and the running workloads that it would block.
+    """
     from blueprint.adoption.blocked import blocked
     from blueprint.adoption.hand_over import hand_over, obstacles
     from blueprint.deployment.connection import connect
@@ -141,14 +144,11 @@ def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
 
 
 @click.command()
-@click.option("--stack", "-s", help="The default is the selected one.")
-@click.option("--yes", "-y", is_flag=True, help="Do not preview or ask. Blueprint's checks still run first.")
+@click.option("--stack", "-s", help="The Pulumi stack to update. The default is the selected one.")
+@click.option("--yes", "-y", is_flag=True, help="Skip the preview and the prompt. Blueprint's checks still run first.")
 @click.argument("more", metavar="[-- PULUMI_FLAGS]", nargs=-1)
 def up(stack: str | None, yes: bool, more: tuple[str, ...]) -> None:
     """Run `pulumi up` in this project, tuned for a large cluster."""
     from blueprint.deployment.update import update
 
     click.get_current_context().exit(0 if update(stack, yes, more) else 1)
-
-
-COMMANDS = [doctor, import_command, adopt, up]

@@ -1,4 +1,4 @@
-"""Commands that need only the spec."""
+"""These commands need a spec and no cluster."""
 
 import sys
 from collections import Counter
@@ -25,7 +25,7 @@ from blueprint.text.prose import count, listed, suggest
 @findings_format_option
 @strict_option
 def check(spec: Path, output_format: str, strict: bool) -> None:
-    """Check a spec with kubeconform and the policy rules."""
+    """Validate a spec with kubeconform and the policy rules."""
     compiled, findings = examine(spec)
     outcome = "The other checks run once the spec can be read."
     if compiled:
@@ -39,9 +39,9 @@ def check(spec: Path, output_format: str, strict: bool) -> None:
 
 @click.command()
 @spec_argument
-@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write a Kustomize tree here instead.")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write a Kustomize tree in this folder.")
 def render(spec: Path, out: Path | None) -> None:
-    """Print the objects that a spec generates."""
+    """Print the Kubernetes objects that a spec generates."""
     compiled = load_sound(spec)
     objects = compiled.objects
     if installed := [addon.name for addon in compiled.plan.addons.values() if addon.installed]:
@@ -61,7 +61,7 @@ def render(spec: Path, out: Path | None) -> None:
 @click.command()
 @spec_argument
 @click.argument("addon")
-@click.option("--release", help="Which one, for an add-on of several charts. The default is its main one.")
+@click.option("--release", help="The release to print, if the add-on has several. The default is its main one.")
 def values(spec: Path, addon: str, release: str | None) -> None:
     """Print the Helm values that an add-on needs."""
     plan = load_sound(spec).plan
@@ -85,9 +85,9 @@ def values(spec: Path, addon: str, release: str | None) -> None:
     "--out",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
-    help="Gets a folder for each team.",
+    help="The folder in which to write a subfolder for each team.",
 )
-@click.option("--team", help="Only this team.")
+@click.option("--team", help="Write only this team's guide.")
 def guide(spec: Path, out: Path, team: str | None) -> None:
     """Write each team's guide and starter manifests."""
     from blueprint.guide import guide_files
@@ -101,13 +101,14 @@ def guide(spec: Path, out: Path, team: str | None) -> None:
 @click.command()
 @spec_argument
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, path_type=Path))
-@click.option("--team", help="Judge them in this team's namespace, whichever they name.")
+@click.option("--team", help="Validate the workloads in this team's namespace, whichever one they name.")
 @findings_format_option
 @strict_option
 def lint(spec: Path, files: tuple[Path, ...], team: str | None, output_format: str, strict: bool) -> None:
-    """Say whether workloads would be refused, stay Pending, or start and then fail.
+    """Predict whether workloads will run, before you submit them.
 
-    FILE is a manifest, a folder of them, or - for standard input.
+    It reports each workload that would be rejected, stay Pending, or start and then fail.
+    FILE is a manifest, a folder of manifests, or - for standard input.
     """
     from blueprint.lint.documents import lint as lint_files
 
@@ -125,6 +126,3 @@ def lint(spec: Path, files: tuple[Path, ...], team: str | None, output_format: s
         f"; {tally}." if verdicts.keys() - {"runs"} else "."
     )
     conclude(findings, output_format, outcome, strict, workloads=[each._asdict() for each in judged])
-
-
-COMMANDS = [check, lint, render, values, guide]

@@ -1,4 +1,4 @@
-"""What commands have in common: their arguments, and how results and findings are printed."""
+"""The commands share these arguments, and these ways to print results and findings."""
 
 import json
 import os
@@ -20,14 +20,14 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 def formats(*choices: str) -> Callable[[Command], Command]:
     return click.option(
-        "--format", "output_format", type=click.Choice(choices), default=choices[0], help="How to print the result."
+        "--format", "output_format", type=click.Choice(choices), default=choices[0], help="The output format."
     )
 
 
 spec_argument = click.argument("spec", type=click.Path(path_type=Path))
 format_option = formats("text", "json")
 findings_format_option = formats("text", "json", "github", "gitlab", "sarif")
-strict_option = click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")
+strict_option = click.option("--strict", is_flag=True, help="Exit 1 on warnings as well as errors.")
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
 
@@ -50,7 +50,7 @@ def print_findings(findings: list[Finding], to_stderr: bool = False) -> None:
 
 
 def conclude(findings: list[Finding], output_format: str, outcome: str, strict: bool = False, **more: Any) -> None:
-    """Prints the findings and exits. `more` are the other keys of the JSON."""
+    """Prints the findings and exits; `more` holds the other keys of the JSON output."""
     if output_format == "json":
         print_json({"findings": [asdict(each) for each in findings], **more})
     elif output_format == "sarif":

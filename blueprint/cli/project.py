@@ -1,4 +1,4 @@
-"""Commands that set things up."""
+"""These commands set up a project and manage its tools."""
 
 import shlex
 import shutil
@@ -12,12 +12,12 @@ from blueprint.tools import cache, go
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--scheduler", type=click.Choice(["kueue", "volcano"]), default="kueue", help="What shares the GPUs out.")
+@click.option("--scheduler", type=click.Choice(["kueue", "volcano"]), default="kueue", help="The batch scheduler.")
 @click.option(
-    "--ci", type=click.Choice(["github", "gitlab"]), default="github", help="Whose CI to write a workflow for."
+    "--ci", type=click.Choice(["github", "gitlab"]), default="github", help="The CI system to write a workflow for."
 )
 def init(folder: Path, scheduler: str, ci: str) -> None:
-    """Write a Pulumi project with a spec, a policy test and a CI workflow."""
+    """Create a Pulumi project with a spec, a policy test and CI."""
     from blueprint.scaffold import write_project
 
     write_project(folder, scheduler, ci)
@@ -30,7 +30,7 @@ def init(folder: Path, scheduler: str, ci: str) -> None:
 @click.command()
 @click.argument("part", type=click.Choice(PARTS), default="platform")
 def schema(part: str) -> None:
-    """Print the JSON Schema of a spec, of a team's file, or of a spec that extends another."""
+    """Print a JSON Schema for editors. It is for a whole spec, a team's file, or a spec that extends another."""
     click.echo(json_schema(part), nl=False)
 
 
@@ -41,11 +41,8 @@ def tools() -> None:
 
 @tools.command()
 def clean() -> None:
-    """Free the download and build caches. The programs stay."""
+    """Delete the download and build caches, and keep the programs."""
     for folder in (go.caches(), cache.root() / "conda"):
         if folder.exists():
             shutil.rmtree(folder)
     click.echo(f"Freed the download and build caches. Delete {cache.root()} to remove the programs too.")
-
-
-COMMANDS = [init, schema, tools]

@@ -1,4 +1,4 @@
-"""Commands for those who review a platform or a change to it."""
+"""These commands help to review a platform or a change to it."""
 
 import re
 from pathlib import Path
@@ -16,27 +16,28 @@ from blueprint.spec.cluster import minor_version
 
 @click.command()
 @click.argument("specs", metavar="[OLD] NEW", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--base", metavar="REF", help="Take the old spec from this git ref.")
+@click.option("--base", metavar="REF", help="Compare NEW with its version at this git ref.")
 @click.option(
     "--fail-on",
     type=click.Choice(["destructive", "disruptive", "any"]),
-    help="Exit 1 if the change deletes, replaces or drains; also if it restarts or evicts; or if there is one at all.",
+    help="Exit 1 on a delete, replacement or drain (destructive), also on a restart or eviction (disruptive), "
+    "or on any change.",
 )
 @click.option(
-    "--preview", type=click.File(encoding="utf-8", errors="replace"), help="Pulumi's output, to end the Markdown with."
+    "--preview", type=click.File(encoding="utf-8", errors="replace"), help="Pulumi's output, to append to the Markdown."
 )
 @formats("text", "json", "markdown")
 def diff(
     specs: tuple[Path, ...], base: str | None, fail_on: str | None, preview: TextIO | None, output_format: str
 ) -> None:
-    """Say what a change means in GPUs, risk, cost and objects. It needs no cluster."""
+    """Show a change's effect on GPUs, workloads, cost and objects. It needs no cluster."""
     from blueprint.changes import compare, views
     from blueprint.changes.base_ref import compile_at
 
     if len(specs) != (1 if base else 2):
         raise click.UsageError("Give two specs, or one spec and --base REF.")
     new = load_sound(specs[-1])
-    # The old one may break rules: the change may be what mends it.
+    # The old one may break rules: the change may be what fixes it.
     change = compare(compile_at(specs[0], base) if base else compile_spec(specs[0]), new)
     if output_format == "json":
         print_json(views.as_json(change))
@@ -50,9 +51,9 @@ def diff(
 
 @click.command()
 @spec_argument
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="The default is standard output.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file instead of printing.")
 def report(spec: Path, out: Path | None) -> None:
-    """Draw the platform as one HTML page that needs no network. Findings are shown, and fail nothing."""
+    """Draw capacity, findings and cost as one offline HTML page. Findings do not change the exit code."""
     from blueprint.report import page
 
     compiled, findings = examine(spec)
@@ -74,14 +75,14 @@ def _version(text: str, flag: str) -> str:
 
 @click.command("upgrade-plan")
 @spec_argument
-@click.option("--kubernetes", metavar="VERSION", help="Such as 1.35.")
-@click.option("--addon", "addons", metavar="NAME=VERSION", multiple=True, help="It can be repeated.")
-@click.option("--driver", metavar="VERSION", help="Of the NVIDIA driver, such as 580.")
+@click.option("--kubernetes", metavar="VERSION", help="The Kubernetes version to upgrade to, such as 1.35.")
+@click.option("--addon", "addons", metavar="NAME=VERSION", multiple=True, help="An add-on to upgrade. Repeat for more.")
+@click.option("--driver", metavar="VERSION", help="The NVIDIA driver to upgrade to, such as 580.")
 @formats("markdown", "text", "json")
 def upgrade_plan(
     spec: Path, kubernetes: str | None, addons: tuple[str, ...], driver: str | None, output_format: str
 ) -> None:
-    """Check a spec against later versions, and write the upgrade's runbook. `text` prints only the findings."""
+    """Write the runbook for a Kubernetes, add-on or driver upgrade. `--format text` prints only the findings."""
     from blueprint.upgrade.runbook import plan_upgrade
     from blueprint.upgrade.versions import Targets
     from blueprint.upgrade.waves import PoolWave
@@ -115,6 +116,3 @@ def upgrade_plan(
         waves=waves,
         checkByHand=runbook.by_hand,
     )
-
-
-COMMANDS = [diff, report, upgrade_plan]

@@ -1,4 +1,4 @@
-"""Commands that run a local control plane."""
+"""These commands run a local control plane."""
 
 import json
 import shlex
@@ -11,12 +11,12 @@ from blueprint.cli.output import format_option, spec_argument
 from blueprint.tools import programs
 from blueprint.tools.cache import progress
 
-_name_option = click.option("--name", default="default", help="To run several sandboxes at once.")
+_name_option = click.option("--name", default="default", help="The sandbox's name, so that several can run at once.")
 
 
 @click.group()
 def sandbox() -> None:
-    """Run a real control plane on loopback, with simulated nodes."""
+    """Run a local control plane with simulated nodes."""
 
 
 @sandbox.command()
@@ -25,7 +25,7 @@ def sandbox() -> None:
 @click.option("--metrics", is_flag=True, help="Also run Prometheus and prometheus-adapter, so that services scale.")
 @format_option
 def up(spec: Path, name: str, metrics: bool, output_format: str) -> None:
-    """Start a sandbox shaped like the spec, and print its kubeconfig's path. It deploys nothing."""
+    """Start a sandbox with the spec's nodes. It deploys nothing, and prints the path of its kubeconfig."""
     from blueprint.loopback.site import Site
     from blueprint.sandbox import lifecycle, shell
 
@@ -64,10 +64,7 @@ def down(name: str) -> None:
 @click.command()
 @click.argument("spec", type=click.Path(path_type=Path), required=False)
 def demo(spec: Path | None) -> None:
-    """Deploy a spec to a sandbox, onboard a team, and watch its job start. The default spec is an example."""
+    """Watch a spec deploy to a sandbox and a new team run a job. Without SPEC, it uses an example."""
     from blueprint.sandbox.demo import run
 
     run(spec)
-
-
-COMMANDS = [sandbox, demo]

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import blueprint
+from blueprint.cli import main
 from blueprint.kube import quantity
 from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.text import yaml_text
@@ -185,3 +186,9 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(tmp_path, environment, is
     for each in (screen, terminal):
         os.close(each)
     assert (b"overcommitted" in shown, b"\x1b[" in shown) == (True, is_coloured)
+
+
+def test_help_lists_each_command_once_under_a_task(cli):
+    tasks = cli("--help").stdout.partition("Get started:")[2]
+    listed = [line.split()[0] for line in tasks.splitlines() if line.startswith("  ")]
+    assert sorted(listed) == sorted(main.commands), "each summary must also fit on one line"
