@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
@@ -85,7 +86,7 @@ def _device_plugin(plan: Plan) -> Object:
 
 
 def _sharing(gpu: Gpu) -> Object:
-    resources = [{"name": names.GPU, "replicas": gpu.mps or gpu.time_slicing}]
+    resources = [{"name": NVIDIA_GPU, "replicas": gpu.mps or gpu.time_slicing}]
     # Two shares may be the same card, so a pod gets one.
     return {"mps" if gpu.mps else "timeSlicing": {"failRequestsGreaterThanOne": True, "resources": resources}}
 

@@ -1,42 +1,21 @@
 """CEL that finds the pod templates in any kind of workload, and asks things of them."""
 
 import json
-from typing import NamedTuple
 
+from blueprint.kube.gpus import Vendor
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.workloads.kinds import kinds_with
+from blueprint.workloads.workload import Trait
 
-
-class Workload(NamedTuple):
-    group: str
-    resource: str
-    paths: tuple[str, ...]
-    """Where its templates are. `[]` steps through a list, and `{}` through a map."""
-
-
-_TEMPLATE = ("spec.template",)
-_RAY = ("headGroupSpec.template", "workerGroupSpecs[]template")
-
-WORKLOADS = (
-    Workload("", "pods", ("",)),
-    Workload("apps", "daemonsets", _TEMPLATE),
-    Workload("apps", "deployments", _TEMPLATE),
-    Workload("apps", "statefulsets", _TEMPLATE),
-    Workload("batch", "jobs", _TEMPLATE),
-    Workload("batch", "cronjobs", ("spec.jobTemplate.spec.template",)),
-    Workload("batch.volcano.sh", "jobs", ("spec.tasks[]template",)),
-    Workload("batch.volcano.sh", "cronjobs", ("spec.jobTemplate.spec.tasks[]template",)),
-    Workload("jobset.x-k8s.io", "jobsets", ("spec.replicatedJobs[]template.spec.template",)),
-    Workload("kubeflow.org", "jaxjobs", ("spec.jaxReplicaSpecs{}template",)),
-    Workload("kubeflow.org", "mpijobs", ("spec.mpiReplicaSpecs{}template",)),
-    Workload("kubeflow.org", "pytorchjobs", ("spec.pytorchReplicaSpecs{}template",)),
-    Workload("ray.io", "rayclusters", tuple(f"spec.{path}" for path in _RAY)),
-    Workload("ray.io", "rayjobs", tuple(f"spec.rayClusterSpec.{path}" for path in _RAY)),
-)
+_GUARDED = kinds_with(Trait.GUARDED)
+_EDITABLE = dict.fromkeys(kind.resource for kind in kinds_with(Trait.EDITABLE))
 
 IS_POD = "request.resource.resource == 'pods'"
-IS_VOLCANO_JOB = "request.resource.group == 'batch.volcano.sh'"
+IS_EDITABLE = "request.resource.resource in [" + ", ".join(f"'{resource}'" for resource in _EDITABLE) + "]"
+HAS_JOB_SETTINGS = " || ".join(
+    {f"request.resource.group == '{kind.group}'": 0 for kind in _GUARDED if kind.job_settings}
+)
+JOB_SETTINGS = "object.spec.?jobTemplate.?spec.orValue(object.spec)"
 
 
 def text(value: str) -> str:
@@ -45,13 +24,13 @@ def text(value: str) -> str:
 
 
 def resource_rules(*operations: str) -> list[Object]:
-    groups = dict.fromkeys(workload.group for workload in WORKLOADS)
+    groups = dict.fromkeys(kind.group for kind in _GUARDED)
     return [
         {
             "apiGroups": [group],
             "apiVersions": ["*"],
             "operations": list(operations),
-            "resources": [workload.resource for workload in WORKLOADS if workload.group == group],
+            "resources": [kind.resource for kind in _GUARDED if kind.group == group],
         }
         for group in groups
     ]
@@ -59,27 +38,14 @@ def resource_rules(*operations: str) -> list[Object]:
 
 def templates(root: str = "object") -> str:
     """A list of the workload's pod templates. A Pod is its own."""
-    found = _by_workload([" + ".join(_templates_at(root, path) for path in each.paths) for each in WORKLOADS])
+    found = _by_workload([" + ".join(_templates_at(root, path) for path in each.templates) for each in _GUARDED])
     return f"({found}).filter(t, has(t.spec) && has(t.spec.containers))"
 
 
 def located_templates() -> str:
     """A list of `{path, template}`, where the path is a JSON pointer. It needs Kubernetes 1.33."""
-    found = _by_workload([" + ".join(_located_at(path) for path in each.paths) for each in WORKLOADS])
+    found = _by_workload([" + ".join(_located_at(path) for path in each.templates) for each in _GUARDED])
     return f"({found}).filter(t, has(t.template.spec) && has(t.template.spec.containers))"
-
-
-class Vendor(NamedTuple):
-    taint: str
-    prefixes: tuple[str, ...]
-    """Of its GPU resources' names."""
-
-
-NVIDIA = Vendor(names.GPU, (names.GPU, names.MIG_PREFIX))
-
-
-def vendors(plan: Plan) -> list[Vendor]:
-    return [NVIDIA, *(Vendor(resource, (resource,)) for resource in plan.other_gpu_resources)]
 
 
 def gpu_resources(template: str, *of: Vendor) -> str:
@@ -109,8 +75,8 @@ def tolerates(template: str, vendor: Vendor) -> str:
 
 def _by_workload(lists: list[str]) -> str:
     branches = (
-        f"request.resource.group == '{workload.group}' && request.resource.resource == '{workload.resource}' ? {found}"
-        for workload, found in zip(WORKLOADS, lists, strict=True)
+        f"request.resource.group == '{kind.group}' && request.resource.resource == '{kind.resource}' ? {found}"
+        for kind, found in zip(_GUARDED, lists, strict=True)
     )
     return " :\n".join([*branches, "[]"])
 

@@ -15,12 +15,13 @@ from blueprint.plan.compiled import Compiled
 from blueprint.schedulers.kueue import objects as kueue
 from blueprint.spec.reader import Node
 from blueprint.text.prose import count, listed
-from blueprint.workloads.kinds import workload_of
+from blueprint.workloads.kinds import kinds_with, workload_of
 from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
 from blueprint.workloads.target import Target
-from blueprint.workloads.workload import Workload
+from blueprint.workloads.workload import Trait, Workload
 
-_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "InferenceService")
+# A Pod has no next pod, and a ReplicaSet is one revision of something else.
+_KINDS = [kind.qualified() for kind in kinds_with(Trait.LISTED) if kind.name not in ("Pod", "ReplicaSet")]
 # The live nodes answer these better than the spec can.
 _ANSWERED_BY_NODES = (rules.TOLERATION.id, rules.NO_MATCHING_POOL.id, rules.SCHEDULER.id)
 
@@ -43,7 +44,7 @@ def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
                 "output of `blueprint values SPEC kueue`."
             )
             yield rules.WOULD_RESTART.about(key, message, fix, severity="error")
-        if owner == key or owner.kind not in _KINDS:
+        if owner == key or not any(map(owner.is_a, _KINDS)):
             yield from _by_policies(workload, target)
             yield from _by_taints(workload, target, snapshot, new_taints)
 
@@ -93,7 +94,7 @@ def _by_taints(
             and pod.gpus.keys() <= node.gpus.keys()
         ]
         lost = {node.name: taints for node in usable if (taints := pod.untolerated(new_taints.get(node.name, [])))}
-        if lost and (workload.kind == "DaemonSet" or len(lost) == len(usable)):
+        if lost and (workload.has(Trait.ON_EVERY_NODE) or len(lost) == len(usable)):
             taints = list({taint_text(each): each for found in lost.values() for each in found}.values())
             message = (
                 f"its next pod would be kept off {count(len(lost), 'node')} ({listed(lost, 4)}) by the "

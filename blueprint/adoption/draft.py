@@ -6,6 +6,7 @@ from blueprint.adoption.draft_pools import draft_pools
 from blueprint.adoption.draft_teams import draft_teams
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import CannotRunError
+from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.addon_catalogue import ADDONS
@@ -35,7 +36,7 @@ def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
     teams = draft_teams(snapshot, pools, system, notes)
     in_teams = {team.get("namespace", key) for key, team in teams.items()}
     priorities = {pod.spec.priority_class_name for pod in snapshot.pods if pod.owner.namespace in in_teams}
-    single = any("mig" in pool.spec.get("gpu", {}) and names.GPU in pool.profiles for pool in pools.values())
+    single = any("mig" in pool.spec.get("gpu", {}) and NVIDIA_GPU in pool.profiles for pool in pools.values())
     cluster = present(
         name=name,
         kubernetes=_kubernetes(snapshot, notes),

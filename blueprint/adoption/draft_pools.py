@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count as counting
 
 from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.kube.gpus import MIG_PREFIX, NVIDIA_GPU
 from blueprint.kube.objects import Object, labels_of, present
 from blueprint.kube.quantity import GI, MI, format_bytes, format_cpu
 from blueprint.plan import names
@@ -87,7 +88,7 @@ def _card_label(node: LiveNode) -> str:
 
 def _own_taints(node: LiveNode) -> list[str]:
     lasting = (each for each in node.taints if not each["key"].startswith(_PASSING_TAINTS))
-    return sorted(taint_text(each) for each in lasting if each["key"] != names.GPU and each["key"] not in node.gpus)
+    return sorted(taint_text(each) for each in lasting if each["key"] != NVIDIA_GPU and each["key"] not in node.gpus)
 
 
 def _are_alike(one: LiveNode, other: LiveNode) -> bool:
@@ -134,13 +135,11 @@ def _gpu(node: LiveNode, models: Object, notes: list[str]) -> tuple[Object | Non
         return None, {}
     labels = labels_of(node.item)
     product, _, single = _card_label(node).removesuffix("-SHARED").partition("-MIG-")
-    slices = {
-        each: profile for each in node.gpus if MIG_PROFILE.fullmatch(profile := each.removeprefix(names.MIG_PREFIX))
-    }
+    slices = {each: profile for each in node.gpus if MIG_PROFILE.fullmatch(profile := each.removeprefix(MIG_PREFIX))}
     resource = next((each for each in node.gpus if each not in slices), None)
     if resource and MIG_PROFILE.fullmatch(single):
         slices, resource = {resource: single}, None
-    model = _model(node, product, resource or names.GPU, models, notes)
+    model = _model(node, product, resource or NVIDIA_GPU, models, notes)
     if resource:
         if others := sorted(node.gpus.keys() - {resource}):
             notes.append(
@@ -185,6 +184,6 @@ def _model(node: LiveNode, product: str, resource: str, models: Object, notes: l
     models[name] = present(
         memory=format_bytes(int(mebibytes) * MI if mebibytes.isdecimal() else 16 * GI),
         products=[product] if names.PRODUCT_LABEL in labels_of(node.item) else None,
-        resource=None if resource == names.GPU else resource,
+        resource=None if resource == NVIDIA_GPU else resource,
     )
     return name

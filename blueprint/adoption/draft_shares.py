@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from blueprint.adoption.draft_pools import DraftPool
 from blueprint.cluster.snapshot import Snapshot, kueue_bounds
+from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Object, labels_of
 from blueprint.plan import names
-from blueprint.workloads.pods import amount_of, amounts_of, is_gpu
+from blueprint.workloads.pods import amount_of, amounts_of
 
 Slot = tuple[str, str]
 """A pool and a resource."""

@@ -10,8 +10,16 @@ from blueprint.cluster.snapshot import Snapshot
 from blueprint.kube.objects import Object, identity, present
 from blueprint.plan import names
 from blueprint.text.prose import listed
+from blueprint.workloads.kinds import kinds_with
+from blueprint.workloads.workload import Trait
 
-_SIGNS_OF_A_TEAM = ("Pod", "Deployment", "StatefulSet", "CronJob", "InferenceService", "ResourceQuota", "LocalQueue")
+_SIGNS_OF_A_TEAM = (
+    "Pod",
+    *(kind.name for kind in kinds_with(Trait.SERVICE | Trait.EDITABLE)),
+    "ResourceQuota",
+    "LocalQueue",
+)
+_OUTSIDE_THE_SPEC = ("ResourceQuota", "LimitRange", "RoleBinding", "PersistentVolumeClaim", "HorizontalPodAutoscaler")
 _WRITING_ROLES = ("admin", "edit", "cluster-admin")
 
 
@@ -82,16 +90,7 @@ def _grants_writing(binding: Object) -> bool:
 
 
 def _left_as_they_are(draft: TeamDraft) -> Iterator[str]:
-    kinds = (
-        "ResourceQuota",
-        "LimitRange",
-        "RoleBinding",
-        "PersistentVolumeClaim",
-        "HorizontalPodAutoscaler",
-        "Deployment",
-        "StatefulSet",
-        "CronJob",
-    )
+    kinds = (*_OUTSIDE_THE_SPEC, *(kind.name for kind in kinds_with(Trait.EDITABLE)))
     kept = [
         f"{kind}/{each['metadata']['name']}"
         for kind in kinds

@@ -30,7 +30,8 @@ class Platform:
             item
             for item in self.objects
             if all(
-                want in (None, has) for want, has in zip(wanted.values(), (*identity(item), team_of(item)), strict=True)
+                want in (None, has)
+                for want, has in zip(wanted.values(), (*identity(item)[:3], team_of(item)), strict=True)
             )
         ]
         if not found:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal, NamedTuple, get_args
 
 from blueprint.addons.releases import releases_of
-from blueprint.kube.objects import Object, field_at
+from blueprint.kube.objects import Object, field_at, group_of
 from blueprint.objects.lifecycle import immutable_fields, resource_name
 from blueprint.plan.compiled import Compiled
 
@@ -36,10 +36,10 @@ class ResourceChange:
 
 
 def changed_resources(old: Compiled | None, new: Compiled) -> list[ResourceChange]:
-    before, after = resources_of(old) if old else {}, resources_of(new)
-    changes = [ResourceChange(name, "delete", item, None, []) for name, item in before.items() if name not in after]
-    for name, item in after.items():
-        if not (earlier := before.get(name)):
+    before, after = _by_name_and_group(old) if old else {}, _by_name_and_group(new)
+    changes = [ResourceChange(key[0], "delete", item, None, []) for key, item in before.items() if key not in after]
+    for (name, group), item in after.items():
+        if not (earlier := before.get((name, group))):
             changes.append(ResourceChange(name, "create", None, item, []))
         elif earlier != item:
             replaced = any(field_at(earlier, path) != field_at(item, path) for path in immutable_fields(item["kind"]))
@@ -48,15 +48,17 @@ def changed_resources(old: Compiled | None, new: Compiled) -> list[ResourceChang
     return sorted(changes, key=lambda change: ACTIONS.index(change.action))
 
 
-def resources_of(compiled: Compiled) -> dict[str, Object]:
-    """By Pulumi's name for each. Nodes that a selector finds are known only to the cluster."""
-    found = {resource_name(item): item for item in compiled.objects}
+def _by_name_and_group(compiled: Compiled) -> dict[tuple[str, str], Object]:
+    return {(resource_name(item), group_of(item)): item for item in resources_of(compiled)}
+
+
+def resources_of(compiled: Compiled) -> Iterator[Object]:
+    """Yields each object and Helm release. Nodes that a selector finds are known only to the cluster."""
+    yield from compiled.objects
     for addon in (addon for addon in compiled.plan.addons.values() if addon.installed):
         for release in releases_of(compiled.plan, addon):
             metadata = {"name": release.name, "namespace": release.namespace, "labels": {}}
-            item = {"kind": RELEASE, "metadata": metadata, **asdict(release)}
-            found[resource_name(item)] = item
-    return found
+            yield {"kind": RELEASE, "metadata": metadata, **asdict(release)}
 
 
 def changed_fields(before: Any, after: Any, path: str = "") -> Iterator[FieldChange]:

@@ -1,9 +1,11 @@
 """Rules on the finished objects, those from `extras` included. Each is a fault that passes the schema."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, TypeVar
 
 from blueprint.findings import Finding
+from blueprint.kube.gpus import is_gpu, uncounted_quota_keys
 from blueprint.kube.objects import Identity, Object, identity
 from blueprint.objects.lifecycle import is_patch
 from blueprint.plan.compiled import Compiled
@@ -17,6 +19,11 @@ T = TypeVar("T")
 
 def _of_kind(compiled: Compiled, kind: str) -> Iterator[Object]:
     return (item for item in compiled.objects if item["kind"] == kind)
+
+
+def _is_device(compiled: Compiled, resource: str) -> bool:
+    """NVIDIA's other resources, such as vGPUs and network cards, are extended resources and behave as GPUs do."""
+    return is_gpu(resource) or resource in compiled.plan.gpu_resources or resource.startswith("nvidia.com/")
 
 
 def _field(parent: Any, key: str, shape: type[T]) -> T:
@@ -50,7 +57,7 @@ def gpu_in_limit_range(compiled: Compiled, found: Found) -> Iterator[Finding]:
         for limit in _field(item.get("spec"), "limits", list):
             for bound in ("max", "min", "default", "defaultRequest"):
                 for resource in _field(limit, bound, dict):
-                    if resource.startswith("nvidia.com/"):
+                    if _is_device(compiled, resource):
                         yield found(item, f"{identity(item)} sets a {bound} for {resource}")
 
 
@@ -58,11 +65,9 @@ def gpu_in_limit_range(compiled: Compiled, found: Found) -> Iterator[Finding]:
 def quota_key_ignored(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Kubernetes counts an extended resource only as `requests.<resource>`. Other keys are accepted and do nothing."""
     for item in _of_kind(compiled, "ResourceQuota"):
-        for key in _field(item.get("spec"), "hard", dict):
-            if (resource := key.removeprefix("limits.")).startswith("nvidia.com/"):
-                yield found(
-                    item, f"{identity(item)} limits `{key}`, which is never counted", f"Write `requests.{resource}`."
-                )
+        hard = _field(item.get("spec"), "hard", dict)
+        for key, counted in uncounted_quota_keys(hard, partial(_is_device, compiled)).items():
+            yield found(item, f"{identity(item)} limits `{key}`, which is never counted", f"Write `{counted}`.")
 
 
 @RULES.add(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
+from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.plan import names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_CAN_INJECT
 from blueprint.plan.compiled import Compiled
@@ -123,9 +124,9 @@ def reserved_label(compiled: Compiled, found: Found) -> Iterator[Finding]:
         if pool.fabric_label == names.HOSTNAME_LABEL:
             yield found(("pools", pool.name, "fabric", "label"), "the host name is not a segment of the fabric")
         for index, taint in enumerate(pool.spec.taints):
-            if taint.key == names.GPU and not (pool.slots and taint.effect == "NoSchedule"):
+            if taint.key == NVIDIA_GPU and not (pool.slots and taint.effect == "NoSchedule"):
                 yield found(
-                    ("pools", pool.name, "taints", index), f"taint `{names.GPU}` is only for GPU pools' own use"
+                    ("pools", pool.name, "taints", index), f"taint `{NVIDIA_GPU}` is only for GPU pools' own use"
                 )
 
 

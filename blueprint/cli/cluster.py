@@ -14,6 +14,7 @@ from blueprint.findings import CannotRunError, errors_among
 from blueprint.kube.objects import identity
 from blueprint.plan.compiled import Compiled
 from blueprint.text.prose import count, listed
+from blueprint.workloads.fields import MalformedError
 
 if TYPE_CHECKING:
     from blueprint.cluster.snapshot import Snapshot
@@ -32,7 +33,6 @@ _saved_option = click.option(
 def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = None) -> Iterator["Snapshot"]:
     from blueprint.cluster import snapshot
     from blueprint.deployment.connection import connect
-    from blueprint.workloads.workload import MalformedError
 
     if not saved:
         yield snapshot.of_cluster(connect(context), compiled)

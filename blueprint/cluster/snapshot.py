@@ -9,8 +9,9 @@ from pathlib import Path
 import yaml
 
 from blueprint.findings import CannotRunError
+from blueprint.kube.gpus import is_gpu
 from blueprint.kube.kubectl import Kubectl, KubectlError
-from blueprint.kube.objects import Identity, Object, identity
+from blueprint.kube.objects import Identity, Object, group_of, identity
 from blueprint.live.objects import served_kinds
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
@@ -18,13 +19,14 @@ from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import PODS, Amounts
 from blueprint.text.files import shown
 from blueprint.text.yaml_text import JsonLoader
-from blueprint.workloads.pods import PodSpec, amount_of, amounts_of, is_gpu
+from blueprint.workloads.kinds import kinds_with
+from blueprint.workloads.pods import PodSpec, amount_of, amounts_of
+from blueprint.workloads.workload import Trait
 
 RESOURCES = (
-    *("nodes", "namespaces", "pods", "resourcequotas", "limitranges", "persistentvolumeclaims"),
-    *(f"{each}.apps" for each in ("deployments", "replicasets", "statefulsets", "daemonsets")),
-    *("jobs.batch", "cronjobs.batch", "horizontalpodautoscalers.autoscaling", "poddisruptionbudgets.policy"),
-    *("rolebindings.rbac.authorization.k8s.io", "inferenceservices.serving.kserve.io"),
+    *("nodes", "namespaces", "resourcequotas", "limitranges", "persistentvolumeclaims"),
+    *(kind.qualified(kind.resource) for kind in kinds_with(Trait.LISTED)),
+    *("horizontalpodautoscalers.autoscaling", "poddisruptionbudgets.policy", "rolebindings.rbac.authorization.k8s.io"),
     *(f"{each}.kueue.x-k8s.io" for each in ("clusterqueues", "localqueues", "resourceflavors", "workloads")),
     *("queues.scheduling.volcano.sh", "podgroups.scheduling.volcano.sh", "prometheuses.monitoring.coreos.com"),
 )
@@ -79,10 +81,10 @@ class Snapshot:
     """Resources that this identity may not list."""
 
     @cached_property
-    def _by_kind(self) -> defaultdict[str, list[Object]]:
-        found = defaultdict(list)
-        for item in self.by_identity.values():
-            found[item["kind"]].append(item)
+    def _by_kind(self) -> defaultdict[str, defaultdict[tuple[str, str], list[Identity]]]:
+        found: defaultdict[str, defaultdict[tuple[str, str], list[Identity]]] = defaultdict(lambda: defaultdict(list))
+        for key in self.by_identity:
+            found[key.kind][key.namespace, key.name].append(key)
         return found
 
     @cached_property
@@ -90,17 +92,26 @@ class Snapshot:
         return {identity(item): item for item in self.objects}
 
     def of_kind(self, *kinds: str) -> list[Object]:
-        return [item for kind in kinds for item in self._by_kind.get(kind, [])]
+        """Returns the objects of these kinds, each written as `Job` or as `Job.batch`."""
+        named = ((kind, keys) for kind in kinds for keys in self._by_kind[kind.partition(".")[0]].values())
+        return [self.by_identity[key] for kind, keys in named for key in keys if key.is_a(kind)]
+
+    def workloads(self, traits: Trait) -> list[Object]:
+        return self.of_kind(*(kind.qualified() for kind in kinds_with(traits)))
 
     def get(self, kind: str, name: str, namespace: str = "") -> Object | None:
-        return self.by_identity.get(Identity(kind, namespace, name))
+        namesakes = self._by_kind[kind.partition(".")[0]].get((namespace, name), [])
+        return next((self.by_identity[key] for key in namesakes if key.is_a(kind)), None)
 
     def owner_of(self, item: Object) -> Identity:
-        """The outermost owner that is known, or itself."""
+        """Returns the object's outermost known owner, or the object itself if it has none."""
         key, seen = identity(item), set()
-        while key not in seen and (owners := self.by_identity.get(key, {}).get("metadata", {}).get("ownerReferences")):
+        while key not in seen and (owners := item["metadata"].get("ownerReferences")):
             seen.add(key)
-            key = Identity(owners[0]["kind"], key.namespace, owners[0]["name"])
+            key = Identity(owners[0]["kind"], key.namespace, owners[0]["name"], group_of(owners[0]))
+            if not (item := self.get(f"{key.kind}.{key.group}", key.name, key.namespace) or {}):
+                break
+            key = identity(item)
         return key
 
     @cached_property

@@ -4,6 +4,7 @@ from collections import Counter
 
 from blueprint.cluster.snapshot import LiveNode, Snapshot
 from blueprint.findings import Finding, rules
+from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object
 from blueprint.kube.quantity import format_amount
 from blueprint.plan.packing import copies_by_resource, copies_in
@@ -114,5 +115,5 @@ def _scarcest(room: Amounts, requests: Amounts) -> str:
 
 
 def _amount(resource: str, amount: int) -> str:
-    is_known = resource in ("cpu", "memory", "pods") or "gpu" in resource or "/mig-" in resource
+    is_known = resource in ("cpu", "memory", "pods") or is_gpu(resource)
     return said(resource, amount) if is_known else f"{format_amount(resource, amount)} of {resource}"

@@ -8,6 +8,7 @@ from blueprint.checks.generated import quota_key_ignored
 from blueprint.cluster.snapshot import LivePod, Snapshot
 from blueprint.doctor.holders import is_limited
 from blueprint.findings import Finding, rules
+from blueprint.kube.gpus import NVIDIA, NVIDIA_GPU, uncounted_quota_keys
 from blueprint.kube.objects import Identity, condition_of, identity
 from blueprint.lint.disruption import allows_no_eviction
 from blueprint.live.addons import scheduler_faults
@@ -16,7 +17,8 @@ from blueprint.plan.cluster import Plan, plan_cluster
 from blueprint.plan.ledger import add_up
 from blueprint.spec.root import Spec
 from blueprint.text.prose import count, listed, said
-from blueprint.workloads.pods import is_gpu
+from blueprint.workloads.kinds import kinds_with
+from blueprint.workloads.workload import Trait
 
 
 def findings(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
@@ -34,7 +36,7 @@ def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
     if bare := [
         node.name for node in gpu_nodes if not any(each["effect"] != "PreferNoSchedule" for each in node.taints)
     ]:
-        command = shlex.join(["kubectl", "taint", "nodes", *bare, f"{names.GPU}=true:NoSchedule"])
+        command = shlex.join(["kubectl", "taint", "nodes", *bare, f"{NVIDIA_GPU}=true:NoSchedule"])
         fix = (
             "Have GPU pods tolerate the taint (`blueprint adopt` lists those that do not), and "
             f"then deploy the spec or run `{command}`."
@@ -59,7 +61,9 @@ def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
             if pods[0].spec.untolerated(taints[node])
             else "Once its toleration is removed, "
         )
-        caution = "" if owner.kind in ("Deployment", "StatefulSet", "InferenceService") else " That ends their work."
+        caution = (
+            "" if any(owner.is_a(kind.qualified()) for kind in kinds_with(Trait.SERVICE)) else " That ends their work."
+        )
         yield rules.CPU_POD_ON_GPU_NODE.about(
             owner, message, f"{first}{'move' if first else 'Move'} them with `{command}`.{caution}", severity="warning"
         )
@@ -67,9 +71,7 @@ def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _without_runtime(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
     """Without a spec, the sign is a pod that crashes while others name a class."""
-    running = [
-        pod for pod in snapshot.pods if pod.spec.node_name and any(each.startswith("nvidia.com/") for each in pod.gpus)
-    ]
+    running = [pod for pod in snapshot.pods if pod.spec.node_name and any(map(NVIDIA.offers, pod.gpus))]
     wanted = (
         plan.cluster.runtime_class
         if plan
@@ -92,11 +94,8 @@ def _without_runtime(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]
 def _quotas(snapshot: Snapshot) -> Iterator[Finding]:
     quotas = snapshot.of_kind("ResourceQuota")
     for quota in quotas:
-        for key in quota["spec"].get("hard") or {}:
-            if is_gpu(resource := key.removeprefix("limits.")) and not key.startswith("requests."):
-                yield quota_key_ignored.about(
-                    identity(quota), f"`{key}` is never counted", f"Write `requests.{resource}`."
-                )
+        for key, counted in uncounted_quota_keys(quota["spec"].get("hard") or {}).items():
+            yield quota_key_ignored.about(identity(quota), f"`{key}` is never counted", f"Write `{counted}`.")
     covered = {each["metadata"]["namespace"] for each in quotas}
     wanted: defaultdict[str, set[str]] = defaultdict(set)
     for pod in snapshot.pods:

@@ -26,7 +26,7 @@ def idle_gpus(snapshot: Snapshot, address: str) -> Iterator[Finding]:
             for series in _query(address, expression):
                 key = (series["metric"].get(namespace, ""), series["metric"][pod])
                 peaks[key] = max(peaks.get(key, 0), float(series["value"][1]))
-    holding = {identity(each.item)[1:]: each for each in snapshot.pods if each.gpus and each.spec.node_name}
+    holding = {identity(each.item)[1:3]: each for each in snapshot.pods if each.gpus and each.spec.node_name}
     idle: Counter[Identity] = Counter()
     for key, each in holding.items():
         if peaks.get(key, _IDLE_PERCENT) < _IDLE_PERCENT:

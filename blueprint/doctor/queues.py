@@ -3,20 +3,13 @@
 from blueprint.cluster.snapshot import Snapshot, kueue_bounds
 from blueprint.doctor.causes import NO_NODE_HELPS, held_by, tally
 from blueprint.findings import Finding, rules
+from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of, field_at, labels_of
 from blueprint.kube.quantity import format_amount
 from blueprint.plan import names
 from blueprint.plan.pools import Amounts
 from blueprint.text.prose import listed, said
-from blueprint.workloads.pods import (
-    PodSpec,
-    Toleration,
-    amount_of,
-    amounts_of,
-    is_gpu,
-    taint_text,
-    toleration_lines,
-)
+from blueprint.workloads.pods import PodSpec, Toleration, amount_of, amounts_of, taint_text, toleration_lines
 
 
 def kueue_cause(snapshot: Snapshot, owner: Identity, workload: Object, pod: PodSpec, needed: Amounts) -> Finding | None:

@@ -9,12 +9,14 @@ from blueprint.cluster.snapshot import LivePod, Snapshot
 from blueprint.doctor.causes import NO_NODE_HELPS, node_cause
 from blueprint.doctor.queues import as_admitted, kueue_cause, volcano_cause, withheld_cause
 from blueprint.findings import Finding, rules
+from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of
 from blueprint.plan.ledger import add_up, times
 from blueprint.plan.pools import Amounts
 from blueprint.text.prose import count
 from blueprint.workloads.kinds import workload_of
-from blueprint.workloads.pods import PodSpec, amounts_of, is_gpu
+from blueprint.workloads.pods import PodSpec, amounts_of
+from blueprint.workloads.workload import Trait
 
 _GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 _QUOTA = re.compile(
@@ -132,7 +134,7 @@ def _uncreated(snapshot: Snapshot) -> Iterator[Waiting]:
         for each in events
         if each.get("reason") == "FailedCreate"
     }
-    for item in snapshot.of_kind("ReplicaSet", "StatefulSet", "Job"):
+    for item in snapshot.workloads(Trait.CREATES_PODS):
         message = condition_of(item, "ReplicaFailure").get("message") or refusals.get(item["metadata"].get("uid"))
         is_over = item["spec"].get("suspend") or condition_of(item, "Complete") or condition_of(item, "Failed")
         if not message or is_over or not (workload := workload_of(item)) or not workload.pod_sets:

@@ -9,13 +9,24 @@ class Identity(NamedTuple):
     kind: str
     namespace: str
     name: str
+    group: str = ""
 
     def __str__(self) -> str:
-        return "/".join(part for part in self if part)
+        """This names the object's Pulumi resource, so it must not change. The resource's type has the group."""
+        return "/".join(filter(None, (self.kind, self.namespace, self.name)))
+
+    def is_a(self, kind: str) -> bool:
+        """Matches `Job` or `Job.batch`. A trimmed file may lack an API version, so an empty group matches any."""
+        name, _, group = kind.partition(".")
+        return name == self.kind and (group == self.group or not group or not self.group)
+
+
+def group_of(item: Object) -> str:
+    return str(item.get("apiVersion", "")).rpartition("/")[0]
 
 
 def identity(item: Object) -> Identity:
-    return Identity(item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"])
+    return Identity(item["kind"], item["metadata"].get("namespace", ""), item["metadata"]["name"], group_of(item))
 
 
 def labels_of(item: Object) -> dict[str, str]:

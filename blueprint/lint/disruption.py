@@ -11,9 +11,10 @@ from blueprint.kube.objects import Object, field_at
 from blueprint.lint.room import most_pods
 from blueprint.plan.pools import PoolPlan
 from blueprint.text.prose import count
+from blueprint.workloads.fields import dotted, value_at
 from blueprint.workloads.pods import Part, Requirement
 from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
+from blueprint.workloads.workload import PodSet, Trait, Workload
 
 
 class _Selector(Part):
@@ -30,7 +31,7 @@ def _scaled(written: Any, replicas: int, rounded: Callable[[float], int]) -> int
 
 def rollout_faults(workload: Workload, pods: PodSet, pools: list[PoolPlan], target: Target) -> Iterator[Prediction]:
     path = {"Deployment": ("spec", "strategy"), "InferenceService": (*pods.path, "deploymentStrategy")}.get(
-        workload.kind
+        workload.kind.name
     )
     if not path or not pods.count or value_at(workload.item, (*path, "type")) == "Recreate":
         return
@@ -72,7 +73,7 @@ def _covers(budget: Object, labels: dict[str, str]) -> bool:
 
 
 def budget_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
-    for budget in target.of_kind("PodDisruptionBudget") if workload.is_long_running else ():
+    for budget in target.of_kind("PodDisruptionBudget") if workload.has(Trait.SERVICE) else ():
         if _covers(budget, pods.metadata.labels) and allows_no_eviction(budget, pods.count):
             message = (
                 f"PodDisruptionBudget `{budget['metadata'].get('name')}` lets none of its "

@@ -13,10 +13,10 @@ from blueprint.plan.compiled import Compiled
 from blueprint.plan.teams import TeamPlan
 from blueprint.spec.reader import Node
 from blueprint.text.prose import listed
+from blueprint.workloads.fields import MalformedError, dotted
 from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import VARIABLE, is_variable
 from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import MalformedError, dotted
 
 _FATES = {
     "refused": "would be refused",

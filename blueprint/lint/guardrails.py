@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from blueprint.admission.cel import NVIDIA, Vendor, vendors
 from blueprint.findings import rules
 from blueprint.findings.rule import Rule
+from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.kube.objects import Object
 from blueprint.plan import admission, names
 from blueprint.plan.teams import TeamPlan
 from blueprint.spec.reader import KeyPath
 from blueprint.text.prose import listed, said, suggest
+from blueprint.workloads.fields import dotted
 from blueprint.workloads.pods import PodSpec, Toleration, is_variable, toleration_lines
 from blueprint.workloads.target import Outcome, Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload
+from blueprint.workloads.workload import PodSet, Trait, Workload
 
 
 def _taint(vendor: Vendor) -> Object:
@@ -21,14 +22,7 @@ def _taint(vendor: Vendor) -> Object:
 
 
 def _wanted_vendors(pod: PodSpec, target: Target) -> list[Vendor]:
-    return [each for each in vendors(target.plan) if any(name.startswith(each.prefixes) for name in pod.requests())]
-
-
-def scheduler_of(workload: Workload, pod: PodSpec) -> str:
-    inherited = (
-        workload.text_at("spec", "schedulerName") or "volcano" if workload.is_volcano_job else "default-scheduler"
-    )
-    return pod.scheduler_name or inherited
+    return [each for each in target.plan.vendors if any(map(each.offers, pod.requests()))]
 
 
 def completed(workload: Workload, pods: PodSet, target: Target) -> PodSet:
@@ -38,7 +32,12 @@ def completed(workload: Workload, pods: PodSet, target: Target) -> PodSet:
     changes: Object = {"tolerations": [*pod.tolerations, *added]}
     if NVIDIA in wanted:
         changes["runtime_class_name"] = pod.runtime_class_name or target.plan.cluster.runtime_class or ""
-    if wanted and target.is_volcano and not workload.is_volcano_job and pod.scheduler_name in ("", "default-scheduler"):
+    if (
+        wanted
+        and target.is_volcano
+        and not workload.kind.job_settings
+        and pod.scheduler_name in ("", "default-scheduler")
+    ):
         changes["scheduler_name"] = "volcano"
     return replace(pods, pod=pod.model_copy(update=changes))
 
@@ -91,7 +90,7 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Pre
         certain = pod.model_copy(
             update={"tolerations": [each for each in pod.tolerations if not is_variable(each.key)]}
         )
-        for vendor in (each for each in vendors(plan) if not certain.untolerated([_taint(each)])):
+        for vendor in (each for each in plan.vendors if not certain.untolerated([_taint(each)])):
             message = f"it requests no GPU, and tolerates the taint {vendor.taint} of GPU nodes"
             fix = f"Remove that toleration, or add `resources: {{limits: {{{vendor.taint}: 1}}}}` to a container."
             yield target.guardrail(rules.CPU_POD_ON_GPU_NODE, (*pods.path, "tolerations"), message, fix, "runs")
@@ -123,7 +122,7 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Pre
         yield target.predict(
             rules.RUNTIME_CLASS, "runs", (*pods.path, "runtimeClassName"), message, "Check its spelling."
         )
-    scheduler = scheduler_of(workload, pod)
+    scheduler = workload.scheduler_of(pod)
     if wanted and target.is_volcano and scheduler != "volcano" and not is_variable(scheduler):
         yield _lacking(rules.SCHEDULER, target, pods, "schedulerName: volcano", "no queue would count its GPUs", "runs")
 
@@ -144,7 +143,6 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]
         )
         return
     selected = pods.pod.node_selector.get(label)
-    prefixes = tuple(each for vendor in vendors(target.plan) for each in vendor.prefixes)
     offered = [
         (held.pool, slot)
         for value, held in given.items()
@@ -152,7 +150,7 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]
         for slot in held.slots
     ]
     for resource, asked in pods.pod.requests().items():
-        if not resource.startswith(prefixes):
+        if not any(vendor.offers(resource) for vendor in target.plan.vendors):
             continue
         path = pods.path_of_request(resource)
         most = {pool.label_value: slot.per_pod for pool, slot in offered if slot.resource == resource}
@@ -192,11 +190,11 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]
 
 def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
     given = admission.grants(team)[admission.PRIORITY_CLASSES].split(", ")
-    of_job = workload.text_at("spec", "priorityClassName") if workload.is_volcano_job else ""
+    of_job = workload.job_setting("priorityClassName")
     inherited = of_job or names.priority_class("training")
     used: dict[KeyPath, str] = {(*pods.path, "priorityClassName"): pods.pod.priority_class_name or inherited}
     if of_job:
-        used["spec", "priorityClassName"] = of_job
+        used[workload.setting_path("priorityClassName")] = of_job
     for path, metadata in [] if target.is_volcano else [(("metadata",), workload.metadata), (pods.path, pods.metadata)]:
         if name := metadata.labels.get(names.KUEUE_PRIORITY_LABEL):
             used[*path, "labels", names.KUEUE_PRIORITY_LABEL] = name
@@ -212,17 +210,21 @@ def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan
                 "runs" if exists else "refused",
             )
     own = pods.pod.priority_class_name
-    if workload.is_volcano_job and own not in ("", inherited) and not is_variable(own + inherited):
+    if workload.kind.job_settings and own not in ("", inherited) and not is_variable(own + inherited):
         message = "Volcano ranks a Job by its own priority, and not by its pods'"
         yield target.guardrail(
-            rules.PRIORITY, (*pods.path, "priorityClassName"), message, "Move it to spec.priorityClassName.", "runs"
+            rules.PRIORITY,
+            (*pods.path, "priorityClassName"),
+            message,
+            f"Move it to {dotted(workload.setting_path('priorityClassName'))}.",
+            "runs",
         )
 
 
 def queue_of(workload: Workload, pods: PodSet) -> str:
     """The Volcano queue that it names, if any."""
-    if workload.is_volcano_job:
-        return queue if (queue := workload.text_at("spec", "queue")) != "default" else ""
+    if workload.kind.job_settings:
+        return queue if (queue := workload.job_setting("queue")) != "default" else ""
     return (workload.metadata.annotations | pods.metadata.annotations).get(names.VOLCANO_QUEUE_ANNOTATION, "")
 
 
@@ -231,7 +233,7 @@ def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) ->
     given = grants[admission.QUEUES].split(", ")
     if target.is_volcano:
         named = [queue_of(workload, pods)]
-        path: KeyPath = ("spec", "queue") if workload.is_volcano_job else pods.path
+        path: KeyPath = workload.setting_path("queue") if workload.kind.job_settings else pods.path
     else:
         named = [each.labels.get(names.KUEUE_QUEUE_LABEL, "") for each in (workload.metadata, pods.metadata)]
         path = ("metadata", "labels", names.KUEUE_QUEUE_LABEL)
@@ -246,14 +248,9 @@ def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) ->
     cpu_queues = grants.get(admission.CPU_QUEUES)
     has_gpus = any(_wanted_vendors(each.pod, target) for each in workload.pod_sets)
     # What a controller creates is exempt, and the policy does not see these kinds themselves.
-    if (
-        not cpu_queues
-        or has_gpus
-        or workload.kind in ("InferenceService", "SparkApplication", "TrainJob")
-        or is_variable(named[0])
-    ):
+    if not cpu_queues or has_gpus or not workload.has(Trait.GUARDED) or is_variable(named[0]):
         return
-    if scheduler_of(workload, pods.pod) != "volcano" or named[0] not in cpu_queues.split(", "):
+    if workload.scheduler_of(pods.pod) != "volcano" or named[0] not in cpu_queues.split(", "):
         fix = (
             f"Give its pods `schedulerName: volcano` and the annotation {names.VOLCANO_QUEUE_ANNOTATION} (a "
             f"Volcano Job: spec.queue) with one of: {cpu_queues}."

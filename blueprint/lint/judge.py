@@ -10,7 +10,7 @@ from blueprint.lint.room import size_faults
 from blueprint.lint.scheduling import default_faults, flavor_faults, usable_pools
 from blueprint.lint.validity import validity_faults
 from blueprint.workloads.target import Outcome, Prediction, Target
-from blueprint.workloads.workload import Workload
+from blueprint.workloads.workload import Trait, Workload
 
 # With one of these, a search for a node would only say the same again.
 _SETTLED_BY = [
@@ -38,7 +38,7 @@ def _faults(workload: Workload, target: Target) -> Iterator[Prediction]:
         pods = completed(workload, written, target) if target.team else written
         if isinstance(pools := usable_pools(workload, pods, target), Prediction):
             yield pools
-        elif workload.kind != "DaemonSet":
+        elif not workload.has(Trait.ON_EVERY_NODE):
             placed.append((pods, pools))
             yield from default_faults(workload, pods, target)
             yield from flavor_faults(pods, pools, target)

@@ -9,11 +9,10 @@ from blueprint.plan.ledger import add_up, times
 from blueprint.plan.packing import copies_in, pack
 from blueprint.plan.pools import Amounts, PoolPlan
 from blueprint.text.prose import count, listed, said
+from blueprint.workloads.fields import number_at
 from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload, number_at
+from blueprint.workloads.workload import PodSet, Trait, Workload
 
-GANGS = ("PyTorchJob", "JAXJob", "MPIJob", "RayJob", "RayCluster", "Volcano Job")
-KUEUE_GANGS = ("Job", "CronJob", "JobSet", "TrainJob")
 _MOST_COMBINATIONS = 64
 
 
@@ -75,7 +74,11 @@ def size_faults(
         return
     for pods, pools in placed:
         if (most := most_pods(pods, pools, target)) < pods.count:
-            waits = workload.is_long_running or not most or most < number_at(workload.item, ("spec", "minAvailable"), 0)
+            waits = (
+                workload.has(Trait.SERVICE)
+                or not most
+                or most < number_at(workload.item, workload.setting_path("minAvailable"), 0)
+            )
             message = (
                 f"at most {most} of its {count(pods.count, 'pod')} can run at once in "
                 f"{listed(f'`{pool.name}`' for pool in pools)}"
@@ -90,10 +93,14 @@ def size_faults(
 
 
 def _is_gang(workload: Workload, pods: int, target: Target) -> bool:
-    if workload.is_volcano_job:
-        return number_at(workload.item, ("spec", "minAvailable"), pods) >= pods
+    if workload.kind.job_settings:
+        return number_at(workload.item, workload.setting_path("minAvailable"), pods) >= pods
     is_elastic = "kueue.x-k8s.io/job-min-parallelism" in workload.metadata.annotations
-    return bool(target.team) and not is_elastic and workload.kind in GANGS + (() if target.is_volcano else KUEUE_GANGS)
+    return (
+        bool(target.team)
+        and not is_elastic
+        and workload.has(Trait.GANG if target.is_volcano else Trait.GANG | Trait.JOB)
+    )
 
 
 def _obstacle(choice: list[tuple[PodSet, PoolPlan]], target: Target) -> str | None:

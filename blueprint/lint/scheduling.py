@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from blueprint.findings import rules
 from blueprint.kube.quantity import format_amount
-from blueprint.lint.guardrails import queue_of, scheduler_of
-from blueprint.lint.room import GANGS, KUEUE_GANGS, counted_requests
+from blueprint.lint.guardrails import queue_of
+from blueprint.lint.room import counted_requests
 from blueprint.plan import names
 from blueprint.plan.ledger import times
 from blueprint.plan.packing import copies_in
@@ -13,7 +13,7 @@ from blueprint.plan.pools import PoolPlan
 from blueprint.text.prose import listed, said, suggest
 from blueprint.workloads.pods import LabelValues, amount_of, is_variable, taint_text, toleration_lines
 from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload
+from blueprint.workloads.workload import PodSet, Trait, Workload
 
 # Kubernetes, the clouds and node discovery set labels of these domains, and a spec does not list them.
 _UNLISTED_DOMAINS = (
@@ -56,9 +56,9 @@ def pool_labels(pool: PoolPlan) -> LabelValues:
 
 def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolPlan] | Prediction:
     pod, plan, requests = pods.pod, target.plan, pods.pod.requests(target.defaults)
-    scheduler = scheduler_of(workload, pod)
+    scheduler = workload.scheduler_of(pod)
     if scheduler not in ("default-scheduler", *["volcano"] * target.is_volcano) and not is_variable(scheduler):
-        fix = "Use a batch/v1 Job." if workload.is_volcano_job else "Remove `schedulerName`."
+        fix = "Use a batch/v1 Job." if workload.kind.job_settings else "Remove `schedulerName`."
         return target.predict(
             rules.SCHEDULER,
             "pending",
@@ -141,7 +141,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
 
 def _reachable(workload: Workload, pods: PodSet, target: Target) -> tuple[list[PoolPlan], str]:
     team = target.team
-    if not team or (target.is_volcano and scheduler_of(workload, pods.pod) != "volcano"):
+    if not team or (target.is_volcano and workload.scheduler_of(pods.pod) != "volcano"):
         return list(target.plan.pools.values()), "of the cluster"
     if not target.is_volcano or is_variable(named := queue_of(workload, pods)):
         return [held.pool for held in team.holdings.values()], f"of team `{team.name}`"
@@ -174,7 +174,7 @@ def flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Itera
 
 def default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     """In a job's template, Kueue fills in the LimitRange's request where Kubernetes would take the limit."""
-    if target.is_volcano or workload.kind not in GANGS + KUEUE_GANGS:
+    if target.is_volcano or not workload.has(Trait.GANG | Trait.JOB):
         return
     for resources in (each.resources for each in [*pods.pod.containers, *pods.pod.init_containers]):
         for resource, default in target.defaults.items():

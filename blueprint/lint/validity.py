@@ -10,9 +10,10 @@ from blueprint.kube.objects import field_at
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.values import Bytes
 from blueprint.text.prose import listed, suggest
+from blueprint.workloads.fields import dotted, value_at
 from blueprint.workloads.pods import Container, amount_of, is_variable
 from blueprint.workloads.target import Outcome, Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload, dotted, value_at
+from blueprint.workloads.workload import PodSet, Workload
 
 _POD_KEYS = ("runtimeClassName", "tolerations", "nodeSelector", "affinity", "priorityClassName", "schedulerName")
 _OWN_RESOURCES = ("cpu", "memory", "ephemeral-storage")
@@ -47,7 +48,7 @@ def _misplaced(
     workload: Workload, pods: PodSet, containers: list[tuple[KeyPath, Container]], target: Target
 ) -> Iterator[Prediction]:
     holders = [(path, container.model_extra or {}) for path, container in containers]
-    if workload.kind in ("Deployment", "StatefulSet", "DaemonSet", "Job"):
+    if workload.kind.templates == ("spec.template",):
         holders += [(path, value_at(workload.item, path)) for path in (("spec",), ("spec", "template"))]
     for path, holder in holders:
         for key in (key for key in _POD_KEYS if key in holder):
@@ -61,7 +62,9 @@ def _misplaced(
 
 
 def _filled_in(workload: Workload) -> str:
-    return " (KServe fills in 1 CPU and 2Gi for each that is missing)" if workload.kind == "InferenceService" else ""
+    return (
+        " (KServe fills in 1 CPU and 2Gi for each that is missing)" if workload.kind.name == "InferenceService" else ""
+    )
 
 
 def _quantities(workload: Workload, path: KeyPath, container: Container, target: Target) -> Iterator[Prediction]:

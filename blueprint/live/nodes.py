@@ -8,6 +8,7 @@ from blueprint.cluster.node_marks import added_to, lacking_from
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube import quantity
+from blueprint.kube.gpus import NVIDIA
 from blueprint.kube.objects import Object, labels_of
 from blueprint.objects.nodes import node_patch
 from blueprint.plan import names
@@ -69,7 +70,7 @@ def _differences(
     operator = plan.addons.get("gpu-operator")
     for resource, amount in pool.allocatable.items():
         # Our own operator advertises the GPUs only once this update has run.
-        if operator and operator.installed and resource.startswith("nvidia.com/"):
+        if operator and operator.installed and NVIDIA.offers(resource):
             continue
         offered = {name: node["status"].get("allocatable", {}).get(resource, "0") for name, node in members.items()}
         scale = 1000 if resource == "cpu" else 1

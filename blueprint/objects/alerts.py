@@ -13,9 +13,10 @@ _API = "monitoring.coreos.com/v1"
 _NAME = "blueprint-alerts"
 # XIDs that NVIDIA puts down to the application, as its device plugin lists them.
 _APPLICATION_XIDS = (13, 31, 43, 45, 68, 109)
+_SERVICE = f"{{{{ $labels.namespace }}}}/{{{{ $labels.{signals.SERVICE_TARGET_LABEL} }}}}"
 _SERVICE_ALERTS = {
-    "errorRate": ("ServiceErrors", "{{ $value | humanize }}% of requests to %s fail."),
-    "p95Latency": ("ServiceSlow", "One request in 20 to %s takes over {{ $value | humanizeDuration }}."),
+    "errorRate": ("ServiceErrors", f"{{{{ $value | humanize }}}}% of requests to {_SERVICE} fail."),
+    "p95Latency": ("ServiceSlow", f"One request in 20 to {_SERVICE} takes over {{{{ $value | humanizeDuration }}}}."),
 }
 
 
@@ -105,5 +106,4 @@ def _service_alerts(team: TeamPlan, service: ServicePlan) -> Iterator[Object]:
     for signal, threshold in service.alert_thresholds.items():
         name, summary = _SERVICE_ALERTS[signal]
         figure = signals.query(signal, matchers, f"namespace, {label}", service.runtime.metrics)
-        summary = summary.replace("to %s", f"to {{{{ $labels.namespace }}}}/{{{{ $labels.{label} }}}}")
         yield _alert(name, f"({figure}) > {threshold:g}", "5m", summary, severity)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from blueprint.admission import cel
-from blueprint.admission.cel import IS_POD, IS_VOLCANO_JOB, text
+from blueprint.admission.cel import HAS_JOB_SETTINGS, IS_POD, JOB_SETTINGS, text
+from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.kube.objects import Object
 from blueprint.plan import admission, names
 from blueprint.plan.cluster import Plan
@@ -15,8 +16,6 @@ _POD_GROUPS = "blueprint-pod-groups"
 _OUTSIDERS = "blueprint-gpus-are-for-teams"
 _RETIRED = "blueprint-retired-teams"
 _ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
-# The spec of a Volcano Job, or of the one in a Volcano CronJob.
-_JOB = "object.spec.?jobTemplate.?spec.orValue(object.spec)"
 
 # Work that predates a guardrail can still be scaled, finished and deleted.
 _NEW_OR_CHANGED = {
@@ -33,7 +32,7 @@ def objects(plan: Plan) -> Iterator[Object]:
         *_grants(plan),
         *(_volcano() if plan.cluster.scheduler == "volcano" else _kueue()),
     ]
-    wants_gpus = cel.wants_gpus("t", *cel.vendors(plan))
+    wants_gpus = cel.wants_gpus("t", *plan.vendors)
     variables = {
         "pods": cel.templates(),
         "gpuPods": f"variables.pods.filter(t, {wants_gpus})",
@@ -74,11 +73,11 @@ def _placement(plan: Plan) -> Iterator[Object]:
         "nodeName skips the queue and the taints. Remove it, and choose a pool with "
         f"nodeSelector: {{{plan.cluster.pool_label}: <pool>}}",
     )
-    for vendor in cel.vendors(plan):
+    for vendor in plan.vendors:
         yield from _gpu_nodes(plan, vendor)
 
 
-def _gpu_nodes(plan: Plan, vendor: cel.Vendor) -> Iterator[Object]:
+def _gpu_nodes(plan: Plan, vendor: Vendor) -> Iterator[Object]:
     if plan.has_cpu_pool:
         yield _check(
             f"variables.cpuPods.all(t, !{cel.tolerates('t', vendor)})",
@@ -87,7 +86,7 @@ def _gpu_nodes(plan: Plan, vendor: cel.Vendor) -> Iterator[Object]:
         )
     needs = [cel.tolerates("t", vendor)]
     lines = [f"tolerations: [{{key: {vendor.taint}, operator: Exists, effect: NoSchedule}}]"]
-    if (runtime_class := plan.cluster.runtime_class) and vendor is cel.NVIDIA:
+    if (runtime_class := plan.cluster.runtime_class) and vendor is NVIDIA:
         needs.append(f"t.spec.?runtimeClassName.orValue('') == {text(runtime_class)}")
         lines.append(f"runtimeClassName: {runtime_class}")
     if plan.cluster.scheduler == "volcano":
@@ -123,7 +122,7 @@ def _grants(plan: Plan) -> Iterator[Object]:
     fits = f"([0.0] + {asked(together)}).sum() <= double(e[0]) && {asked(init)}.all(n, n <= double(e[0]))"
     # In every pool that it could be given, because a queue chooses by quota and not by the size of a node.
     yield _check(
-        f"variables.gpuPods.all(t, {cel.gpu_resources('t', *cel.vendors(plan))}.all(r,"
+        f"variables.gpuPods.all(t, {cel.gpu_resources('t', *plan.vendors)}.all(r,"
         f" size({possible}) > 0 && {possible}.all(e, {fits})))",
         "This pod could be sent to nodes that cannot give it these GPUs. Ask for fewer, or choose a pool with "
         f"nodeSelector: {{{plan.cluster.pool_label}: <pool>}}. The most for one pod is:",
@@ -132,11 +131,11 @@ def _grants(plan: Plan) -> Iterator[Object]:
 
     # A Volcano Job's class reaches its pods, and a pod with none is in the training tier.
     training = text(names.priority_class("training"))
-    inherited = f"({IS_VOLCANO_JOB} ? {_JOB}.?priorityClassName.orValue({training}) : {training})"
+    inherited = f"({HAS_JOB_SETTINGS} ? {JOB_SETTINGS}.?priorityClassName.orValue({training}) : {training})"
     allowed = _among(f"t.spec.?priorityClassName.orValue({inherited})", admission.PRIORITY_CLASSES)
     yield _check(
-        f"variables.pods.all(t, {allowed}) && (!({IS_VOLCANO_JOB}) || !has({_JOB}.priorityClassName)"
-        f" || {_among(f'{_JOB}.priorityClassName', admission.PRIORITY_CLASSES)})",
+        f"variables.pods.all(t, {allowed}) && (!({HAS_JOB_SETTINGS}) || !has({JOB_SETTINGS}.priorityClassName)"
+        f" || {_among(f'{JOB_SETTINGS}.priorityClassName', admission.PRIORITY_CLASSES)})",
         "This team was not given that priority. Set priorityClassName to one of:",
         admission.PRIORITY_CLASSES,
     )
@@ -162,7 +161,7 @@ def _kueue() -> Iterator[Object]:
 
 def _names_volcano(template: str) -> str:
     """A Volcano Job hands its own scheduler to its pods."""
-    inherited = f"{IS_VOLCANO_JOB} ? {_JOB}.?schedulerName.orValue('volcano') : ''"
+    inherited = f"{HAS_JOB_SETTINGS} ? {JOB_SETTINGS}.?schedulerName.orValue('volcano') : ''"
     return f"{template}.spec.?schedulerName.orValue({inherited}) == 'volcano'"
 
 
@@ -172,16 +171,16 @@ def _own_queue(queue: str) -> str:
 
 def _volcano() -> Iterator[Object]:
     # Volcano fills in `default`, and then gives the job's pod group the namespace's queue.
-    queue = f"{_JOB}.?queue.orValue('default')"
+    queue = f"{JOB_SETTINGS}.?queue.orValue('default')"
     yield _check(
         _absent_or_granted("annotations", names.VOLCANO_QUEUE_ANNOTATION, admission.QUEUES)
-        + f" && (!({IS_VOLCANO_JOB}) || {queue} == 'default' || {_own_queue(queue)})",
+        + f" && (!({HAS_JOB_SETTINGS}) || {queue} == 'default' || {_own_queue(queue)})",
         "That is not this team's queue. Name none, or one of:",
         admission.QUEUES,
     )
-    priority = f"{_JOB}.?priorityClassName.orValue({text(names.priority_class('training'))})"
+    priority = f"{JOB_SETTINGS}.?priorityClassName.orValue({text(names.priority_class('training'))})"
     yield _check(
-        f"!({IS_VOLCANO_JOB}) || variables.pods.all(t, t.spec.?priorityClassName.orValue({priority}) == {priority})",
+        f"!({HAS_JOB_SETTINGS}) || variables.pods.all(t, t.spec.?priorityClassName.orValue({priority}) == {priority})",
         "Volcano ranks a Job by its own spec.priorityClassName, and not by its pods'. Move it there",
     )
     # A gang's launcher shares its workers' queue, and what a controller creates was judged as its owner.
@@ -189,7 +188,7 @@ def _volcano() -> Iterator[Object]:
         f"{_granted(admission.CPU_QUEUES)} == '' || size(variables.gpuPods) > 0 || has(object.metadata.ownerReferences)"
     )
     annotated = f"t.?metadata.?annotations[?{text(names.VOLCANO_QUEUE_ANNOTATION)}].orValue('')"
-    named = _among(f"({IS_VOLCANO_JOB} ? {queue} : {annotated})", admission.CPU_QUEUES)
+    named = _among(f"({HAS_JOB_SETTINGS} ? {queue} : {annotated})", admission.CPU_QUEUES)
     yield _check(
         f"{exempt} || variables.pods.all(t, {_names_volcano('t')} && {named})",
         "This team has a CPU or memory ceiling, so CPU-only work goes through a queue "
@@ -234,7 +233,7 @@ def _for_teams(
 
 def _outsiders(plan: Plan) -> Iterator[Object]:
     check = _check(
-        f"{cel.templates()}.all(t, !({cel.wants_gpus('t', *cel.vendors(plan))}))",
+        f"{cel.templates()}.all(t, !({cel.wants_gpus('t', *plan.vendors)}))",
         "GPUs are shared out among teams, and this namespace is no team's. Run this in a team's namespace, "
         "or have the namespace added to cluster.guardrails.gpuNamespaces in the Blueprint spec",
     )

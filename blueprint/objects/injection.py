@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from blueprint.admission import cel
-from blueprint.admission.cel import IS_VOLCANO_JOB, text
+from blueprint.admission.cel import HAS_JOB_SETTINGS, text
+from blueprint.kube.gpus import NVIDIA
 from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS, Plan
@@ -18,9 +19,8 @@ def objects(plan: Plan) -> Iterator[Object]:
     stable = plan.cluster.minor >= FIRST_MINOR_THAT_INJECTS
     api = f"admissionregistration.k8s.io/{'v1' if stable else 'v1beta1'}"
     # Other kinds' templates are immutable, and an untouched one must not start a rollout.
-    editable = "request.resource.resource in ['deployments', 'statefulsets', 'cronjobs']"
-    new = f"request.operation == 'CREATE' || ({editable} && {cel.templates()} != {cel.templates('oldObject')})"
-    gpu_pods = f"{cel.located_templates()}.filter(t, {cel.wants_gpus('t.template', *cel.vendors(plan))})"
+    new = f"request.operation == 'CREATE' || ({cel.IS_EDITABLE} && {cel.templates()} != {cel.templates('oldObject')})"
+    gpu_pods = f"{cel.located_templates()}.filter(t, {cel.wants_gpus('t.template', *plan.vendors)})"
     spec = {
         "failurePolicy": "Fail",
         "reinvocationPolicy": "IfNeeded",
@@ -38,17 +38,17 @@ def objects(plan: Plan) -> Iterator[Object]:
 def _patches(plan: Plan) -> Iterator[str]:
     spec = "t.template.spec"
     yield _add(f"!has({spec}.tolerations)", "tolerations", "[]")
-    for vendor in cel.vendors(plan):
+    for vendor in plan.vendors:
         wanted = cel.wants_gpus("t.template", vendor)
         toleration = f"{{'key': {text(vendor.taint)}, 'operator': 'Exists', 'effect': 'NoSchedule'}}"
         yield _add(f"{wanted} && !{cel.tolerates('t.template', vendor)}", "tolerations/-", toleration)
-        if plan.cluster.runtime_class and vendor is cel.NVIDIA:
+        if plan.cluster.runtime_class and vendor is NVIDIA:
             yield _add(
                 f"{wanted} && !has({spec}.runtimeClassName)", "runtimeClassName", text(plan.cluster.runtime_class)
             )
     if plan.cluster.scheduler == "volcano":
         unnamed = f"{spec}.?schedulerName.orValue('default-scheduler') == 'default-scheduler'"
-        yield _add(f"!({IS_VOLCANO_JOB}) && {unnamed}", "schedulerName", "'volcano'")
+        yield _add(f"!({HAS_JOB_SETTINGS}) && {unnamed}", "schedulerName", "'volcano'")
 
 
 def _add(condition: str, field: str, value: str) -> str:

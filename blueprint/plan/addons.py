@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from blueprint.plan import names
+from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.plan.addon_catalogue import ADDONS, Chart, Entry
 from blueprint.provisioners import node_maker
 from blueprint.spec.addons import Addon
@@ -46,7 +46,7 @@ def needs_of_features(spec: Spec, models: dict[str, GpuModel]) -> Iterator[Need]
         yield Need("kube-prometheus-stack", ("cluster", "monitoring"))
     for name, pool in spec.pools.items():
         maker, card = node_maker(pool), find_card(pool.gpu.model, models) if pool.gpu else None
-        if pool.gpu and card and card.resource == names.GPU and not (maker and maker.brings_device_plugin):
+        if pool.gpu and card and card.resource == NVIDIA_GPU and not (maker and maker.brings_device_plugin):
             shared = bool(pool.gpu.time_slicing or pool.gpu.mps or pool.gpu.mig)
             yield Need("gpu-operator", ("pools", name, "gpu"), essential=shared)
         if pool.fabric and pool.fabric.resource:

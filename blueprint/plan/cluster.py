@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.plan import names
 from blueprint.plan.addons import AddonPlan, plan_addons
 from blueprint.plan.load import PoolLoad
@@ -67,9 +68,9 @@ class Plan:
         return sorted({*names.GPU_OPERATOR_NAMESPACES, *operator, *self.cluster.guardrails.gpu_namespaces})
 
     @cached_property
-    def other_gpu_resources(self) -> list[str]:
-        """Of vendors other than NVIDIA."""
-        return [resource for resource in self.gpu_resources if not resource.startswith((names.GPU, names.MIG_PREFIX))]
+    def vendors(self) -> list[Vendor]:
+        """NVIDIA, and each other vendor whose cards a pool has."""
+        return [NVIDIA, *(Vendor(each, (each,)) for each in self.gpu_resources if not NVIDIA.offers(each))]
 
     @property
     def mig_strategy(self) -> str:

@@ -14,8 +14,6 @@ RETIRED = "retired"
 """A value of that label."""
 DELETABLE_ANNOTATION = "blueprint/deletable"
 
-GPU = "nvidia.com/gpu"
-MIG_PREFIX = "nvidia.com/mig-"
 DEVICE_PLUGIN_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
 PRODUCT_LABEL = "nvidia.com/gpu.product"

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from blueprint.kube.gpus import MIG_PREFIX, NVIDIA_GPU
 from blueprint.kube.quantity import GI, MI
 from blueprint.plan import names
 from blueprint.provisioners import node_maker
@@ -47,7 +48,7 @@ class PoolPlan:
 
     @property
     def is_nvidia(self) -> bool:
-        return bool(self.slots) and (not self.card or self.card.resource == names.GPU)
+        return bool(self.slots) and (not self.card or self.card.resource == NVIDIA_GPU)
 
     @property
     def device_plugin_config(self) -> str | None:
@@ -173,7 +174,7 @@ def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuMode
     selector = {cluster.pool_label: pool.label_value or name}
     node_group = {names.VOLCANO_NODE_GROUP_LABEL: name} if cluster.scheduler == "volcano" else {}
     card = find_card(pool.gpu.model, models) if pool.gpu else None
-    resource = card.resource if card else names.GPU
+    resource = card.resource if card else NVIDIA_GPU
     taints = {
         (taint.key, taint.effect): taint
         for taint in [*pool.taints, *([Taint(key=resource, value="true")] if pool.gpu else [])]
@@ -212,7 +213,7 @@ def _slots(gpu: Gpu, card_memory: int, resource: str, cluster: Cluster) -> dict[
         # CUDA gives a process one MIG slice, but a pod may run several processes.
         return {
             profile: Slot(
-                resource if cluster.mig_strategy == "single" else names.MIG_PREFIX + profile,
+                resource if cluster.mig_strategy == "single" else MIG_PREFIX + profile,
                 per_node=per_card * gpu.count,
                 per_pod=per_card * gpu.count,
                 memory=profile_size(profile)[1],

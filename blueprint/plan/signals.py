@@ -1,6 +1,7 @@
 """The PromQL behind each signal, for each family of metrics that a runtime exposes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from pydantic.alias_generators import to_snake
 
@@ -8,57 +9,71 @@ from blueprint.spec.cluster import Monitoring
 
 CUSTOM_SERIES = "blueprint:custom_signal"
 
-# `{}` takes the label matchers and `by ()` the labels to group by.
-_RATE = "sum by () (rate(%s{}[1m]))"
-_P95 = "histogram_quantile(0.95, sum by (le, ) (rate(%s_bucket{}[1m])))"
+
+class _Scope(NamedTuple):
+    """Builds expressions over the series that `matchers` select, grouped by the labels in `group_by`."""
+
+    matchers: str
+    group_by: str
+
+    def _series(self, metric: str, *matchers: str) -> str:
+        return f"{metric}{{{','.join([*matchers, self.matchers])}}}"
+
+    def gauge(self, aggregate: str, metric: str, *matchers: str) -> str:
+        return f"{aggregate} by ({self.group_by}) ({self._series(metric, *matchers)})"
+
+    def rate(self, metric: str, *matchers: str) -> str:
+        return f"sum by ({self.group_by}) (rate({self._series(metric, *matchers)}[1m]))"
+
+    def p95(self, histogram: str) -> str:
+        by_bucket = self._replace(group_by=f"le, {self.group_by}")
+        return f"histogram_quantile(0.95, {by_bucket.rate(f'{histogram}_bucket')})"
 
 
-def _failing_percent(failed: str, every: str) -> str:
-    return f"100 * {failed} / ({every})"
+def _percent(part: str, *whole: str) -> str:
+    return f"100 * {part} / ({' + '.join(whole)})"
 
 
-FAMILIES: dict[str, dict[str, str]] = {
+_TRITON_OUTCOMES = ("nv_inference_request_failure", "nv_inference_request_success")
+_TENSORFLOW_REQUESTS = ":tensorflow:serving:request_count"
+FAMILIES: dict[str, dict[str, Callable[[_Scope], str]]] = {
     "vllm": {
-        "queueDepth": "sum by () (vllm:num_requests_waiting{})",
-        "concurrency": "sum by () (vllm:num_requests_running{})",
-        "kvCache": "100 * avg by () (vllm:kv_cache_usage_perc{})",
-        "p95Latency": _P95 % "vllm:e2e_request_latency_seconds",
-        "requestRate": _RATE % "vllm:e2e_request_latency_seconds_count",
-        "errorRate": _failing_percent(
-            'sum by () (rate(http_requests_total{status="5xx",}[1m]))',
+        "queueDepth": lambda of: of.gauge("sum", "vllm:num_requests_waiting"),
+        "concurrency": lambda of: of.gauge("sum", "vllm:num_requests_running"),
+        "kvCache": lambda of: f"100 * {of.gauge('avg', 'vllm:kv_cache_usage_perc')}",
+        "p95Latency": lambda of: of.p95("vllm:e2e_request_latency_seconds"),
+        "requestRate": lambda of: of.rate("vllm:e2e_request_latency_seconds_count"),
+        "errorRate": lambda of: _percent(
+            of.rate("http_requests_total", 'status="5xx"'),
             # Readiness probes would dilute the failures.
-            'sum by () (rate(http_requests_total{handler!~"/v1/models|/health|/metrics",}[1m]))',
+            of.rate("http_requests_total", 'handler!~"/v1/models|/health|/metrics"'),
         ),
     },
     "triton": {
-        "queueDepth": "sum by () (nv_inference_pending_request_count{})",
-        "p95Latency": 'max by () (nv_inference_request_summary_us{quantile="0.95",}) / 1e6',
-        "requestRate": _RATE % "nv_inference_request_success",
-        "errorRate": _failing_percent(
-            _RATE % "nv_inference_request_failure",
-            f"{_RATE % 'nv_inference_request_failure'} + {_RATE % 'nv_inference_request_success'}",
-        ),
+        "queueDepth": lambda of: of.gauge("sum", "nv_inference_pending_request_count"),
+        "p95Latency": lambda of: of.gauge("max", "nv_inference_request_summary_us", 'quantile="0.95"') + " / 1e6",
+        "requestRate": lambda of: of.rate("nv_inference_request_success"),
+        "errorRate": lambda of: _percent(of.rate("nv_inference_request_failure"), *map(of.rate, _TRITON_OUTCOMES)),
     },
     "torchserve": {
-        "requestRate": _RATE % "ts_inference_requests_total",
-        "errorRate": _failing_percent(_RATE % "Requests5XX", _RATE % "ts_inference_requests_total"),
+        "requestRate": lambda of: of.rate("ts_inference_requests_total"),
+        "errorRate": lambda of: _percent(of.rate("Requests5XX"), of.rate("ts_inference_requests_total")),
     },
     "tensorflow": {
-        "p95Latency": _P95 % ":tensorflow:serving:request_latency" + " / 1e6",
-        "requestRate": _RATE % ":tensorflow:serving:request_count",
-        "errorRate": _failing_percent(
-            'sum by () (rate(:tensorflow:serving:request_count{status!="OK",}[1m]))',
-            _RATE % ":tensorflow:serving:request_count",
-        ),
+        "p95Latency": lambda of: f"{of.p95(':tensorflow:serving:request_latency')} / 1e6",
+        "requestRate": lambda of: of.rate(_TENSORFLOW_REQUESTS),
+        "errorRate": lambda of: _percent(of.rate(_TENSORFLOW_REQUESTS, 'status!="OK"'), of.rate(_TENSORFLOW_REQUESTS)),
     },
     "kserve": {
-        "p95Latency": _P95 % "request_predict_seconds",
-        "requestRate": _RATE % "request_predict_seconds_count",
+        "p95Latency": lambda of: of.p95("request_predict_seconds"),
+        "requestRate": lambda of: of.rate("request_predict_seconds_count"),
     },
-    "recorded": {"custom": f"max by () ({CUSTOM_SERIES}{{}})"},
+    "recorded": {"custom": lambda of: of.gauge("max", CUSTOM_SERIES)},
     "dcgm": {
-        # MIG slices report only the second.
-        "gpuUtilization": "avg by () (DCGM_FI_DEV_GPU_UTIL{}) or 100 * avg by () (DCGM_FI_PROF_GR_ENGINE_ACTIVE{})",
+        # MIG slices report only the second metric.
+        "gpuUtilization": lambda of: (
+            f"{of.gauge('avg', 'DCGM_FI_DEV_GPU_UTIL')} or 100 * {of.gauge('avg', 'DCGM_FI_PROF_GR_ENGINE_ACTIVE')}"
+        ),
     },
 }
 
@@ -76,12 +91,9 @@ def supplied(signal: str, families: Iterable[str]) -> bool:
 
 
 def query(signal: str, matchers: str, group_by: str, families: Iterable[str] = FAMILIES) -> str:
-    """A signal from whichever of these families a pod exposes. The arguments hold only validated names."""
-    templates = [FAMILIES[family][signal] for family in families if signal in FAMILIES[family]]
-    joined = templates[0] if len(templates) == 1 else " or ".join(f"({template})" for template in templates)
-    for empty, filled in (("{}", f"{{{matchers}}}"), (",}", f",{matchers}}}"), ("by ()", f"by ({group_by})")):
-        joined = joined.replace(empty, filled)
-    return joined.replace("by (le, )", f"by (le, {group_by})")
+    """Returns PromQL for a signal, from whichever family a pod exposes. The arguments hold only validated names."""
+    parts = [FAMILIES[family][signal](_Scope(matchers, group_by)) for family in families if signal in FAMILIES[family]]
+    return parts[0] if len(parts) == 1 else " or ".join(f"({part})" for part in parts)
 
 
 def metric_name(signal: str) -> str:

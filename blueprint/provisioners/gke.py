@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 from blueprint.findings import Finding
+from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.provisioners import Gke
 from blueprint.text import yaml_text
@@ -45,7 +46,7 @@ class ComputeClass(NodeMaker):
                 }
         # GKE adds the class's label and the GPU taint.
         labels = {key: value for key, value in pool.labels.items() if key != _CLASS_LABEL}
-        taints = [taint.model_dump() for taint in pool.taints if taint.key != "nvidia.com/gpu"]
+        taints = [taint.model_dump() for taint in pool.taints if taint.key != NVIDIA_GPU]
         spec = {
             "priorities": [priority],
             "nodePoolAutoCreation": {"enabled": True},

@@ -1,91 +1,122 @@
-"""Finds the sets of identical pods in each kind of workload."""
+"""The table of workload kinds. Guardrails, injection, RBAC, `lint`, `doctor`, `import` and `adopt` all read it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, group_of
 from blueprint.spec.reader import KeyPath
+from blueprint.workloads.fields import MalformedError, entries_at, number_at, parsed, steps, value_at
 from blueprint.workloads.operators import inference_service, spark_application, train_job
 from blueprint.workloads.pods import Metadata, PodSpec
-from blueprint.workloads.workload import (
-    MalformedError,
-    PodSet,
-    Workload,
-    entries_at,
-    number_at,
-    parsed,
-    value_at,
+from blueprint.workloads.workload import PodReader, PodSet, Trait, Workload, WorkloadKind
+
+_TEMPLATE = ("spec.template",)
+_CRON_JOB = "spec.jobTemplate.spec"
+
+
+def _replicas(item: Object, template: KeyPath) -> int:
+    return number_at(item, (*template[:-1], "replicas"))
+
+
+def _parallelism(item: Object, template: KeyPath) -> int:
+    at_once = number_at(item, (*template[:-1], "parallelism"))
+    return min(at_once, number_at(item, (*template[:-1], "completions"), at_once))
+
+
+def _replicated_jobs(item: Object, template: KeyPath) -> int:
+    return _replicas(item, template[:-2]) * _parallelism(item, template)
+
+
+def _ray_group(item: Object, template: KeyPath) -> int | None:
+    group = template[:-1]
+    if group[-1] == "headGroupSpec":
+        # A RayJob may run on a cluster that exists already.
+        return 1 if value_at(item, group[:-1]) else None
+    replicas = max(number_at(item, (*group, key), 0) for key in ("replicas", "minReplicas"))
+    return replicas * number_at(item, (*group, "numOfHosts"))
+
+
+def _from_templates(count: Callable[[Object, KeyPath], int | None]) -> PodReader:
+    """Returns the reader for a kind with pod templates. `count` says how many pods run from one template."""
+
+    def read(kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Iterator[PodSet]:
+        for path in (path for pattern in kind.templates for path in _expanded(item, pattern)):
+            if (number := count(item, path)) is not None:
+                spec, metadata = (*path, "spec"), (*path, "metadata")
+                pod = parsed(PodSpec, value_at(item, spec), spec)
+                yield PodSet(number, pod, parsed(Metadata, value_at(item, metadata), metadata), spec)
+
+    return read
+
+
+def _expanded(item: Object, pattern: str) -> list[KeyPath]:
+    for marker, shape in (("[]", list), ("{}", dict)):
+        outer, is_marked, inner = pattern.partition(marker)
+        if is_marked:
+            return [(*entry, *steps(inner)) for entry in entries_at(item, steps(outer), shape)]
+    return [steps(pattern)]
+
+
+def _ray(cluster: str) -> tuple[str, ...]:
+    return f"{cluster}.headGroupSpec.template", f"{cluster}.workerGroupSpecs[]template"
+
+
+_ONE, _REPLICAS, _JOB = map(_from_templates, (lambda *_: 1, _replicas, _parallelism))
+_JOBS, _RAY = map(_from_templates, (_replicated_jobs, _ray_group))
+_BUILT_IN = Trait.GUARDED | Trait.LISTED
+_SERVER = _BUILT_IN | Trait.QUEUED | Trait.SERVICE | Trait.EDITABLE
+_GANG = Trait.GUARDED | Trait.QUEUED | Trait.GANG
+_VOLCANO = "batch.volcano.sh"
+
+# The guardrails' CEL lists the guarded kinds in this order.
+KINDS = (
+    WorkloadKind("", "Pod", _BUILT_IN | Trait.QUEUED, _ONE, ("",)),
+    WorkloadKind("apps", "DaemonSet", _BUILT_IN | Trait.ON_EVERY_NODE, _ONE, _TEMPLATE),
+    WorkloadKind("apps", "Deployment", _SERVER, _REPLICAS, _TEMPLATE),
+    WorkloadKind("apps", "ReplicaSet", Trait.LISTED | Trait.SERVICE | Trait.CREATES_PODS, _REPLICAS, _TEMPLATE),
+    WorkloadKind("apps", "StatefulSet", _SERVER | Trait.CREATES_PODS, _REPLICAS, _TEMPLATE),
+    WorkloadKind("batch", "Job", _BUILT_IN | Trait.QUEUED | Trait.JOB | Trait.CREATES_PODS, _JOB, _TEMPLATE),
+    WorkloadKind("batch", "CronJob", _BUILT_IN | Trait.JOB | Trait.EDITABLE, _JOB, (f"{_CRON_JOB}.template",)),
+    WorkloadKind(_VOLCANO, "Job", Trait.GUARDED | Trait.GANG, _REPLICAS, ("spec.tasks[]template",), "spec"),
+    WorkloadKind(
+        _VOLCANO, "CronJob", Trait.GUARDED | Trait.GANG, _REPLICAS, (f"{_CRON_JOB}.tasks[]template",), _CRON_JOB
+    ),
+    WorkloadKind(
+        "jobset.x-k8s.io",
+        "JobSet",
+        Trait.GUARDED | Trait.QUEUED | Trait.JOB,
+        _JOBS,
+        ("spec.replicatedJobs[]template.spec.template",),
+    ),
+    WorkloadKind("kubeflow.org", "JAXJob", _GANG, _REPLICAS, ("spec.jaxReplicaSpecs{}template",)),
+    WorkloadKind("kubeflow.org", "MPIJob", _GANG, _REPLICAS, ("spec.mpiReplicaSpecs{}template",)),
+    WorkloadKind("kubeflow.org", "PyTorchJob", _GANG, _REPLICAS, ("spec.pytorchReplicaSpecs{}template",)),
+    WorkloadKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", Trait.QUEUED),
+    WorkloadKind("ray.io", "RayCluster", _GANG, _RAY, _ray("spec")),
+    WorkloadKind("ray.io", "RayJob", _GANG, _RAY, _ray("spec.rayClusterSpec")),
+    WorkloadKind("ray.io", "RayService"),
+    WorkloadKind("serving.kserve.io", "InferenceService", Trait.LISTED | Trait.SERVICE, inference_service),
+    WorkloadKind("sparkoperator.k8s.io", "SparkApplication", read=spark_application),
+    WorkloadKind("trainer.kubeflow.org", "TrainJob", Trait.QUEUED | Trait.JOB, train_job),
 )
 
 
-def _template(item: Object, path: KeyPath, count: int) -> PodSet:
-    spec, metadata = (*path, "spec"), (*path, "metadata")
-    return PodSet(
-        count, parsed(PodSpec, value_at(item, spec), spec), parsed(Metadata, value_at(item, metadata), metadata), spec
-    )
-
-
-def _replicated(item: Object, path: KeyPath) -> PodSet:
-    return _template(item, (*path, "template"), number_at(item, (*path, "replicas")))
-
-
-def _job(item: Object, path: KeyPath, copies: int = 1) -> PodSet:
-    at_once = number_at(item, (*path, "parallelism"))
-    return _template(item, (*path, "template"), copies * min(at_once, number_at(item, (*path, "completions"), at_once)))
-
-
-def _job_set(item: Object, path: KeyPath) -> list[PodSet]:
-    jobs = entries_at(item, (*path, "replicatedJobs"))
-    return [_job(item, (*job, "template", "spec"), number_at(item, (*job, "replicas"))) for job in jobs]
-
-
-def _kubeflow(key: str) -> Callable[[Object], list[PodSet]]:
-    return lambda item: [_replicated(item, role) for role in entries_at(item, ("spec", key), dict)]
-
-
-def _ray(item: Object, path: KeyPath) -> Iterator[PodSet]:
-    # A RayJob may run on a cluster that exists already.
-    if value_at(item, path):
-        yield _template(item, (*path, "headGroupSpec", "template"), 1)
-    for group in entries_at(item, (*path, "workerGroupSpecs")):
-        replicas = max(number_at(item, (*group, key), 0) for key in ("replicas", "minReplicas"))
-        yield _template(item, (*group, "template"), replicas * number_at(item, (*group, "numOfHosts")))
-
-
-_SPEC = ("spec",)
-_KINDS: dict[tuple[str, str], Callable[[Object], Any]] = {
-    ("", "Pod"): lambda item: [_template(item, (), 1)],
-    ("apps", "Deployment"): lambda item: [_replicated(item, _SPEC)],
-    ("apps", "StatefulSet"): lambda item: [_replicated(item, _SPEC)],
-    ("apps", "ReplicaSet"): lambda item: [_replicated(item, _SPEC)],
-    ("apps", "DaemonSet"): lambda item: [_replicated(item, _SPEC)],
-    ("batch", "Job"): lambda item: [_job(item, _SPEC)],
-    ("batch", "CronJob"): lambda item: [_job(item, ("spec", "jobTemplate", "spec"))],
-    ("batch.volcano.sh", "Job"): lambda item: [_replicated(item, task) for task in entries_at(item, ("spec", "tasks"))],
-    ("jobset.x-k8s.io", "JobSet"): lambda item: _job_set(item, _SPEC),
-    ("kubeflow.org", "PyTorchJob"): _kubeflow("pytorchReplicaSpecs"),
-    ("kubeflow.org", "JAXJob"): _kubeflow("jaxReplicaSpecs"),
-    ("kubeflow.org", "MPIJob"): _kubeflow("mpiReplicaSpecs"),
-    ("ray.io", "RayCluster"): lambda item: _ray(item, _SPEC),
-    ("ray.io", "RayJob"): lambda item: _ray(item, ("spec", "rayClusterSpec")),
-    ("serving.kserve.io", "InferenceService"): inference_service,
-    ("sparkoperator.k8s.io", "SparkApplication"): spark_application,
-}
+def kinds_with(traits: Trait) -> list[WorkloadKind]:
+    """Returns the kinds that have any of these traits."""
+    return [kind for kind in KINDS if kind.traits & traits]
 
 
 def workload_of(item: Object, neighbours: list[Object] | None = None) -> Workload | None:
-    """None for a kind that makes no pods. Raises MalformedError."""
-    key = (str(item["apiVersion"]).rpartition("/")[0], item["kind"])
-    if key == ("trainer.kubeflow.org", "TrainJob"):
-        pod_sets = train_job(item, neighbours or [])
-    elif key in _KINDS:
-        pod_sets = _KINDS[key](item)
-    elif groups := [group for group, kind in _KINDS if kind == key[1] and key[0] in ("", "extensions")]:
-        raise MalformedError(("apiVersion",), f"the group {groups[0] or 'v1'}", item["apiVersion"])
-    elif kinds := [kind for group, kind in _KINDS if (group, kind.lower()) == (key[0], key[1].lower())]:
-        raise MalformedError(("kind",), f"the spelling {kinds[0]}", item["kind"])
-    else:
+    """Returns None for a kind whose pods are not known. Raises MalformedError for a manifest of the wrong shape."""
+    group, name = group_of(item), item["kind"]
+    alike = [kind for kind in KINDS if kind.read and kind.name.lower() == name.lower()]
+    kind = next((kind for kind in alike if kind.group == group), None)
+    if not kind and alike and alike[0].name == name and group in ("", "extensions"):
+        raise MalformedError(("apiVersion",), f"the group {alike[0].group or 'v1'}", item["apiVersion"])
+    if not kind or not kind.read:
         return None
+    if kind.name != name:
+        raise MalformedError(("kind",), f"the spelling {kind.name}", name)
     if not (item["metadata"].get("name") or item["metadata"].get("generateName")):
         raise MalformedError(("metadata", "name"), "a value", None)
-    return Workload(item, parsed(Metadata, item["metadata"], ("metadata",)), list(pod_sets))
+    metadata = parsed(Metadata, item["metadata"], ("metadata",))
+    return Workload(kind, item, metadata, list(kind.read(kind, item, neighbours or [])))

@@ -4,16 +4,9 @@ import re
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
+from blueprint.workloads.fields import dotted, entries_at, number_at, parsed, typed_at, value_at
 from blueprint.workloads.pods import Metadata, PodSpec
-from blueprint.workloads.workload import (
-    PodSet,
-    dotted,
-    entries_at,
-    number_at,
-    parsed,
-    typed_at,
-    value_at,
-)
+from blueprint.workloads.workload import PodSet, WorkloadKind
 
 _KSERVE_CONTAINERS = (
     "model",
@@ -41,7 +34,7 @@ _SPARK_POD_KEYS = (
 )
 
 
-def inference_service(item: Object) -> Iterator[PodSet]:
+def inference_service(_kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Iterator[PodSet]:
     """KServe fills in each request and limit that is missing, and passes its labels on to the pods."""
     for path in (("spec", part) for part in ("predictor", "transformer", "explainer")):
         if not (spec := typed_at(item, path, dict)):
@@ -72,7 +65,7 @@ def inference_service(item: Object) -> Iterator[PodSet]:
         )
 
 
-def spark_application(item: Object) -> Iterator[PodSet]:
+def spark_application(_kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Iterator[PodSet]:
     scheduler = value_at(item, ("spec", "batchScheduler"))
     for role in ("driver", "executor"):
         path = ("spec", role)
@@ -114,7 +107,7 @@ def _spark_mebibytes(written: object) -> int:
     return int(int(match[1]) * 1024.0 ** ("kmgt".index(match[2] or "m") - 1)) if match else 0
 
 
-def train_job(item: Object, neighbours: list[Object]) -> Iterator[PodSet]:
+def train_job(_kind: WorkloadKind, item: Object, neighbours: list[Object]) -> Iterator[PodSet]:
     """Its pods come from a runtime, which Kubeflow Trainer 2.2 lets it patch."""
     name, kind = (value_at(item, ("spec", "runtimeRef", key)) for key in ("name", "kind"))
     wanted = (kind or "ClusterTrainingRuntime", name)

@@ -9,11 +9,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_valida
 from pydantic.alias_generators import to_camel
 
 from blueprint.kube import quantity
+from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Object, labels_of
-from blueprint.plan import names
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import Amounts
 
+DEFAULT_SCHEDULER = "default-scheduler"
 VARIABLE = "__VARIABLE__"
 """Stands where a file has `${NAME}` or `{{ name }}`."""
 _VARIABLE = re.compile(rf"{VARIABLE}|\$[A-Za-z_(]")
@@ -24,10 +25,6 @@ LabelValues = Callable[[str], Iterable[str] | None]
 
 def is_variable(value: object) -> bool:
     return isinstance(value, str) and bool(_VARIABLE.search(value))
-
-
-def is_gpu(resource: str) -> bool:
-    return resource.startswith((names.GPU, names.MIG_PREFIX)) or resource.endswith("/gpu")
 
 
 def amount_of(resource: str, written: object) -> int:

@@ -1,23 +1,14 @@
-"""A workload as sets of identical pods, and how its manifest is read when it may have any shape."""
+"""A workload as sets of identical pods, and what is known about its kind."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
-
-from pydantic import ValidationError
+from enum import Flag, auto
+from typing import NamedTuple
 
 from blueprint.kube.objects import Object
 from blueprint.spec.reader import KeyPath
-from blueprint.workloads.pods import Metadata, Part, PodSpec, amount_of, is_variable
-
-P = TypeVar("P", bound=Part)
-
-
-class MalformedError(Exception):
-    """The API server would not take the value at this path."""
-
-    def __init__(self, path: KeyPath, expected: str, found: Any) -> None:
-        super().__init__(expected)
-        self.path, self.found = path, found
+from blueprint.workloads.fields import dotted, steps, value_at
+from blueprint.workloads.pods import DEFAULT_SCHEDULER, Metadata, PodSpec, amount_of
 
 
 @dataclass(frozen=True)
@@ -47,66 +38,69 @@ class PodSet:
         return (*self.path, *max(written, key=written.__getitem__, default=("resources",)))
 
 
+class Trait(Flag):
+    GUARDED = auto()
+    """The guardrails and injection act on the object itself, and not only on its pods. It needs `templates`."""
+    EDITABLE = auto()
+    """Its pod templates can change after it is created."""
+    QUEUED = auto()
+    """Kueue has an integration for it."""
+    LISTED = auto()
+    """`doctor`, `import` and `adopt` list it, so the identities that run them must be allowed to."""
+    CREATES_PODS = auto()
+    """Its controller creates pods directly, and reports on the object when they are rejected."""
+    SERVICE = auto()
+    """Its pods run until they are deleted."""
+    ON_EVERY_NODE = auto()
+    """It runs a pod on each node, so team members may not create it."""
+    JOB = auto()
+    """Its pods start together only if a queue admits them together."""
+    GANG = auto()
+    """Its operator starts its pods together under any scheduler."""
+
+
+PodReader = Callable[["WorkloadKind", Object, list[Object]], Iterable[PodSet]]
+"""Finds the pod sets of an object, given its kind and the other objects of its namespace."""
+
+
+class WorkloadKind(NamedTuple):
+    group: str
+    name: str
+    traits: Trait = Trait(0)
+    read: PodReader | None = None
+    templates: tuple[str, ...] = ()
+    """The paths of its pod templates. `[]` steps through a list, and `{}` through a map."""
+    job_settings: str = ""
+    """For a scheduler's own kind, the path of the queue, priority and scheduler that all its pods inherit."""
+
+    @property
+    def resource(self) -> str:
+        return f"{self.name.lower()}s"
+
+    def qualified(self, name: str = "") -> str:
+        """Returns its name, or another such as its resource's, with the group that tells it from its namesakes."""
+        return f"{name or self.name}.{self.group}".removesuffix(".")
+
+
+JOB_SCHEDULER = "volcano"
+"""The scheduler that the kinds with `job_settings` name by default."""
+
+
 class Workload(NamedTuple):
+    kind: WorkloadKind
     item: Object
     metadata: Metadata
     pod_sets: list[PodSet]
 
-    @property
-    def kind(self) -> str:
-        return "Volcano Job" if self.is_volcano_job else str(self.item["kind"])
+    def has(self, traits: Trait) -> bool:
+        return bool(self.kind.traits & traits)
 
-    @property
-    def is_volcano_job(self) -> bool:
-        return str(self.item["apiVersion"]).startswith("batch.volcano.sh/")
+    def setting_path(self, key: str) -> KeyPath:
+        return (*steps(self.kind.job_settings or "spec"), key)
 
-    @property
-    def is_long_running(self) -> bool:
-        return self.kind in ("Deployment", "StatefulSet", "ReplicaSet", "InferenceService")
+    def job_setting(self, key: str) -> str:
+        return str(value_at(self.item, self.setting_path(key)) or "") if self.kind.job_settings else ""
 
-    def text_at(self, *path: str) -> str:
-        return str(value_at(self.item, path) or "")
-
-
-def dotted(path: KeyPath) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
-
-
-def value_at(item: Any, path: KeyPath) -> Any:
-    for depth, step in enumerate(path):
-        if item is None:
-            return None
-        if not isinstance(item, list if isinstance(step, int) else dict):
-            raise MalformedError(path[:depth], "a list" if isinstance(step, int) else "a mapping", item)
-        item = item.get(step) if isinstance(item, dict) else item[int(step)]
-    return item
-
-
-def typed_at(item: Object, path: KeyPath, shape: type[Any]) -> Any:
-    if not isinstance(found := value_at(item, path) or shape(), shape):
-        raise MalformedError(path, "a list" if shape is list else "a mapping", found)
-    return found
-
-
-def entries_at(item: Object, path: KeyPath, shape: type[Any] = list) -> list[KeyPath]:
-    found = typed_at(item, path, shape)
-    return [(*path, step) for step in (range(len(found)) if shape is list else found)]
-
-
-def number_at(item: Object, path: KeyPath, default: int = 1) -> int:
-    if (found := value_at(item, path)) is None or is_variable(found):
-        return default
-    if type(found) is not int or found < 0:
-        raise MalformedError(path, "a whole number", found)
-    return found
-
-
-def parsed(model: type[P], value: Any, path: KeyPath) -> P:
-    try:
-        return model.model_validate(value or {})
-    except ValidationError as error:
-        first = error.errors()[0]
-        expected = {"string": "text in quotes", "list": "a list", "missing": "a value", "too": "an entry"}
-        raise MalformedError(
-            (*path, *first["loc"]), expected.get(first["type"].partition("_")[0], "a mapping"), first["input"]
-        ) from None
+    def scheduler_of(self, pod: PodSpec) -> str:
+        default = JOB_SCHEDULER if self.kind.job_settings else DEFAULT_SCHEDULER
+        return pod.scheduler_name or self.job_setting("schedulerName") or default

@@ -17,6 +17,7 @@ from blueprint.changes.resources import resources_of
 from blueprint.checks.verdict import load_sound
 from blueprint.deployment.update import QUICK_STATE
 from blueprint.kube.objects import identity
+from blueprint.objects.lifecycle import resource_name
 from support.cluster import Project, eventually
 from support.proxy import Proxy, refusing_webhook
 from support.specs import write
@@ -82,7 +83,7 @@ class Stack:
         """The spec, the cluster and the state then name the same objects once each, and none was made anew."""
         before, (output, status) = self.live(), self.run()
         assert status == 0, output
-        wanted, after = set(resources_of(load_sound(self.spec))), self.live()
+        wanted, after = set(map(resource_name, resources_of(load_sound(self.spec)))), self.live()
         state = json.loads(self.project.pulumi("stack", "export"))["deployment"]["resources"]
         names = Counter(each["urn"].rpartition("::")[2] for each in state if "/" in each["urn"].rpartition("::")[2])
         assert names == Counter([*wanted, "ClusterBinding/first", "ClusterBinding/last"])

@@ -37,7 +37,7 @@ IMMUTABLE = {
 
 def objects():
     for spec in ("media", "media-staging", "research", "by-node.yaml"):
-        for item in resources_of(load_sound(SPECS / spec)).values():
+        for item in resources_of(load_sound(SPECS / spec)):
             frozen = [_at(item, path) for path in IMMUTABLE.get(item["kind"], [])]
             version = item.get("apiVersion", "helm")
             yield f"{spec} {version} {resource_name(item)} {json.dumps(frozen, sort_keys=True)}".removesuffix(" []")

@@ -1,0 +1,67 @@
+"""Reads the fields of a manifest that may have any shape."""
+
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from blueprint.kube.objects import Object
+from blueprint.spec.reader import KeyPath
+from blueprint.workloads.pods import Part, is_variable
+
+P = TypeVar("P", bound=Part)
+
+
+class MalformedError(Exception):
+    """The API server would not take the value at this path."""
+
+    def __init__(self, path: KeyPath, expected: str, found: Any) -> None:
+        super().__init__(expected)
+        self.path, self.found = path, found
+
+
+def dotted(path: KeyPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def value_at(item: Any, path: KeyPath) -> Any:
+    for depth, step in enumerate(path):
+        if item is None:
+            return None
+        if not isinstance(item, list if isinstance(step, int) else dict):
+            raise MalformedError(path[:depth], "a list" if isinstance(step, int) else "a mapping", item)
+        item = item.get(step) if isinstance(item, dict) else item[int(step)]
+    return item
+
+
+def typed_at(item: Object, path: KeyPath, shape: type[Any]) -> Any:
+    if not isinstance(found := value_at(item, path) or shape(), shape):
+        raise MalformedError(path, "a list" if shape is list else "a mapping", found)
+    return found
+
+
+def entries_at(item: Object, path: KeyPath, shape: type[Any] = list) -> list[KeyPath]:
+    found = typed_at(item, path, shape)
+    return [(*path, step) for step in (range(len(found)) if shape is list else found)]
+
+
+def number_at(item: Object, path: KeyPath, default: int = 1) -> int:
+    if (found := value_at(item, path)) is None or is_variable(found):
+        return default
+    if type(found) is not int or found < 0:
+        raise MalformedError(path, "a whole number", found)
+    return found
+
+
+def parsed(model: type[P], value: Any, path: KeyPath) -> P:
+    try:
+        return model.model_validate(value or {})
+    except ValidationError as error:
+        first = error.errors()[0]
+        expected = {"string": "text in quotes", "list": "a list", "missing": "a value", "too": "an entry"}
+        raise MalformedError(
+            (*path, *first["loc"]), expected.get(first["type"].partition("_")[0], "a mapping"), first["input"]
+        ) from None
+
+
+def steps(path: str) -> KeyPath:
+    return tuple(filter(None, path.split(".")))
