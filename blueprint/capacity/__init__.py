@@ -1,1 +1,1 @@
-"""Answers questions about room: what fits, what is stranded, and what would help. No I/O."""
+"""Computes what fits in a pool, what is stranded and what would help, without any I/O."""

@@ -1,4 +1,4 @@
-"""What would make room, cheapest first: right-size, then share GPUs, then add nodes."""
+"""Advises how to make room, cheapest remedy first: smaller requests, shared GPUs, then more nodes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,13 +12,13 @@ from blueprint.text.prose import count, listed, money, said
 
 @dataclass(frozen=True)
 class Demand:
-    """Pods that a pool should hold."""
+    """A demand is a number of identical pods that a pool should hold."""
 
     requests: Amounts
     pods: int
     gpu_memory: int | None = None
     sidecars: Amounts = field(default_factory=dict)
-    """The part of the requests that the user does not write."""
+    """This part of the requests comes from sidecars, so the user cannot lower it."""
 
 
 def advise(pool: PoolPlan, wanted: Demand, currency: str, beside: Sequence[Demand] = ()) -> list[str]:
@@ -32,7 +32,7 @@ def advise(pool: PoolPlan, wanted: Demand, currency: str, beside: Sequence[Deman
 
 
 def never_runs(pool: PoolPlan, wanted: Demand) -> str | None:
-    """What no number of nodes would cure."""
+    """Returns why the pods could not run however many nodes the pool had, or None."""
     for slot in pool.slots.values():
         asked = wanted.requests.get(slot.resource, 0)
         if asked > slot.per_pod:
@@ -79,7 +79,7 @@ def _right_size(pool: PoolPlan, wanted: Demand) -> Iterator[str]:
 
 
 def _share(pool: PoolPlan, wanted: Demand, beside: Sequence[Demand]) -> Iterator[str]:
-    """The whole pool is shared or none of it, so every pod in it must make do with one slice."""
+    """Yields advice to share the pool's GPUs, if every pod in the pool could run on one slice."""
     gpu, card, requests = pool.spec.gpu, pool.card, wanted.requests
     users = [each for each in (wanted, *beside) if each.pods and _gpus(pool, each.requests)]
     if not (gpu and card and pool.is_nvidia and pool.nodes and wanted in users) or gpu.mig:

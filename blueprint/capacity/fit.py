@@ -1,5 +1,3 @@
-"""How many pods of one shape an empty pool holds."""
-
 from dataclasses import dataclass
 
 from blueprint.kube.quantity import MI, format_amount
@@ -16,11 +14,11 @@ class Fit:
     requests: Amounts
     per_node: int
     binding: list[str]
-    """The resources that have no room for one more."""
+    """These resources run out first, and leave no room for another pod."""
     stranded: Amounts
-    """What is left of a full node."""
+    """These amounts are left unused on a node that is full."""
     smaller: Amounts
-    """Lower requests with which a node holds more; empty if CPU and memory are not what binds."""
+    """With these lower requests a node holds more pods; there are none unless CPU or memory runs out first."""
     per_node_if_smaller: int
 
     @property
@@ -37,7 +35,7 @@ class Fit:
 
 
 def fit(pool: PoolPlan, requests: Amounts, aim: int | None = None) -> Fit:
-    """`aim` is how many pods a node should hold with the smaller requests."""
+    """Counts the pods that an empty pool holds, and finds smaller requests with which a node holds `aim` pods."""
     copies = copies_by_resource(pool.room, requests)
     per_node = min(copies.values())
     limit = min(number for resource, number in copies.items() if resource not in _STEPS)

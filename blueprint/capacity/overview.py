@@ -1,4 +1,4 @@
-"""Who holds what in each pool, and what is free or stranded, with every service at its minimum."""
+"""Computes what is held, free and stranded in each pool when every service runs its minimum replicas."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ class NodeLoad:
     replicas: list[Placed]
     free: Amounts
     stranded: Amounts
-    """Free GPUs that lack the CPU or memory for any service's replica, or for a pod of the default size."""
+    """These free GPUs lack the CPU or memory for any service's replica, or for a pod of the default size."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class PoolOverview:
 
     @property
     def resources(self) -> list[str]:
-        """Those that teams are given shares of."""
+        """Returns the resources that teams have shares of in this pool."""
         return self.pool.gpu_resources or ["cpu", "memory"]
 
     @property
@@ -44,13 +44,13 @@ class PoolOverview:
 
 
 def overview(plan: Plan) -> list[PoolOverview]:
-    """GPU pools first."""
+    """Returns an overview of each pool, with the GPU pools first."""
     loads = sorted(plan.loads.values(), key=lambda load: not load.pool.slots)
     return [PoolOverview(load, list(_nodes(load))) for load in loads]
 
 
 def monthly_cost(pool: PoolPlan) -> tuple[float, float] | None:
-    """At its fewest and at its most nodes."""
+    """Returns the pool's monthly cost at its fewest and at its most nodes, or None if it has no price."""
     price = pool.spec.price
     return None if price is None else (price * pool.spec.nodes.fewest, price * pool.nodes)
 
@@ -61,7 +61,7 @@ def total_cost(plan: Plan) -> tuple[float, float] | None:
 
 
 def guarantee_cost(plan: Plan, team: str) -> float:
-    """The price of the part of each pool that the team is guaranteed."""
+    """Returns the monthly price of the parts of the pools that the team is guaranteed."""
     return sum(
         held.pool.spec.price * held.pool.in_nodes(held.guaranteed)
         for held in plan.teams[team].holdings.values()

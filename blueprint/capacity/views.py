@@ -1,4 +1,4 @@
-"""Fits and overviews, as text and as JSON."""
+"""Formats the results of `fit` and `capacity` as text and as JSON."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +18,7 @@ PACKING_VERDICTS = {
 
 
 def _by_spec_key(pool: PoolPlan, amounts: Amounts) -> dict[str, Any]:
-    """GPUs are one number, or a map where MIG profiles are mixed."""
+    """Returns amounts as a spec writes them, with GPUs as one number or as a map by MIG profile."""
     gpus = {profile: amounts[slot.resource] for profile, slot in pool.slots.items()}
     sizes = {each: format_amount(each, amounts[each]) for each in ("cpu", "memory")}
     return {"gpus": gpus if len(gpus) > 1 else sum(gpus.values()), **sizes}

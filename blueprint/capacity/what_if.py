@@ -1,4 +1,4 @@
-"""What a service's autoscaler does at a reading, by the HorizontalPodAutoscaler's own arithmetic."""
+"""Predicts what a service's autoscaler does at a metric value, with the HorizontalPodAutoscaler's formula."""
 
 import math
 from typing import NamedTuple
@@ -13,14 +13,14 @@ _TOLERANCE = 0.1
 class Outcome(NamedTuple):
     by_signal: dict[str, int]
     desired: int
-    """Within the service's bounds."""
+    """The autoscaler asks for this many replicas, within the service's minimum and maximum."""
     running: int
     limit: str | None
-    """Why fewer run than the autoscaler asks for."""
+    """This says why fewer replicas can run than the autoscaler asks for."""
 
 
 def replicas_for(signal: str, reading: float, target: float, current: int) -> int:
-    """In thousandths and in floating point, as the controller has them, so that it rounds the same way."""
+    """Returns the replicas that one signal asks for, rounded exactly as the HPA controller rounds them."""
     usage, goal = (int(reading), target) if signal == "cpu" else (round(reading * 1000), round(target * 1000))
     is_total = signal == "custom"
     ratio = usage / (goal * current if is_total else goal) if current else math.inf

@@ -1,4 +1,4 @@
-"""What a change to a spec means: in GPUs, in risk, in money, and in objects."""
+"""Compares two specs for their differences in GPUs, risk, cost and objects."""
 
 from dataclasses import dataclass, replace
 
@@ -16,11 +16,11 @@ class Change:
     cluster: str
     currencies: tuple[str, str]
     effects: list[Effect]
-    """The gravest first."""
+    """The effects are sorted with the most severe first."""
     pools: list[PoolChange]
     shares: list[ShareChange]
     cost: tuple[Cost, Cost]
-    """Monthly, before and after, at the pools' fewest and most nodes."""
+    """The monthly cost before and after the change is each a range, from the pools' fewest to most nodes."""
     unpriced: list[str]
     resources: list[ResourceChange]
 
@@ -34,7 +34,7 @@ class Change:
 
 
 def compare(old: Compiled | str, new: Compiled) -> Change:
-    """In place of an old spec, `old` may say why there is none. Everything then counts as new."""
+    """Returns the change between two specs; if `old` is a reason why there is no old spec, everything is new."""
     if isinstance(old, str):
         unknown = Effect("unknown", f"{old}, so everything is shown as new, and what the change removes is not known")
         return replace(_compare(None, new), effects=[unknown])

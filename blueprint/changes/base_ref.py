@@ -1,5 +1,3 @@
-"""A spec as it stands at a git ref."""
-
 import os
 import subprocess
 import tempfile
@@ -12,7 +10,7 @@ from blueprint.text.files import shown
 
 
 def compile_at(spec: Path, ref: str) -> Compiled | str:
-    """Or why there is none: the change may add it, move it or mend it. The work tree and the index are left alone."""
+    """Returns the spec as of a git ref, or the reason why it cannot, without touching the work tree or index."""
     spec = spec.resolve()
     top = Path(_git(spec if spec.is_dir() else spec.parent, "rev-parse", "--show-toplevel"))
     try:
@@ -22,7 +20,7 @@ def compile_at(spec: Path, ref: str) -> Compiled | str:
             f"git knows no ref `{ref}` here. Fetch it first; in CI, check out the whole history."
         ) from None
     with tempfile.TemporaryDirectory(prefix="blueprint-") as scratch:
-        # All of it, because a spec may extend or include any file.
+        # The whole tree is checked out, because a spec may extend or include any file.
         copy, index = Path(scratch, "tree"), str(Path(scratch, "index"))
         _git(top, "read-tree", tree, GIT_INDEX_FILE=index)
         _git(top, "checkout-index", "--all", f"--prefix={copy}/", GIT_INDEX_FILE=index, GIT_LFS_SKIP_SMUDGE="1")

@@ -1,4 +1,4 @@
-"""What a change does to data, nodes and running work."""
+"""Works out what a change does to data, nodes and running workloads."""
 
 from collections import defaultdict
 from collections.abc import Iterator

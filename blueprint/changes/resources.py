@@ -1,4 +1,4 @@
-"""Which of Pulumi's resources a change creates, updates, replaces and deletes."""
+"""Works out which Pulumi resources a change creates, updates, replaces and deletes."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -53,7 +53,7 @@ def _by_name_and_group(compiled: Compiled) -> dict[tuple[str, str], Object]:
 
 
 def resources_of(compiled: Compiled) -> Iterator[Object]:
-    """Yields each object and Helm release. Nodes that a selector finds are known only to the cluster."""
+    """Yields each object and Helm release, except nodes that a selector matches, which only the cluster knows."""
     yield from compiled.objects
     for addon in (addon for addon in compiled.plan.addons.values() if addon.installed):
         for release in releases_of(compiled.plan, addon):
@@ -72,7 +72,7 @@ def changed_fields(before: Any, after: Any, path: str = "") -> Iterator[FieldCha
 
 
 def _parts(value: Any) -> dict[str, Any] | None:
-    """A list's entries go by their names where they have them, so that an insertion is one change."""
+    """Returns a value's children by path, keying list entries by name so that an insertion is one change."""
     if isinstance(value, dict):
         return {f".{key}": item for key, item in value.items()}
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):

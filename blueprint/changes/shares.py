@@ -1,4 +1,4 @@
-"""Who gains and loses how much of each pool."""
+"""Works out how much of each pool each team gains or loses."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,9 @@ class Share(NamedTuple):
     guaranteed: int = 0
     max: int = 0
     cards: float = 0
-    """The guarantee in physical cards, which stays comparable when the sharing changes."""
+    """This is the guarantee in physical GPUs, which stays comparable when a pool's slicing changes."""
     follows_pool: bool = False
-    """Its `max` is the whole pool, whatever that is."""
+    """This is true if `max` is the whole pool, and so changes with the pool's size."""
 
 
 class ShareChange(NamedTuple):
@@ -36,19 +36,19 @@ class PoolChange(NamedTuple):
 
     @property
     def is_comparable(self) -> bool:
-        """A price that is only now stated, or no longer, costs and saves nothing."""
+        """Returns false if the pool's price was only added or removed, which neither costs nor saves anything."""
         return not (self.before and self.after) or bool(self.cost_before) == bool(self.cost_after)
 
 
 def changed_shares(old: Plan | None, new: Plan) -> list[ShareChange]:
-    """Of GPUs. Those who lose most come first."""
+    """Returns the teams' GPU shares that changed, with the largest losses first."""
     before, after = _shares(old) if old else {}, _shares(new)
     changes = [ShareChange(*key, before.get(key, Share()), after.get(key, Share())) for key in sorted(before | after)]
     return sorted((each for each in changes if _matters(each.before, each.after)), key=lambda each: each.cards_gained)
 
 
 def _matters(before: Share, after: Share) -> bool:
-    # A pool that grows is one line of its own, and not one for each team.
+    # A pool's growth is reported once for the pool, and not again for each team.
     if before.follows_pool and after.follows_pool:
         return before._replace(max=0) != after._replace(max=0)
     return before[:3] != after[:3]

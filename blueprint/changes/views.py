@@ -1,4 +1,4 @@
-"""A change as text, as JSON, and as a pull request's comment."""
+"""Formats a change as text, as JSON, or as a pull request's comment."""
 
 import json
 from collections import Counter
@@ -13,7 +13,7 @@ from blueprint.changes.shares import ShareChange
 from blueprint.text import templates
 from blueprint.text.prose import listed, money_range, table
 
-# GitHub takes 65,536 characters.
+# GitHub limits a comment to 65,536 characters.
 COMMENT_BYTES = 60_000
 _SIGNS = {"delete": "-", "replace": "!", "update": "~", "create": "+"}
 _SHARE_COLUMNS = ["Team", "Pool", "Resource", "Guaranteed", "Max", "Cards gained"]
@@ -64,7 +64,7 @@ def as_text(change: Change) -> str:
 
 
 def as_markdown(change: Change, preview: str | None) -> str:
-    """Every list is cut to one length, the greatest at which the whole fits."""
+    """Returns the pull request's comment, with every list cut to the greatest length at which it all fits."""
     variables = {
         "change": change,
         "summary": _summary(change),

@@ -37,7 +37,7 @@ def diff(
     if len(specs) != (1 if base else 2):
         raise click.UsageError("Give two specs, or one spec and --base REF.")
     new = load_sound(specs[-1])
-    # The old one may break rules: the change may be what fixes it.
+    # The old spec may break rules, because this change may be what fixes it.
     change = compare(compile_at(specs[0], base) if base else compile_spec(specs[0]), new)
     if output_format == "json":
         print_json(views.as_json(change))

@@ -1,4 +1,4 @@
-"""The HTML report: what each part of the page shows."""
+"""Computes what the HTML report shows."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _SEVERITIES = ("error", "warning", "info")
 
 
 class Cell(NamedTuple):
-    """One schedulable GPU."""
+    """A cell of the report's node map stands for one schedulable GPU or slice."""
 
     state: str
     team: str = ""
@@ -28,9 +28,9 @@ class Cell(NamedTuple):
 class DrawnNode(NamedTuple):
     name: str
     cells: dict[str, list[Cell]]
-    """By MIG profile."""
+    """The node's cells are grouped by MIG profile."""
     used: dict[str, float]
-    """Percent of its CPU and memory."""
+    """The node's CPU and memory in use are given as percentages."""
 
 
 def page(plan: Plan, findings: list[Finding]) -> str:
@@ -60,18 +60,18 @@ def page(plan: Plan, findings: list[Finding]) -> str:
 
 
 def _bar_scale(view: PoolOverview, resource: str) -> int:
-    """Against the whole pool, each of many teams would be a hairline."""
+    """Returns the amount that fills a bar, which is less than the pool if every team's bar would be a hairline."""
     largest = max((held.guaranteed[resource] for held in view.load.holdings.values()), default=0)
     return min(view.pool.total[resource], 3 * max(largest, 1))
 
 
 def _hue(index: int) -> int:
-    """Past the first few, a step of the golden angle keeps neighbours apart."""
+    """Returns a team's hue, stepping by the golden angle after the first few so that neighbours differ."""
     return _FIRST_HUES[index] if index < len(_FIRST_HUES) else round(index * 137.508 % 360)
 
 
 def _drawn_nodes(view: PoolOverview) -> Iterator[DrawnNode]:
-    """Replicas lie where the packing put them. A guarantee is no place, so idle ones fill what is left in turn."""
+    """Yields each node with the replicas packed on it, and fills its other GPUs with idle guarantees in turn."""
     pool = view.pool
     idle = {
         resource: deque(

@@ -1,4 +1,4 @@
-"""The project that `blueprint init` writes."""
+"""Writes the project that `blueprint init` creates."""
 
 import json
 from importlib.metadata import distribution
@@ -51,7 +51,7 @@ def write_project(folder: Path, scheduler: str, ci: str = "github") -> None:
 
 
 def _requirement() -> str:
-    """Blueprint from where this copy came. It is on no package index, so its bare name could be anyone's."""
+    """Returns a pip requirement for this copy's origin, as the bare name on a package index could be anyone's."""
     recorded = distribution(DISTRIBUTION).read_text("direct_url.json")
     if not recorded:
         return f"{DISTRIBUTION} @ {Path(__file__).parents[2].as_uri()}"

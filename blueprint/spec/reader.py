@@ -19,7 +19,7 @@ MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000
 
-# Common causes of a syntax error, which the parser reports as something else and often on another line.
+# The parser reports these common mistakes as something else, and often on another line.
 _STRAY_TEXT = (
     (rb"^<<<<<<<", "the file holds a merge conflict", "Resolve it and remove the markers."),
     (rb"^```", "this is a Markdown code fence", "Remove it, and the one that closes it."),
@@ -27,7 +27,7 @@ _STRAY_TEXT = (
     (rb"^[^#\n]*\xc2\xa0", "this line holds a no-break space", "Type an ordinary space in its place."),
 )
 
-# Without a trailing zero, so that a version such as 1.10 stays text.
+# A decimal with a trailing zero does not match, so that a version such as 1.10 stays text.
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9]\d{0,14})(\.\d{0,14}[1-9])?", re.IGNORECASE | re.ASCII)
 
 KeyPath = tuple[str | int, ...]

@@ -1,4 +1,4 @@
-"""Names paths for users, and writes folders of generated files."""
+"""Shortens paths for messages, and writes folders of generated files."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,7 @@ _RECORD = ".blueprint-files"
 
 
 def write_tree(folder: Path, files: dict[str, str]) -> None:
-    """Writes the files, and touches no file that an earlier call did not write."""
+    """Writes the files and removes stale ones, but never changes a file that an earlier call did not write."""
     record = folder / _RECORD
     ours = set(record.read_text("utf-8").splitlines()) if record.exists() else set()
     for name in sorted(files.keys() - ours):
@@ -18,7 +18,7 @@ def write_tree(folder: Path, files: dict[str, str]) -> None:
                 f"{shown(folder / name)} exists, and Blueprint did not write it; choose an empty folder"
             )
     folder.mkdir(parents=True, exist_ok=True)
-    # Recorded first, so that a rerun after a crash knows its own files.
+    # The record is written first, so that a rerun after a crash recognises its own files.
     _write(record, "".join(f"{name}\n" for name in sorted(ours | files.keys())))
     for name, text in files.items():
         _write(folder / name, text)
@@ -36,6 +36,6 @@ def _write(path: Path, text: str) -> None:
 
 
 def shown(path: Path) -> str:
-    """A path as the user would type it from here."""
+    """Returns the path relative to the working directory if it is inside it, and otherwise absolute."""
     absolute = Path(os.path.normpath(path.absolute()))
     return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)

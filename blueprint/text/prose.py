@@ -1,4 +1,4 @@
-"""Small pieces of English that messages share."""
+"""Formats counts, lists, amounts and tables for messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -17,7 +17,7 @@ def listed(words: Iterable[str], most: int = 12) -> str:
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """Name the nearest right word, or all of them when none is near."""
+    """Returns a sentence that names the choice nearest to a misspelled word, or every choice if none is near."""
     by_lowercase = {choice.lower(): choice for choice in choices}
     if near := get_close_matches(wrong.lower(), by_lowercase, n=1, cutoff=0.7):
         return f"Write `{by_lowercase[near[0]]}`."

@@ -1,5 +1,3 @@
-"""Renders Blueprint's own Jinja2 templates."""
-
 import re
 from functools import cache
 from typing import Any
@@ -14,7 +12,7 @@ def _markdown(text: object) -> str:
 
 
 def _prose(message: str) -> str:
-    """A message, whose `names` stay code. Nothing in a code span is Markdown."""
+    """Escapes a message for Markdown, and leaves its code spans as they are."""
     parts = re.split(r"(?<!`)(`[^`\r\n|]+`)(?!`)", message)
     return "".join(part if index % 2 else _markdown(part) for index, part in enumerate(parts))
 

@@ -1,6 +1,6 @@
 """Writes YAML in which every string reads back as the same string, in any parser.
 
-By hand, because PyYAML's emitter would take four fifths of a large `render`.
+It has its own emitter, because PyYAML's would take four fifths of a large `render`.
 """
 
 import json
@@ -13,13 +13,13 @@ import yaml
 
 _BARE = re.compile(r"[A-Za-z][A-Za-z0-9_./-]*")
 _READ_AS_BOOLEAN_OR_NULL = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
-# JSON leaves these as they are. YAML refuses them, or takes them for line breaks.
+# JSON leaves these as they are. YAML rejects them, or reads them as line breaks.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 _LONGEST_PLAIN_KEY = 1000
 
 
 class JsonLoader(yaml.CSafeLoader):
-    """Kubernetes has no dates, so they stay text."""
+    """This loader keeps timestamps as strings, because Kubernetes objects have no date type."""
 
 
 JsonLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: str(node.value))
@@ -37,12 +37,12 @@ def dump(*documents: Any) -> str:
 
 
 def load_documents(text: str | bytes) -> Iterable[dict[str, Any]]:
-    """For files that Blueprint or an upstream project wrote. Specs go through `spec.reader`."""
+    """Parses YAML that Blueprint or an upstream project wrote; a user's spec goes through `spec.reader`."""
     return [document for document in yaml.load_all(text, Loader=JsonLoader) if document]
 
 
 def _entry(value: Any, lead: str, indent: str, lines: list[str]) -> None:
-    """`lead` starts the first line, and `indent` the others."""
+    """Appends a value's YAML to `lines`, with `lead` before its first line and `indent` before the others."""
     if isinstance(value, dict) and value:
         inner = indent + "  "
         for key, item in value.items():

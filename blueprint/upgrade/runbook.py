@@ -1,4 +1,4 @@
-"""Puts an upgrade's checks and steps together."""
+"""Assembles an upgrade's checks and steps into a runbook."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Runbook:
 
     @property
     def waves(self) -> list[tuple[str, object]]:
-        """Each with what it upgrades. Kubelets may trail the control plane by three minor versions."""
+        """Returns each wave's kind and subject, in an order that keeps kubelets within three minor versions."""
         batches = [self.minors[start : start + 3] for start in range(0, len(self.minors), 3)] or [[]]
         waves: list[tuple[str, object]] = [("staging", None), *[("add-ons", None)] * bool(self.targets.addons)]
         for batch in batches:
@@ -69,7 +69,7 @@ def plan_upgrade(compiled: Compiled, targets: Targets) -> Runbook:
 
 
 def _smoke_jobs(plan: Plan) -> list[Object]:
-    """One for each pool, as the team with the most guaranteed GPUs to spare there would submit it."""
+    """Returns a test Job for each NVIDIA pool, submitted as the team with the most guaranteed GPUs to spare."""
     jobs = []
     for load in (load for load in plan.loads.values() if load.pool.is_nvidia):
         choices = [

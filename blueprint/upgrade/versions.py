@@ -1,4 +1,4 @@
-"""Holds a spec against the versions that an upgrade aims at."""
+"""Validates a spec against the versions that an upgrade targets."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from blueprint.text import yaml_text
 from blueprint.text.prose import listed
 
 (_KNOWN,) = yaml_text.load_documents(files(__package__).joinpath("compatibility.yaml").read_bytes())
-# Blueprint's objects use fields that these did not have before the catalogue's version.
+# Blueprint's objects use fields that these add-ons lack in versions older than the catalogue's.
 _NOT_BELOW_THE_PIN = ("kueue", "volcano", "kserve")
 
 
@@ -40,7 +40,7 @@ def _listed_for(addon: AddonPlan, targets: Targets) -> tuple[str, dict[str, list
 
 
 def minors_to_pass(plan: Plan, targets: Targets) -> list[str]:
-    """A control plane moves one minor version at a time."""
+    """Returns each minor version up to the target, because a control plane cannot skip one."""
     return [f"1.{minor}" for minor in range(plan.cluster.minor + 1, release_of(targets.kubernetes or "0.0")[1] + 1)]
 
 

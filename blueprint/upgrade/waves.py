@@ -1,4 +1,4 @@
-"""The order in which pools are upgraded, and whether each drain leaves room."""
+"""Orders the pools for an upgrade, and checks that each has room while a node is drained."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from blueprint.text.prose import listed
 class PoolWave(NamedTuple):
     load: PoolLoad
     nodes_to_add: int
-    """For every service's minimum to have a place while one node is out."""
+    """The pool needs this many more nodes to hold every service's minimum while one node is drained."""
     holds_peak: bool
 
     @property
@@ -28,7 +28,7 @@ class PoolWave(NamedTuple):
 
 
 def pool_waves(plan: Plan, gpu_pools_only: bool) -> list[PoolWave]:
-    """CPU pools first; then GPU pools, those without critical services first."""
+    """Returns the CPU pools and then the GPU pools, in each group with those that run critical services last."""
     waves = []
     for load in sorted(plan.loads.values(), key=lambda load: (bool(load.pool.slots), bool(load.critical))):
         pool = load.pool
