@@ -6,26 +6,11 @@ from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
-from blueprint.schedulers.kueue import objects as kueue
-from blueprint.schedulers.volcano import objects as volcano
+from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.pools import Gpu
 from blueprint.text import yaml_text
 
 _UNSHARED = "unshared"
-
-
-def _kueue(plan: Plan) -> Object:
-    return {"managerConfig": {"controllerManagerConfigYaml": yaml_text.dump(kueue.configuration(plan))}}
-
-
-def _volcano(plan: Plan) -> Object:
-    return {
-        "custom": {
-            "enabled_admissions": ",".join(volcano.ADMISSIONS),
-            "scheduler_config_override": yaml_text.dump(volcano.scheduler_configuration(plan)),
-            "controller_config_override": yaml_text.dump(volcano.controller_configuration(plan)),
-        }
-    }
 
 
 def _kserve(plan: Plan) -> Object:
@@ -110,33 +95,29 @@ def _network_operator(plan: Plan) -> Object:
     return {"nfd": {"enabled": not plan.is_on("gpu-operator")}}
 
 
-def _under_volcano(plan: Plan) -> bool:
-    return plan.cluster.scheduler == "volcano"
-
-
 def _pytorch_operator(plan: Plan) -> Object:
     # Left to itself it also serves MPIJobs, which are the MPI operator's.
     args = ["--enable-scheme=pytorchjob", "--enable-scheme=jaxjob"]
-    if _under_volcano(plan):
-        args.append("--gang-scheduler-name=volcano")
+    if scheduler := plan.scheduler.pod_scheduler:
+        args.append(f"--gang-scheduler-name={scheduler}")
     if mirror := plan.cluster.mirror.images:
         args.append(f"--pytorch-init-container-image={mirror}/docker.io/library/alpine:3.10")
     return {"args": args}
 
 
 def _mpi_operator(plan: Plan) -> Object:
-    return {"args": ["--gang-scheduling=volcano"]} if _under_volcano(plan) else {}
+    return {"args": [f"--gang-scheduling={scheduler}"]} if (scheduler := plan.scheduler.pod_scheduler) else {}
 
 
 def _kuberay(plan: Plan) -> Object:
-    return {"batchScheduler": {"name": "volcano"}} if _under_volcano(plan) else {}
+    return {"batchScheduler": {"name": scheduler}} if (scheduler := plan.scheduler.pod_scheduler) else {}
 
 
 def _spark(plan: Plan) -> Object:
     # By label, so that a new team does not upgrade the release.
     values: Object = {"spark": {"jobNamespaces": [], "jobNamespaceSelector": names.TEAM_LABEL}}
-    if _under_volcano(plan):
-        values["controller"] = {"batchScheduler": {"enable": True, "default": "volcano"}}
+    if scheduler := plan.scheduler.pod_scheduler:
+        values["controller"] = {"batchScheduler": {"enable": True, "default": scheduler}}
     return values
 
 
@@ -144,11 +125,10 @@ DERIVED: dict[str, Callable[[Plan], Object]] = {
     "prometheus-adapter": _adapter,
     "gpu-operator": _gpu_operator,
     "network-operator": _network_operator,
-    "volcano": _volcano,
     "pytorch-operator": _pytorch_operator,
     "mpi-operator": _mpi_operator,
     "kuberay-operator": _kuberay,
     "spark-operator": _spark,
-    "kueue": _kueue,
+    **{name: scheduler.objects.helm_values for name, scheduler in SCHEDULERS.items()},
     "kserve": _kserve,
 }

@@ -5,7 +5,7 @@ import json
 from blueprint.kube.gpus import Vendor
 from blueprint.kube.objects import Object
 from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.workload import Trait
+from blueprint.workloads.workload import JOB_SCHEDULER, Trait
 
 _GUARDED = kinds_with(Trait.GUARDED)
 _EDITABLE = dict.fromkeys(kind.resource for kind in kinds_with(Trait.EDITABLE))
@@ -71,6 +71,11 @@ def tolerates(template: str, vendor: Vendor) -> str:
         f"o.?operator.orValue('') == 'Exists' ? o.?key.orValue('') in ['', {text(vendor.taint)}]"
         f" : o.?key.orValue('') == {text(vendor.taint)} && o.?value.orValue('') == 'true'))"
     )
+
+
+def names_scheduler(template: str, scheduler: str) -> str:
+    inherited = f"{HAS_JOB_SETTINGS} ? {JOB_SETTINGS}.?schedulerName.orValue('{JOB_SCHEDULER}') : ''"
+    return f"{template}.spec.?schedulerName.orValue({inherited}) == '{scheduler}'"
 
 
 def _by_workload(lists: list[str]) -> str:

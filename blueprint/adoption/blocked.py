@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-import yaml
-
-from blueprint.cluster.snapshot import Snapshot
+from blueprint.cluster.snapshot import Snapshot, live_workload
 from blueprint.findings import Finding, Severity, rules
 from blueprint.kube.objects import Object, condition_of, identity, labels_of
 from blueprint.lint.guardrails import completed, guardrail_faults
@@ -12,10 +10,10 @@ from blueprint.lint.judge import judge
 from blueprint.live.nodes import match_nodes
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
-from blueprint.schedulers.kueue import objects as kueue
+from blueprint.schedulers import scheduler_of
 from blueprint.spec.reader import Node
 from blueprint.text.prose import count, listed
-from blueprint.workloads.kinds import kinds_with, workload_of
+from blueprint.workloads.kinds import kinds_with
 from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
 from blueprint.workloads.target import Target
 from blueprint.workloads.workload import Trait, Workload
@@ -34,31 +32,14 @@ def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     for item in snapshot.of_kind(*_KINDS):
         key, owner = identity(item), snapshot.owner_of(item)
         is_over = condition_of(item, "Complete") or condition_of(item, "Failed")
-        if is_over or names.OWNER_LABEL in labels_of(item) or not (workload := workload_of(item)):
+        if is_over or names.OWNER_LABEL in labels_of(item) or not (workload := live_workload(item)):
             continue
         target = Target(plan, key.namespace, teams.get(key.namespace), [], Node(None, str(key), 0))
-        if target.team and _would_be_suspended(item, snapshot, compiled):
-            message = "no queue admitted it, so Kueue would stop its pods and queue it, once its namespace is a team's"
-            fix = (
-                "Let it finish. Or set `cluster.guardrails` to `warn`, and first give Kueue the "
-                "output of `blueprint values SPEC kueue`."
-            )
-            yield rules.WOULD_RESTART.about(key, message, fix, severity="error")
+        if target.team:
+            yield from scheduler_of(plan).adoption.interruptions(plan, snapshot, item)
         if owner == key or not any(map(owner.is_a, _KINDS)):
             yield from _by_policies(workload, target)
             yield from _by_taints(workload, target, snapshot, new_taints)
-
-
-def _would_be_suspended(item: Object, snapshot: Snapshot, compiled: Compiled) -> bool:
-    plan, (_, key) = compiled.plan, names.SCHEDULER_CONFIG["kueue"]
-    if plan.cluster.scheduler != "kueue" or item["kind"] != "Job" or not item.get("status", {}).get("active"):
-        return False
-    live = snapshot.scheduler_settings("kueue")
-    settings = yaml.safe_load(live[0]["data"][key]) if live else kueue.configuration(plan)
-    owner = snapshot.owner_of(item)
-    return bool(settings.get("manageJobsWithoutQueueName")) and not any(
-        snapshot.owner_of(each) == owner for each in snapshot.of_kind("Workload")
-    )
 
 
 def _by_policies(workload: Workload, target: Target) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.addon_catalogue import ADDONS
+from blueprint.schedulers import DEFAULT, SCHEDULERS
 from blueprint.spec.base import InvalidValueError
 from blueprint.spec.cluster import minor_version
 from blueprint.spec.root import FORMAT_VERSION
@@ -21,7 +22,7 @@ _ASSUMED_KUBERNETES = "1.34"
 
 def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
     """The spec's text, and what it could not express."""
-    notes = [f"This identity may not list {listed(snapshot.unread)}."] if snapshot.unread else []
+    notes = [f"This identity may not list {listed(sorted(snapshot.unread))}."] if snapshot.unread else []
     pools, models = draft_pools(snapshot, notes)
     if not pools:
         raise CannotRunError("the cluster has no worker node to make a pool of")
@@ -70,15 +71,17 @@ def _kubernetes(snapshot: Snapshot, notes: list[str]) -> str:
 
 
 def _scheduler(snapshot: Snapshot, notes: list[str]) -> str:
-    kinds = {"kueue": "ClusterQueue", "volcano": "Queue"}
-    found = [each for each, kind in kinds.items() if snapshot.of_kind(kind) or snapshot.scheduler_settings(each)]
-    if len(found) != 1:
-        notes.append(
-            "The cluster has both Kueue and Volcano, and a spec has one."
-            if found
-            else "No scheduler was found. Add `addons: {kueue: install}`, or install one."
-        )
-    return found[0] if found else "kueue"
+    found = [
+        each
+        for each in SCHEDULERS.values()
+        if snapshot.of_kind(each.adoption.QUEUE_KIND) or snapshot.config_map(each.objects.CONFIG[0])
+    ]
+    if not found:
+        notes.append(f"No scheduler was found. Add `addons: {{{DEFAULT.name}: install}}`, or install one.")
+    elif len(found) > 1:
+        both = " and ".join(each.objects.TRAITS.title for each in found)
+        notes.append(f"The cluster has both {both}, and a spec has one.")
+    return (found[0] if found else DEFAULT).name
 
 
 def _monitoring(snapshot: Snapshot, notes: list[str]) -> Object | None:

@@ -3,13 +3,12 @@
 from pydantic import ValidationError
 
 from blueprint.adoption.draft_pools import DraftPool
-from blueprint.cluster.snapshot import Snapshot
+from blueprint.cluster.snapshot import Snapshot, live_workload
 from blueprint.kube.objects import Object, identity, present
 from blueprint.kube.quantity import MI, format_bytes, format_cpu
 from blueprint.plan.runtimes import RUNTIMES
 from blueprint.spec.teams import Team
 from blueprint.text.prose import listed
-from blueprint.workloads.kinds import workload_of
 from blueprint.workloads.pods import node_labels
 
 _RUNTIME_OF = {runtime.model_format.lower(): name for name, runtime in RUNTIMES.items()}
@@ -20,8 +19,10 @@ def draft_service(
     snapshot: Snapshot, item: Object, pools: dict[str, DraftPool], notes: list[str]
 ) -> tuple[Object, tuple[str, str] | None, int] | None:
     """The service, and the pool, resource and number of the GPUs that its minimum takes."""
-    key, predictor, workload = identity(item), item["spec"]["predictor"], workload_of(item)
-    assert workload
+    key, predictor, workload = identity(item), item["spec"].get("predictor"), live_workload(item)
+    if not workload or not workload.pod_sets:
+        notes.append(f"{key} is left out: it has no predictor.")
+        return None
     pod = workload.pod_sets[0].pod
     stated, requests = pod.containers[0].model_extra or {}, pod.requests()
     model_format = stated.get("modelFormat", {}).get("name") or next(

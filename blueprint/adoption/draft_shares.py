@@ -1,18 +1,16 @@
 """Works out each team's guarantees and ceilings from its queues, its quotas and what it holds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from blueprint.adoption.draft_pools import DraftPool
-from blueprint.cluster.snapshot import Snapshot, kueue_bounds
+from blueprint.cluster.snapshot import QueueQuota, Snapshot
 from blueprint.kube.gpus import is_gpu
-from blueprint.kube.objects import Object, labels_of
-from blueprint.plan import names
-from blueprint.workloads.pods import amount_of, amounts_of
+from blueprint.kube.objects import Identity, Object, identity, labels_of
+from blueprint.schedulers import SCHEDULERS
+from blueprint.workloads.pods import amount_of
 
-Slot = tuple[str, str]
-"""A pool and a resource."""
+_PoolResource = tuple[str, str]
 
 
 @dataclass
@@ -26,40 +24,29 @@ class _Claim:
 class TeamDraft:
     namespace: str
     objects: defaultdict[str, list[Object]] = field(default_factory=lambda: defaultdict(list))
-    claims: defaultdict[Slot, _Claim] = field(default_factory=lambda: defaultdict(_Claim))
+    claims: defaultdict[_PoolResource, _Claim] = field(default_factory=lambda: defaultdict(_Claim))
     services: Object = field(default_factory=dict)
 
 
-def queues_of(snapshot: Snapshot, draft: TeamDraft) -> set[tuple[str, str]]:
-    namespace = snapshot.get("Namespace", draft.namespace) or {"metadata": {}}
-    volcano = {namespace["metadata"].get("annotations", {}).get(names.VOLCANO_QUEUE_ANNOTATION), draft.namespace}
-    volcano |= {each["spec"].get("queue") for each in draft.objects["PodGroup"]}
-    named = {("Queue", each) for each in volcano - {None, "default"}}
-    named |= {("ClusterQueue", each["spec"]["clusterQueue"]) for each in draft.objects["LocalQueue"]}
-    return {(kind, name) for kind, name in named if snapshot.get(kind, name)}
-
-
-def _quotas_of(snapshot: Snapshot, queue: Object) -> Iterator[tuple[dict[str, str], str, int, int | None]]:
-    """Node labels, resource, guarantee and ceiling."""
-    spec = queue["spec"]
-    ceilings = amounts_of(spec.get("capability") or {})
-    deserved = amounts_of(spec.get("guarantee", {}).get("resource", {}) | (spec.get("deserved") or {}))
-    yield from (({}, each, deserved.get(each, 0), ceilings.get(each)) for each in sorted(ceilings | deserved))
-    for flavor in (each for group in spec.get("resourceGroups", []) for each in group["flavors"]):
-        labels = (snapshot.get("ResourceFlavor", flavor["name"]) or {}).get("spec", {}).get("nodeLabels", {})
-        for quota in flavor["resources"]:
-            yield labels, quota["name"], *kueue_bounds(queue, quota)
+def queues_of(snapshot: Snapshot, draft: TeamDraft) -> dict[Identity, list[QueueQuota]]:
+    """Returns the quotas of each queue that the namespace uses, under any scheduler."""
+    return {
+        identity(queue): list(adoption.quotas_of(snapshot, queue))
+        for adoption in (each.adoption for each in SCHEDULERS.values())
+        for name in adoption.queues_of(snapshot, draft.namespace, draft.objects)
+        if (queue := snapshot.get(adoption.QUEUE_KIND, name))
+    }
 
 
 def claim_gpus(
-    snapshot: Snapshot, draft: TeamDraft, pools: dict[str, DraftPool], users: Counter[tuple[str, str]], notes: list[str]
+    snapshot: Snapshot, draft: TeamDraft, pools: dict[str, DraftPool], users: Counter[Identity], notes: list[str]
 ) -> None:
-    held: Counter[Slot] = Counter()
+    held: Counter[_PoolResource] = Counter()
     for name, pool in pools.items():
         for pod in (pod for node in pool.nodes for pod in node.pods if pod.owner.namespace == draft.namespace):
             held.update({(name, each): amount for each, amount in pod.gpus.items() if each in pool.profiles})
 
-    def slots(resource: str, labels: dict[str, str]) -> list[Slot]:
+    def slots(resource: str, labels: dict[str, str]) -> list[_PoolResource]:
         """Those in use first."""
         found = [
             (name, resource)
@@ -68,10 +55,12 @@ def claim_gpus(
         ]
         return sorted(found, key=lambda slot: -held[slot])
 
-    for key in sorted(queues_of(snapshot, draft)):
+    for key, quotas in sorted(queues_of(snapshot, draft).items()):
         if users[key] > 1:
-            notes.append(f"{users[key]} namespaces share the {key[0]} `{key[1]}`, so its guarantee is split evenly.")
-        for labels, resource, own, most in _quotas_of(snapshot, snapshot.get(*key) or {}):
+            notes.append(
+                f"{users[key]} namespaces share the {key.kind} `{key.name}`, so its guarantee is split evenly."
+            )
+        for labels, resource, own, most in quotas:
             left = own // users[key]
             for slot in slots(resource, labels) if most != 0 else ():
                 taken = min(left, pools[slot[0]].total(resource))

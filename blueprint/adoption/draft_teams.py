@@ -3,22 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from blueprint import schedulers
 from blueprint.adoption.draft_pools import DraftPool
 from blueprint.adoption.draft_services import draft_service
 from blueprint.adoption.draft_shares import TeamDraft, claim_gpus, fit_guarantees, queues_of
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.kube.objects import Object, identity, present
 from blueprint.plan import names
+from blueprint.schedulers import SCHEDULERS
 from blueprint.text.prose import listed
 from blueprint.workloads.kinds import kinds_with
 from blueprint.workloads.workload import Trait
 
-_SIGNS_OF_A_TEAM = (
-    "Pod",
-    *(kind.name for kind in kinds_with(Trait.SERVICE | Trait.EDITABLE)),
-    "ResourceQuota",
-    "LocalQueue",
-)
+_SIGNS_OF_A_TEAM = ["Pod", "ResourceQuota", *(kind.qualified() for kind in kinds_with(Trait.SERVICE | Trait.EDITABLE))]
+_SIGNS_OF_A_TEAM += [kind.name for kind in schedulers.OBJECT_KINDS if kind.stage == "namespace"]
 _OUTSIDE_THE_SPEC = ("ResourceQuota", "LimitRange", "RoleBinding", "PersistentVolumeClaim", "HorizontalPodAutoscaler")
 _WRITING_ROLES = ("admin", "edit", "cluster-admin")
 
@@ -45,9 +43,8 @@ def draft_teams(snapshot: Snapshot, pools: dict[str, DraftPool], system: set[str
     fit_guarantees(list(drafts.values()), pools, notes)
     teams: Object = {}
     for draft in drafts.values():
-        # A LocalQueue cannot move to another ClusterQueue, and a team's has the team's name.
-        default = snapshot.get("LocalQueue", names.LOCAL_QUEUE, draft.namespace)
-        own = default["spec"]["clusterQueue"] if default else ""
+        kept = (each.adoption.team_name(snapshot, draft.namespace) for each in SCHEDULERS.values())
+        own = next(filter(None, kept), "")
         name = own if own and "." not in own and own not in drafts and own not in teams else draft.namespace
         teams[name] = _team(draft, name, pools)
     if without_gpus := [name for name, team in teams.items() if "gpus" not in team]:
@@ -55,7 +52,7 @@ def draft_teams(snapshot: Snapshot, pools: dict[str, DraftPool], system: set[str
             "These use no GPUs. Remove any that is infrastructure, or it gets a team's network policy and "
             f"Pod Security: {listed(without_gpus, 30)}."
         )
-    if left := sorted(name for kind, name in users if name not in teams):
+    if left := sorted(queue.name for queue in users if queue.name not in teams):
         notes.append(
             "These queues stay beside the teams' own, and count the same GPUs again. Delete them "
             f"once they are empty: {listed(left)}."

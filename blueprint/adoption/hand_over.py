@@ -10,6 +10,7 @@ from blueprint.live.objects import Foreign, immutable_differences, not_ours
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.manifest import team_of
+from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed
 
 
@@ -24,12 +25,8 @@ def obstacles(compiled: Compiled, foreign: list[Foreign]) -> Iterator[Finding]:
                 rules.WOULD_RECREATE, each.ours, message, "Change the spec to match it, or delete it first."
             )
         elif key.kind == "InferenceService":
-            fix = "To put that off, write `managed: false` on it."
-            if compiled.plan.cluster.scheduler == "kueue":
-                fix += (
-                    " Kueue takes over no running Deployment, so after the update run `kubectl delete "
-                    f"deployment {names.predictor(key.name)} -n {key.namespace}`."
-                )
+            advice = scheduler_of(compiled.plan).adoption.service_advice(key)
+            fix = f"To put that off, write `managed: false` on it. {advice}".strip()
             yield compiled.finding(
                 rules.WOULD_RESTART, each.ours, f"{key} gets Blueprint's pod, so its replicas restart", fix
             )

@@ -10,28 +10,19 @@ from blueprint.checks import (
     promises,
     references,
     scaling,
-    schedulers,
     serving,
 )
 from blueprint.findings import Finding, in_reading_order
 from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import SpecRule
+from blueprint.plan.rule import RuleSet, SpecRule
+from blueprint.schedulers import SCHEDULERS, scheduler_of
 
-RULE_SETS = [
-    references.RULES,
-    pools.RULES,
-    addons.RULES,
-    capacity.RULES,
-    packing.RULES,
-    promises.RULES,
-    schedulers.RULES,
-    serving.RULES,
-    scaling.RULES,
-    generated.RULES,
-    deletion.RULES,
-]
+_MODULES = (references, pools, addons, capacity, packing, promises, serving, scaling, generated, deletion)
+_COMMON: list[SpecRule] = [rule for module in _MODULES for rule in module.RULES.rules]
+RULE_SETS: list[RuleSet] = [*(module.RULES for module in _MODULES), *(each.rules.RULES for each in SCHEDULERS.values())]
 RULES = [rule for rule_set in RULE_SETS for rule in rule_set.rules]
 
 
-def apply_rules(compiled: Compiled, rules: list[SpecRule] = RULES) -> list[Finding]:
-    return in_reading_order(finding for rule in rules for finding in rule.apply(compiled))
+def apply_rules(compiled: Compiled, only: list[SpecRule] | None = None) -> list[Finding]:
+    chosen = only or _COMMON + scheduler_of(compiled.plan).rules.RULES.rules
+    return in_reading_order(finding for rule in chosen for finding in rule.apply(compiled))

@@ -10,7 +10,6 @@ from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.plan.addons import entry_of, needs_of_features
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.rule import Found, RuleSet
-from blueprint.spec.gpu_models import CATALOGUE
 from blueprint.text.prose import listed, suggest
 
 RULES = RuleSet("Add-ons")
@@ -23,9 +22,10 @@ _SECRET_KEY = re.compile(r"(password|token|apikey|secretkey|secretaccesskey|clie
 def addon_off(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A feature whose operator is missing is accepted by the API server, or not even that, and never works."""
     plan = compiled.plan
+    makers = {name: pool.maker for name, pool in plan.pools.items()}
     needs = {
         need.addon: (need.where, ".".join(map(str, need.where)))
-        for need in sorted(needs_of_features(plan.spec, CATALOGUE | plan.spec.gpu_models), reverse=True)
+        for need in sorted(needs_of_features(plan.spec, makers), reverse=True)
         if need.essential
     }
     for addon in (addon for addon in plan.addons.values() if addon.installed):

@@ -11,6 +11,7 @@ from blueprint.plan.pools import PoolPlan, profile_size
 from blueprint.plan.rule import Found, RuleSet
 from blueprint.provisioners import node_maker
 from blueprint.provisioners.base import Report
+from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.gpu_models import CATALOGUE
 from blueprint.text.prose import listed, suggest
 
@@ -114,10 +115,11 @@ def pool_overlap(compiled: Compiled, found: Found) -> Iterator[Finding]:
 def reserved_label(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Blueprint and the scheduler give these labels and taints a meaning of their own."""
     plan = compiled.plan
-    reserved = {plan.cluster.pool_label, names.VOLCANO_NODE_GROUP_LABEL, names.HOSTNAME_LABEL}
+    reserved = {plan.cluster.pool_label, names.HOSTNAME_LABEL, names.OWNER_LABEL, names.TEAM_LABEL}
+    of_schedulers = [each.objects.TRAITS.node_group_label for each in SCHEDULERS.values()]
     for pool in plan.pools.values():
         for key in pool.spec.labels:
-            if key in reserved or key in (names.OWNER_LABEL, names.TEAM_LABEL):
+            if key in reserved or key in of_schedulers:
                 yield found(
                     ("pools", pool.name, "labels", key), f"label `{key}` is already set on these nodes", "Remove it."
                 )

@@ -67,8 +67,10 @@ def _survives_node_loss(
         return broken(f"it can have {count(replicas, 'replica')}", "Give it at least 2.")
     if pool.spec.nodes.fewest < 2 <= pool.nodes:
         return unproven(f"`{pool.name}` may shrink to one", "Write `min: 2` under its `nodes`.")
-    if plan.cluster.scheduler == "kueue" and plan.topology_aware:
-        return broken("Kueue may put all its replicas on one", "Remove `admitByNode` and the fabric labels.")
+    if plan.scheduler.picks_nodes and plan.topology_aware:
+        return broken(
+            f"{plan.scheduler.title} may put all its replicas on one", "Remove `admitByNode` and the fabric labels."
+        )
     if (verdict := load.packing_less_a_node.verdict) != "fits":
         holds = "cannot hold" if verdict == "cannot fit" else "is not proven to hold"
         more = load.nodes_to_add_for_a_drain(at_minimum(load.placed))
@@ -106,8 +108,10 @@ def _can_always_start(
             f"{holding.guaranteed[slot.resource]}"
         )
         return broken(message, f"Guarantee {needed + peak} in `{pool.name}`.")
-    if plan.cluster.scheduler == "volcano" and needed + peak > holding.kept[slot.resource]:
-        return unproven("it needs GPUs that are lent, which Volcano cannot always take back", "Lower `lend`.")
+    if not plan.scheduler.reclaims_loans and needed + peak > holding.kept[slot.resource]:
+        return unproven(
+            f"it needs GPUs that are lent, which {plan.scheduler.title} cannot always take back", "Lower `lend`."
+        )
     share = pool.with_node_share({slot.resource: gpus})
     for resource in ("cpu", "memory"):
         if requests[resource] > share[resource]:

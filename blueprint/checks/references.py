@@ -8,6 +8,7 @@ from blueprint.plan.compiled import Compiled
 from blueprint.plan.placement import may_use, pool_of, slot_of
 from blueprint.plan.pools import PoolPlan
 from blueprint.plan.rule import Found, RuleSet, service_path
+from blueprint.schedulers import scheduler_of
 from blueprint.spec.base import WHOLE
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.root import Spec
@@ -140,15 +141,4 @@ def name_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
         if not service.name[0].isalpha():
             message = f"KServe needs a name that starts with a letter, and `{service.name}` does not"
             yield found(service_path(team, service), message, f"Write `model-{service.name}`.")
-    if plan.cluster.scheduler == "volcano":
-        for team in plan.teams.values():
-            for queue in (names.volcano_queue(team.name, pool) for pool in team.holdings):
-                if len(queue) > 63:
-                    message = f"queue `{queue}` has {len(queue)} characters, and a label holds 63"
-                    yield found(("teams", team.name), message, "Shorten the team's or the pool's name.")
-    else:
-        for pool in plan.pools.values():
-            if len(flavor := pool.flavor(plan.topology_aware)) > 63:
-                yield found(
-                    ("pools", pool.name), f"flavor `{flavor}` is over 63 characters", "Shorten the pool's name."
-                )
+    yield from scheduler_of(plan).rules.unusable_names(plan, found)

@@ -203,18 +203,6 @@ def model_volume_on_one_node(compiled: Compiled, found: Found) -> Iterator[Findi
                 yield found(service_path(team, service, "model"), message)
 
 
-@RULES.add("load-time", "warning", "Raise `cluster.startTimeout`, and give Kueue its new values.")
-def load_time(compiled: Compiled, found: Found) -> Iterator[Finding]:
-    """Kueue deletes pods that are not ready in time, so a slow load never finishes."""
-    cluster = compiled.plan.cluster
-    for team, service in compiled.plan.services:
-        if cluster.scheduler == "kueue" and service.spec.load_time > cluster.start_timeout:
-            message = (
-                f"`{service.name}` may load for {service.spec.load_time}s, and Kueue waits {cluster.start_timeout}s"
-            )
-            yield found(service_path(team, service, "loadTime"), message)
-
-
 @RULES.add(
     "secret-in-spec",
     "error",

@@ -14,7 +14,7 @@ from blueprint.findings import CannotRunError, errors_among
 from blueprint.kube.objects import identity
 from blueprint.plan.compiled import Compiled
 from blueprint.text.prose import count, listed
-from blueprint.workloads.fields import MalformedError
+from blueprint.workloads.fields import MalformedError, dotted
 
 if TYPE_CHECKING:
     from blueprint.cluster.snapshot import Snapshot
@@ -31,18 +31,17 @@ _saved_option = click.option(
 
 @contextmanager
 def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = None) -> Iterator["Snapshot"]:
-    from blueprint.cluster import snapshot
     from blueprint.deployment.connection import connect
+    from blueprint.live.reading import read_cluster
+    from blueprint.live.saved import read_files
 
-    if not saved:
-        yield snapshot.of_cluster(connect(context), compiled)
-        return
     try:
-        yield snapshot.of_files(saved)
-    except (LookupError, TypeError, AttributeError, ValueError, MalformedError) as error:
-        # The API server vouches for the shape of its objects, and nothing does for a file's.
-        files, cause = listed(map(str, saved)), f"{type(error).__name__}: {str(error).splitlines()[0]}"
-        raise CannotRunError(f"{files} is not as `kubectl get -o yaml` wrote it ({cause}). Save it again.") from None
+        yield read_files(saved) if saved else read_cluster(connect(context), compiled)
+    except MalformedError as error:
+        cause = f"{dotted(error.path)} needs {error}"
+        if saved:
+            cause = f"{listed(map(str, saved))} is not as `kubectl get -o yaml` wrote it: {cause}. Save it again."
+        raise CannotRunError(cause) from None
 
 
 @click.command()
@@ -59,8 +58,8 @@ def doctor(
 
     It changes nothing. It also lists other problems and, with SPEC, where the cluster differs from the spec.
     """
+    from blueprint.cluster.causes import tally
     from blueprint.doctor import diagnose
-    from blueprint.doctor.causes import tally
     from blueprint.doctor.holders import holders
     from blueprint.doctor.idle import idle_gpus
 
@@ -124,11 +123,12 @@ def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
     from blueprint.adoption.blocked import blocked
     from blueprint.adoption.hand_over import hand_over, obstacles
     from blueprint.deployment.connection import connect
-    from blueprint.live.objects import foreign_objects, served_kinds
+    from blueprint.live.objects import foreign_objects
+    from blueprint.live.reading import read_namesakes
 
     compiled, kubectl = load_sound(spec), connect(context)
     with _reading((), context) as snapshot:
-        foreign = foreign_objects(compiled, served_kinds(kubectl, compiled.objects), kubectl)
+        foreign = list(foreign_objects(compiled, read_namesakes(kubectl, compiled)))
         findings = list(dict.fromkeys([*obstacles(compiled, foreign), *blocked(compiled, snapshot)]))
     objects, is_done = [str(identity(each.live)) for each in foreign], yes and not errors_among(findings)
     if is_done:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import click
 
+from blueprint.schedulers import DEFAULT, SCHEDULERS
 from blueprint.spec.json_schema import PARTS, json_schema
 from blueprint.tools import cache, go
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--scheduler", type=click.Choice(["kueue", "volcano"]), default="kueue", help="The batch scheduler.")
+@click.option("--scheduler", type=click.Choice(SCHEDULERS), default=DEFAULT.name, help="The batch scheduler.")
 @click.option(
     "--ci", type=click.Choice(["github", "gitlab"]), default="github", help="The CI system to write a workflow for."
 )

@@ -1,35 +1,33 @@
-"""A cluster's objects at one moment, from the cluster or from a saved `kubectl get -o yaml`."""
+"""A cluster's objects at one moment. The rules on a live cluster are functions of one, so they need no cluster."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import yaml
 
-from blueprint.findings import CannotRunError
 from blueprint.kube.gpus import is_gpu
-from blueprint.kube.kubectl import Kubectl, KubectlError
-from blueprint.kube.objects import Identity, Object, group_of, identity
-from blueprint.live.objects import served_kinds
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.kube.objects import Identity, Object, field_at, group_of, identity
 from blueprint.plan.ledger import add_up
 from blueprint.plan.pools import PODS, Amounts
-from blueprint.text.files import shown
 from blueprint.text.yaml_text import JsonLoader
-from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.pods import PodSpec, amount_of, amounts_of
-from blueprint.workloads.workload import Trait
+from blueprint.workloads.fields import MalformedError, parsed, shaped
+from blueprint.workloads.kinds import kinds_with, workload_of
+from blueprint.workloads.pods import PodSpec, amounts_of
+from blueprint.workloads.workload import Trait, Workload
 
-RESOURCES = (
-    *("nodes", "namespaces", "resourcequotas", "limitranges", "persistentvolumeclaims"),
-    *(kind.qualified(kind.resource) for kind in kinds_with(Trait.LISTED)),
-    *("horizontalpodautoscalers.autoscaling", "poddisruptionbudgets.policy", "rolebindings.rbac.authorization.k8s.io"),
-    *(f"{each}.kueue.x-k8s.io" for each in ("clusterqueues", "localqueues", "resourceflavors", "workloads")),
-    *("queues.scheduling.volcano.sh", "podgroups.scheduling.volcano.sh", "prometheuses.monitoring.coreos.com"),
-)
+# Parts of the shapes that `shaped` holds a saved object against.
+TAINTS = [{"key!": str, "effect!": str, "value": str}]
+NAMESPACED = {"metadata": {"namespace!": str}}
+
+
+class QueueQuota(NamedTuple):
+    node_labels: dict[str, str]
+    resource: str
+    guaranteed: int
+    ceiling: int | None
 
 
 @dataclass(frozen=True)
@@ -77,8 +75,13 @@ class Snapshot:
     objects: list[Object]
     kubernetes: str | None = None
     is_saved: bool = False
-    unread: list[str] = field(default_factory=list)
-    """Resources that this identity may not list."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """Why each resource that could not be listed was not."""
+    served: dict[tuple[str, str], str] = field(default_factory=dict)
+    """The plural of each kind that the cluster serves, by API version and kind."""
+    secret_names: set[str] = field(default_factory=set)
+    """The Secrets that exist, of those that were asked for, as `namespace/name`. Their data is never read."""
+    helm_releases: set[str] = field(default_factory=set)
 
     @cached_property
     def _by_kind(self) -> defaultdict[str, defaultdict[tuple[str, str], list[Identity]]]:
@@ -120,7 +123,7 @@ class Snapshot:
         found = []
         for item in self.of_kind("Pod"):
             if item.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
-                spec = PodSpec.model_validate(item["spec"])
+                spec = parsed(PodSpec, item["spec"], (str(identity(item)), "spec"))
                 found.append(LivePod(item, spec, spec.requests(), self.owner_of(item)))
         return found
 
@@ -134,64 +137,42 @@ class Snapshot:
             for item in self.of_kind("Node")
         ]
 
-    def scheduler_settings(self, scheduler: str) -> list[Object]:
-        return [
-            item
-            for item in self.of_kind("ConfigMap")
-            if item["metadata"]["name"] == names.SCHEDULER_CONFIG[scheduler][0]
-        ]
+    @cached_property
+    def gpu_pods(self) -> dict[Identity, list[LivePod]]:
+        """The pods that hold or want GPUs and are not being deleted, by owner."""
+        found = defaultdict(list)
+        for pod in self.pods:
+            if pod.gpus and "deletionTimestamp" not in pod.item["metadata"]:
+                found[pod.owner].append(pod)
+        return dict(found)
 
+    def in_namespace(self, namespace: str, kind: str) -> list[Object]:
+        return [item for item in self.of_kind(kind) if identity(item).namespace == namespace]
 
-def kueue_bounds(queue: Object, quota: Object) -> tuple[int, int | None]:
-    """A ClusterQueue's guarantee and ceiling for one resource of one flavor. Only one in a cohort can borrow."""
-    own, spec = amount_of(quota["name"], quota["nominalQuota"]), queue["spec"]
-    limit = quota.get("borrowingLimit") if spec.get("cohortName") or spec.get("cohort") else 0
-    return own, None if limit is None else own + amount_of(quota["name"], limit)
+    def config_map(self, name: str) -> Object | None:
+        return next((item for item in self.of_kind("ConfigMap") if item["metadata"]["name"] == name), None)
 
-
-def of_cluster(kubectl: Kubectl, compiled: Compiled | None = None) -> Snapshot:
-    """With a spec, its own objects are read too."""
-    try:
-        version = kubectl.server_version()
-    except KubectlError as error:
-        raise CannotRunError(f"cannot reach the cluster: {error}") from None
-    served, unread = set(kubectl.api_resources("--output=name")), []
-
-    def listed(resources: list[str], *flags: str) -> list[Object]:
+    def settings(self, config_map: str, key: str, shape: Object) -> Any:
+        """Returns the YAML under a ConfigMap's key, or None if it is missing or lacks the shape."""
         try:
-            return kubectl.items(",".join(resources), "--all-namespaces", *flags) if resources else []
-        except KubectlError as error:
-            if not error.is_reason("Forbidden") or resources in (["nodes"], ["pods"]):
-                raise
-            if len(resources) > 1:
-                return [item for each in resources for item in listed([each], *flags)]
-            unread.extend(resources)
-            return []
+            return shaped(yaml.load(field_at(self.config_map(config_map), ("data", key)) or "", JsonLoader), shape)
+        except (yaml.YAMLError, MalformedError):
+            return None
 
-    objects = listed([each for each in RESOURCES if each in served])
-    objects += listed(["events"], "--field-selector=reason=FailedCreate")
-    for name, _ in names.SCHEDULER_CONFIG.values():
-        objects += listed(["configmaps"], f"--field-selector=metadata.name={name}")
-    if compiled:
-        kinds = served_kinds(kubectl, compiled.objects)
-        objects += listed(sorted(set(kinds.values())), f"--selector={names.OWNER_LABEL}")
-    return Snapshot(objects, version, unread=sorted(set(unread)))
+    def resource_of(self, item: Object) -> str | None:
+        """Returns kubectl's name for the object's kind in its API version, or None if the cluster does not serve it."""
+        group, _, version = item["apiVersion"].rpartition("/")
+        plural = self.served.get((item["apiVersion"], item["kind"]))
+        return f"{plural}.{version}.{group}" if plural and group else plural
+
+    @cached_property
+    def resources(self) -> set[str]:
+        """The resources that the cluster serves, as `plural.group`."""
+        return {f"{plural}.{api.rpartition('/')[0]}".rstrip(".") for (api, _), plural in self.served.items()}
 
 
-def of_files(paths: Iterable[Path]) -> Snapshot:
-    snapshot = Snapshot([item for path in paths for item in _saved(path)], is_saved=True)
-    if not snapshot.nodes:
-        raise CannotRunError(
-            "the files hold no Node. Save them with `kubectl get nodes,namespaces,pods,... -A -o yaml`."
-        )
-    return snapshot
-
-
-def _saved(path: Path) -> Iterator[Object]:
+def live_workload(item: Object) -> Workload | None:
     try:
-        with path.open("rb") as file:
-            documents = list(yaml.load_all(file, Loader=JsonLoader))
-    except yaml.YAMLError as error:
-        raise CannotRunError(f"{shown(path)} is not what `kubectl get -o yaml` writes: {error}") from None
-    for document in filter(None, documents):
-        yield from document["items"] or [] if "items" in document else [document]
+        return workload_of(item)
+    except MalformedError as error:
+        raise MalformedError((str(identity(item)), *error.path), str(error), error.found) from None

@@ -10,6 +10,7 @@ import jinja2
 import yaml
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from blueprint import schedulers
 from blueprint.findings import CannotRunError, SpecError, rules
 from blueprint.kube.objects import Object
 from blueprint.plan import names
@@ -21,8 +22,8 @@ from blueprint.text.files import shown
 from blueprint.text.yaml_text import JsonLoader
 
 _CLUSTER_SCOPED = re.compile(
-    r"Cluster.*|.*Class|.*AdmissionPolicy.*|.*WebhookConfiguration"
-    r"|PersistentVolume|Namespace|Queue|Cohort|ResourceFlavor|Topology"
+    r"Cluster.*|.*Class|.*AdmissionPolicy.*|.*WebhookConfiguration|PersistentVolume|Namespace|"
+    + "|".join(kind.name for kind in schedulers.OBJECT_KINDS if kind.stage != "namespace")
 )
 
 

@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from blueprint.objects.build import build_objects
-from blueprint.plan.cluster import plan_cluster
+from blueprint.plan.cluster import Plan, plan_cluster
 from blueprint.plan.compiled import Compiled
+from blueprint.provisioners import node_maker
+from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.loader import Source, load_source
+from blueprint.spec.root import Spec
 
 
 def compile_spec(path: Path) -> Compiled:
@@ -18,8 +21,13 @@ def recompile(compiled: Compiled, **cluster: object) -> Compiled:
     return _compile(Source(spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)}), compiled.tree))
 
 
+def plan_spec(spec: Spec) -> Plan:
+    makers = {name: node_maker(pool) for name, pool in spec.pools.items()}
+    return plan_cluster(spec, SCHEDULERS[spec.cluster.scheduler].objects.TRAITS, makers)
+
+
 def _compile(source: Source) -> Compiled:
-    plan = plan_cluster(source.spec)
+    plan = plan_spec(source.spec)
     extras, crds = [], []
     if source.spec.extras or source.spec.crds:
         # Jinja2 is slow to import.

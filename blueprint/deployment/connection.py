@@ -27,3 +27,10 @@ def current_context() -> str:
 def cluster_id(kubectl: Kubectl) -> str:
     """Stays the same through new credentials and a new address."""
     return str(json.loads(kubectl.run("get", "--raw=/api/v1/namespaces/kube-system"))["metadata"]["uid"])
+
+
+def reach(context: str) -> str:
+    try:
+        return cluster_id(connect(context))
+    except KubectlError as error:
+        raise CannotRunError(f"cannot reach the cluster of context `{context}`: {error}") from None

@@ -8,11 +8,12 @@ import pulumi
 from blueprint import provisioners
 from blueprint.checks.verdict import examine
 from blueprint.deployment import binding, helm
-from blueprint.deployment.connection import connect, current_context
-from blueprint.deployment.resources import Resources
+from blueprint.deployment.connection import connect, current_context, reach
+from blueprint.deployment.resources import StackResources
 from blueprint.findings import CannotRunError, Finding, errors_among
 from blueprint.kube.objects import Object
 from blueprint.live import preflight
+from blueprint.live.reading import read_for_update
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.manifest import team_of
@@ -31,14 +32,14 @@ def run(spec: Path | None) -> None:
         assert compiled
         context = config.get("context") or current_context()
         management_context = config.get("managementContext")
-        cluster = preflight.reach(connect(context), context)
-        nodes, findings = preflight.inspect(compiled, context, management_context)
+        cluster, management = reach(context), connect(management_context) if management_context else None
+        nodes, findings = preflight.inspect(compiled, read_for_update(connect(context), management, compiled))
         _report(findings)
         charts = helm.prepare(compiled)
     except CannotRunError as error:
         raise pulumi.RunError(f"{error}\nNothing was changed.") from None
     first = binding.declare("first", context, cluster, config.get("clusterId"), [])
-    resources = Resources(context, management_context, first, compiled.templates)
+    resources = StackResources(context, management_context, first, compiled.templates)
     _declare(compiled, nodes, charts, resources)
     binding.declare("last", context, cluster, config.get("clusterId"), resources.last)
 
@@ -51,7 +52,7 @@ def _report(findings: list[Finding]) -> None:
         raise pulumi.RunError("\n".join([f"{count(len(errors), 'error')}; nothing was changed.", *map(str, errors)]))
 
 
-def _declare(compiled: Compiled, nodes: list[Object], charts: dict[str, Path], resources: Resources) -> None:
+def _declare(compiled: Compiled, nodes: list[Object], charts: dict[str, Path], resources: StackResources) -> None:
     """Nodes and namespaces, then the add-ons, then all that may need one."""
     objects = nodes + [item for item in compiled.objects if item["kind"] != "Node"]
     early = [item for item in objects if not team_of(item) and item["kind"] in _BEFORE_ADDONS]

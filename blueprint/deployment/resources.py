@@ -12,21 +12,20 @@ from blueprint.deployment.connection import connect
 from blueprint.kube.objects import Object
 from blueprint.live.objects import immutable_differences
 from blueprint.objects.lifecycle import REPLACED_ON, is_patch, is_protected, is_retained, resource_name
-from blueprint.objects.order import prerequisites
+from blueprint.objects.order import CONTRIBUTED, prerequisites
 from blueprint.plan.manifest import team_of
 
 _ANNOTATIONS = {"pulumi.com/patchFieldManager": "blueprint", "pulumi.com/patchForce": "true"}
 # Services are not awaited: one team's slow or broken model must not hold up the platform.
 _AWAITING = {
-    "ClusterQueue": {"pulumi.com/waitFor": "condition=Active"},
-    "Queue": {"pulumi.com/waitFor": "jsonpath={.status.state}=Open"},
+    **{kind.name: {"pulumi.com/waitFor": kind.ready_when} for kind in CONTRIBUTED if kind.ready_when},
     "KnativeServing": {"pulumi.com/waitFor": "condition=Ready"},
     "PersistentVolumeClaim": {"pulumi.com/skipAwait": "true"},
 }
 _API_VERSIONS = ("v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1", "v2")
 
 
-class Resources:
+class StackResources:
     def __init__(
         self, context: str, management_context: str | None, binding: pulumi.Resource, extras: Container[int]
     ) -> None:

@@ -27,7 +27,7 @@ def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
 
 def _blind_spots(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.unread:
-        message = f"this identity may not list {listed(snapshot.unread)}, so they were not examined"
+        message = f"this identity may not list {listed(sorted(snapshot.unread))}, so they were not examined"
         yield rules.NOT_EXAMINED.about("cluster", message, "Use one that may.", severity="warning")
     if snapshot.is_saved and (absent := [kind for kind in _ALWAYS_SAVED if not snapshot.of_kind(kind)]):
         message = f"the files hold no {listed(absent)}, so it was assumed that there are none"

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from blueprint.cluster.causes import Waiting, held_by, tally
 from blueprint.cluster.snapshot import Snapshot
-from blueprint.doctor.causes import held_by, tally
-from blueprint.doctor.waiting import Waiting
 from blueprint.findings import Finding, rules
 from blueprint.plan.packing import nodes_for
 from blueprint.plan.pools import PODS
+from blueprint.schedulers import SCHEDULERS
 from blueprint.text.prose import count, said
 
 _ORDINALS = {1: "A second", 2: "A third", 3: "A fourth", 4: "A fifth"}
@@ -27,17 +27,10 @@ def holders(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
 
 
 def is_limited(snapshot: Snapshot, namespace: str, resource: str) -> bool:
-    """Whether a quota or a queue bounds what it can take."""
-    for item in snapshot.of_kind("ResourceQuota", "LocalQueue", "PodGroup"):
-        if item["metadata"]["namespace"] == namespace:
-            queue = snapshot.get("Queue", item["spec"].get("queue", "")) or {"spec": {}}
-            bounds = {
-                *(item["spec"].get("hard") or ()),
-                *(f"requests.{each}" for each in queue["spec"].get("capability") or ()),
-            }
-            if item["kind"] == "LocalQueue" or f"requests.{resource}" in bounds:
-                return True
-    return False
+    """Says whether a quota or a queue bounds how much of a resource a namespace can take."""
+    quotas = (each["spec"].get("hard") or {} for each in snapshot.in_namespace(namespace, "ResourceQuota"))
+    by_queue = any(each.doctor.limits(snapshot, namespace, resource) for each in SCHEDULERS.values())
+    return by_queue or any(f"requests.{resource}" in hard for hard in quotas)
 
 
 def exhaustion(snapshot: Snapshot, waiting: list[Waiting]) -> Iterator[Finding]:

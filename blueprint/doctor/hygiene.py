@@ -3,9 +3,11 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from blueprint.checks.generated import quota_key_ignored
 from blueprint.cluster.snapshot import LivePod, Snapshot
+from blueprint.compiler.pipeline import plan_spec
 from blueprint.doctor.holders import is_limited
 from blueprint.findings import Finding, rules
 from blueprint.kube.gpus import NVIDIA, NVIDIA_GPU, uncounted_quota_keys
@@ -13,8 +15,9 @@ from blueprint.kube.objects import Identity, condition_of, identity
 from blueprint.lint.disruption import allows_no_eviction
 from blueprint.live.addons import scheduler_faults
 from blueprint.plan import names
-from blueprint.plan.cluster import Plan, plan_cluster
+from blueprint.plan.cluster import Plan
 from blueprint.plan.ledger import add_up
+from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.root import Spec
 from blueprint.text.prose import count, listed, said
 from blueprint.workloads.kinds import kinds_with
@@ -131,21 +134,15 @@ def _autoscalers_and_budgets(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _schedulers(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
-    for scheduler in (
-        [plan.cluster.scheduler]
-        if plan
-        else [each for each in names.SCHEDULER_CONFIG if snapshot.scheduler_settings(each)]
-    ):
-        for message in scheduler_faults(plan or _plain_plan(scheduler), snapshot.scheduler_settings(scheduler)):
-            yield rules.ADDON_MISCONFIGURED.about(
-                scheduler, message, f"Give its Helm release the output of `blueprint values SPEC {scheduler}`."
-            )
+    running = (_plain_plan(name) for name, each in SCHEDULERS.items() if snapshot.config_map(each.objects.CONFIG[0]))
+    for each in [plan] if plan else running:
+        yield from scheduler_faults(each, snapshot, partial(rules.ADDON_MISCONFIGURED.about, each.cluster.scheduler))
 
 
 def _plain_plan(scheduler: str) -> Plan:
     """What every spec asks of its scheduler."""
     cluster = {"name": "any", "kubernetes": "1.34", "scheduler": scheduler}
-    return plan_cluster(
+    return plan_spec(
         Spec.model_validate(
             {"version": 1, "cluster": cluster, "pools": {"any": {"nodes": 1, "cpu": 1, "memory": "1Gi"}}}
         )

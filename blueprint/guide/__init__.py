@@ -1,28 +1,29 @@
 """A team's guide: what it holds, what a pod needs, and manifests that run as they are."""
 
 from blueprint.guide import distributed, single_node
-from blueprint.guide.pods import StarterPods
 from blueprint.kube.objects import present
 from blueprint.kube.quantity import format_amount, format_amounts, format_bytes
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.ledger import Holding
 from blueprint.plan.teams import TeamPlan
+from blueprint.schedulers import scheduler_of
 from blueprint.text import templates, yaml_text
+from blueprint.workloads.starters import StarterPods
 
 
 def guide_files(plan: Plan, team: TeamPlan) -> dict[str, str]:
     starters = []
     if team.holdings:
         pods = StarterPods(team)
-        starters = [*single_node.starters(pods), *distributed.starters(pods)]
+        starters = [*single_node.starters(pods), *distributed.starters(pods, scheduler_of(plan).starters)]
     readme = templates.render(
         "guide/README.md",
         cluster=plan.cluster,
         team=team,
         shares=[row for holding in team.holdings.values() for row in _shares(holding)],
         gpu_pools={holding.pool.name: _pod_lines(team, holding) for holding in team.gpu_holdings if holding.slots},
-        queue_entries="workloads" if plan.cluster.scheduler == "kueue" else "podgroups",
+        queue_entries=plan.scheduler.queue_entries,
         injects=plan.injects,
         starters=starters,
         priority_class=names.priority_class,

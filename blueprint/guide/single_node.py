@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from blueprint.guide.pods import PYTORCH_IMAGE, Starter, StarterPods, checkpoint_environment, job_spec
 from blueprint.kube.objects import Object
 from blueprint.text import templates
+from blueprint.workloads.starters import PYTORCH_IMAGE, Starter, StarterPods, checkpoint_environment, job_spec
 
 _RBAC = "rbac.authorization.k8s.io"
 

@@ -7,44 +7,35 @@ from blueprint.findings import rules
 from blueprint.findings.rule import Rule
 from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.kube.objects import Object
-from blueprint.plan import admission, names
+from blueprint.plan import names
 from blueprint.plan.teams import TeamPlan
-from blueprint.spec.reader import KeyPath
+from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed, said, suggest
 from blueprint.workloads.fields import dotted
-from blueprint.workloads.pods import PodSpec, Toleration, is_variable, toleration_lines
+from blueprint.workloads.pods import DEFAULT_SCHEDULER, Toleration, is_variable, toleration_lines
 from blueprint.workloads.target import Outcome, Prediction, Target
-from blueprint.workloads.workload import PodSet, Trait, Workload
+from blueprint.workloads.workload import PodSet, Workload
 
 
 def _taint(vendor: Vendor) -> Object:
     return {"key": vendor.taint, "value": "true", "effect": "NoSchedule"}
 
 
-def _wanted_vendors(pod: PodSpec, target: Target) -> list[Vendor]:
-    return [each for each in target.plan.vendors if any(map(each.offers, pod.requests()))]
-
-
 def completed(workload: Workload, pods: PodSet, target: Target) -> PodSet:
     """With what a GPU pod needs, as injection adds it."""
-    pod, wanted = pods.pod, _wanted_vendors(pods.pod, target)
+    pod, wanted = pods.pod, target.vendors_of(pods.pod)
     added = [Toleration(key=each["key"], operator="Exists") for each in pod.untolerated(map(_taint, wanted))]
     changes: Object = {"tolerations": [*pod.tolerations, *added]}
     if NVIDIA in wanted:
         changes["runtime_class_name"] = pod.runtime_class_name or target.plan.cluster.runtime_class or ""
-    if (
-        wanted
-        and target.is_volcano
-        and not workload.kind.job_settings
-        and pod.scheduler_name in ("", "default-scheduler")
-    ):
-        changes["scheduler_name"] = "volcano"
+    if wanted and not workload.kind.job_settings and pod.scheduler_name in ("", DEFAULT_SCHEDULER):
+        changes["scheduler_name"] = target.plan.scheduler.pod_scheduler or pod.scheduler_name
     return replace(pods, pod=pod.model_copy(update=changes))
 
 
 def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     if not (team := target.team):
-        if _wanted_vendors(pods.pod, target) and target.namespace not in target.plan.gpu_namespaces:
+        if target.vendors_of(pods.pod) and target.namespace not in target.plan.gpu_namespaces:
             message = f"GPUs are shared out among teams, and namespace `{target.namespace}` is no team's"
             yield target.guardrail(
                 rules.OUTSIDE_TEAMS,
@@ -72,7 +63,7 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterat
     yield from _gpu_nodes(workload, pods, target)
     yield from _pools(pods, target, team)
     yield from _priorities(workload, pods, target, team)
-    yield from _queues(workload, pods, target, team)
+    yield from scheduler_of(target.plan).lint.guardrail_faults(workload, pods, target, team)
 
 
 def _lacking(rule: Rule, target: Target, pods: PodSet, lines: str, message: str, if_only_warned: Outcome) -> Prediction:
@@ -85,7 +76,7 @@ def _lacking(rule: Rule, target: Target, pods: PodSet, lines: str, message: str,
 
 
 def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
-    pod, plan, wanted = pods.pod, target.plan, _wanted_vendors(pods.pod, target)
+    pod, plan, wanted = pods.pod, target.plan, target.vendors_of(pods.pod)
     if not wanted and plan.has_cpu_pool:
         certain = pod.model_copy(
             update={"tolerations": [each for each in pod.tolerations if not is_variable(each.key)]}
@@ -100,7 +91,7 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Pre
         )
         message = (
             f"it does not tolerate {taint['key']}=true:NoSchedule, the taint of the "
-            f"{'pool' if target.is_volcano else 'pool and flavor'} {pools}"
+            f"{scheduler_of(plan).lint.POOL_NOUN} {pools}"
         )
         yield _lacking(rules.TOLERATION, target, pods, toleration_lines([taint]), message, "pending")
     runtime_class = plan.cluster.runtime_class
@@ -122,9 +113,11 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Pre
         yield target.predict(
             rules.RUNTIME_CLASS, "runs", (*pods.path, "runtimeClassName"), message, "Check its spelling."
         )
-    scheduler = workload.scheduler_of(pod)
-    if wanted and target.is_volcano and scheduler != "volcano" and not is_variable(scheduler):
-        yield _lacking(rules.SCHEDULER, target, pods, "schedulerName: volcano", "no queue would count its GPUs", "runs")
+    named, needed = workload.scheduler_of(pod), plan.scheduler.pod_scheduler
+    if wanted and needed not in (None, named) and not is_variable(named):
+        yield _lacking(
+            rules.SCHEDULER, target, pods, f"schedulerName: {needed}", "no queue would count its GPUs", "runs"
+        )
 
 
 def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
@@ -189,76 +182,11 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]
 
 
 def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
-    given = admission.grants(team)[admission.PRIORITY_CLASSES].split(", ")
-    of_job = workload.job_setting("priorityClassName")
+    own, path = pods.pod.priority_class_name, (*pods.path, "priorityClassName")
+    of_job, job_path = workload.job_setting("priorityClassName"), workload.setting_path("priorityClassName")
     inherited = of_job or names.priority_class("training")
-    used: dict[KeyPath, str] = {(*pods.path, "priorityClassName"): pods.pod.priority_class_name or inherited}
-    if of_job:
-        used[workload.setting_path("priorityClassName")] = of_job
-    for path, metadata in [] if target.is_volcano else [(("metadata",), workload.metadata), (pods.path, pods.metadata)]:
-        if name := metadata.labels.get(names.KUEUE_PRIORITY_LABEL):
-            used[*path, "labels", names.KUEUE_PRIORITY_LABEL] = name
-    for path, name in used.items():
-        if name not in given and not is_variable(name):
-            exists = name in map(names.priority_class, names.TIERS)
-            fix = f"Set {path[-1]} to one of: {listed(given)}."
-            yield target.guardrail(
-                rules.PRIORITY,
-                path,
-                f"team `{team.name}` was not given the priority `{name}`",
-                fix,
-                "runs" if exists else "refused",
-            )
-    own = pods.pod.priority_class_name
+    yield from target.priority_faults(team, path, own or inherited)
+    yield from target.priority_faults(team, job_path, of_job)
     if workload.kind.job_settings and own not in ("", inherited) and not is_variable(own + inherited):
         message = "Volcano ranks a Job by its own priority, and not by its pods'"
-        yield target.guardrail(
-            rules.PRIORITY,
-            (*pods.path, "priorityClassName"),
-            message,
-            f"Move it to {dotted(workload.setting_path('priorityClassName'))}.",
-            "runs",
-        )
-
-
-def queue_of(workload: Workload, pods: PodSet) -> str:
-    """The Volcano queue that it names, if any."""
-    if workload.kind.job_settings:
-        return queue if (queue := workload.job_setting("queue")) != "default" else ""
-    return (workload.metadata.annotations | pods.metadata.annotations).get(names.VOLCANO_QUEUE_ANNOTATION, "")
-
-
-def _queues(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
-    grants = admission.grants(team)
-    given = grants[admission.QUEUES].split(", ")
-    if target.is_volcano:
-        named = [queue_of(workload, pods)]
-        path: KeyPath = workload.setting_path("queue") if workload.kind.job_settings else pods.path
-    else:
-        named = [each.labels.get(names.KUEUE_QUEUE_LABEL, "") for each in (workload.metadata, pods.metadata)]
-        path = ("metadata", "labels", names.KUEUE_QUEUE_LABEL)
-    for queue in {each for each in named if each and each not in given and not is_variable(each)}:
-        yield target.guardrail(
-            rules.QUEUE,
-            path,
-            f"`{queue}` is not a queue of team `{team.name}`",
-            f"Name none, or one of: {listed(given)}.",
-            "pending",
-        )
-    cpu_queues = grants.get(admission.CPU_QUEUES)
-    has_gpus = any(_wanted_vendors(each.pod, target) for each in workload.pod_sets)
-    # What a controller creates is exempt, and the policy does not see these kinds themselves.
-    if not cpu_queues or has_gpus or not workload.has(Trait.GUARDED) or is_variable(named[0]):
-        return
-    if workload.scheduler_of(pods.pod) != "volcano" or named[0] not in cpu_queues.split(", "):
-        fix = (
-            f"Give its pods `schedulerName: volcano` and the annotation {names.VOLCANO_QUEUE_ANNOTATION} (a "
-            f"Volcano Job: spec.queue) with one of: {cpu_queues}."
-        )
-        yield target.guardrail(
-            rules.QUEUE,
-            path,
-            f"team `{team.name}` has a CPU or memory ceiling, so CPU-only work needs a queue",
-            fix,
-            "runs",
-        )
+        yield target.guardrail(rules.PRIORITY, path, message, f"Move it to {dotted(job_path)}.", "runs")

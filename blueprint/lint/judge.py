@@ -7,8 +7,9 @@ from blueprint.findings import rules
 from blueprint.lint.disruption import budget_faults, rollout_faults
 from blueprint.lint.guardrails import completed, guardrail_faults
 from blueprint.lint.room import size_faults
-from blueprint.lint.scheduling import default_faults, flavor_faults, usable_pools
+from blueprint.lint.scheduling import usable_pools
 from blueprint.lint.validity import validity_faults
+from blueprint.schedulers import scheduler_of
 from blueprint.workloads.target import Outcome, Prediction, Target
 from blueprint.workloads.workload import Trait, Workload
 
@@ -40,8 +41,7 @@ def _faults(workload: Workload, target: Target) -> Iterator[Prediction]:
             yield pools
         elif not workload.has(Trait.ON_EVERY_NODE):
             placed.append((pods, pools))
-            yield from default_faults(workload, pods, target)
-            yield from flavor_faults(pods, pools, target)
+            yield from scheduler_of(target.plan).lint.admission_faults(workload, pods, pools, target)
             yield from rollout_faults(workload, pods, pools, target)
             yield from budget_faults(workload, pods, target)
     yield from size_faults(workload, placed, target)

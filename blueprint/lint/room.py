@@ -8,21 +8,13 @@ from blueprint.kube.quantity import format_amount
 from blueprint.plan.ledger import add_up, times
 from blueprint.plan.packing import copies_in, pack
 from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import count, listed, said
 from blueprint.workloads.fields import number_at
 from blueprint.workloads.target import Prediction, Target
 from blueprint.workloads.workload import PodSet, Trait, Workload
 
 _MOST_COMBINATIONS = 64
-
-
-def counted_requests(pods: PodSet, target: Target) -> Amounts:
-    """A spec does not say how much disk, huge pages or RDMA a node has."""
-    return {
-        each: amount
-        for each, amount in pods.pod.requests(target.defaults).items()
-        if each in ("cpu", "memory", *target.plan.gpu_resources)
-    }
 
 
 def obtainable(pool: PoolPlan, target: Target) -> Amounts:
@@ -39,7 +31,7 @@ def obtainable(pool: PoolPlan, target: Target) -> Amounts:
 
 
 def most_pods(pods: PodSet, pools: list[PoolPlan], target: Target) -> int:
-    requests = counted_requests(pods, target)
+    requests = target.counted_requests(pods)
     return sum(
         min(
             copies_in(pool.room, requests) * pool.nodes, copies_in(obtainable(pool, target) | {"pods": 10**9}, requests)
@@ -95,17 +87,12 @@ def size_faults(
 def _is_gang(workload: Workload, pods: int, target: Target) -> bool:
     if workload.kind.job_settings:
         return number_at(workload.item, workload.setting_path("minAvailable"), pods) >= pods
-    is_elastic = "kueue.x-k8s.io/job-min-parallelism" in workload.metadata.annotations
-    return (
-        bool(target.team)
-        and not is_elastic
-        and workload.has(Trait.GANG if target.is_volcano else Trait.GANG | Trait.JOB)
-    )
+    return bool(target.team) and scheduler_of(target.plan).lint.is_gang(workload)
 
 
 def _obstacle(choice: list[tuple[PodSet, PoolPlan]], target: Target) -> str | None:
     for pool in {pool.name: pool for _, pool in choice}.values():
-        demands = [(counted_requests(pods, target), pods.count) for pods, each in choice if each is pool]
+        demands = [(target.counted_requests(pods), pods.count) for pods, each in choice if each is pool]
         most = obtainable(pool, target)
         for resource, amount in sorted(add_up(times(*each) for each in demands).items(), reverse=True):
             if amount > most[resource]:

@@ -1,19 +1,21 @@
 """Which pools an admitted pod can run in."""
 
-from collections.abc import Iterator
-
 from blueprint.findings import rules
 from blueprint.kube.quantity import format_amount
-from blueprint.lint.guardrails import queue_of
-from blueprint.lint.room import counted_requests
 from blueprint.plan import names
-from blueprint.plan.ledger import times
 from blueprint.plan.packing import copies_in
 from blueprint.plan.pools import PoolPlan
+from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed, said, suggest
-from blueprint.workloads.pods import LabelValues, amount_of, is_variable, taint_text, toleration_lines
+from blueprint.workloads.pods import (
+    DEFAULT_SCHEDULER,
+    LabelValues,
+    is_variable,
+    taint_text,
+    toleration_lines,
+)
 from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Trait, Workload
+from blueprint.workloads.workload import PodSet, Workload
 
 # Kubernetes, the clouds and node discovery set labels of these domains, and a spec does not list them.
 _UNLISTED_DOMAINS = (
@@ -57,7 +59,7 @@ def pool_labels(pool: PoolPlan) -> LabelValues:
 def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolPlan] | Prediction:
     pod, plan, requests = pods.pod, target.plan, pods.pod.requests(target.defaults)
     scheduler = workload.scheduler_of(pod)
-    if scheduler not in ("default-scheduler", *["volcano"] * target.is_volcano) and not is_variable(scheduler):
+    if scheduler not in (DEFAULT_SCHEDULER, plan.scheduler.pod_scheduler) and not is_variable(scheduler):
         fix = "Use a batch/v1 Job." if workload.kind.job_settings else "Remove `schedulerName`."
         return target.predict(
             rules.SCHEDULER,
@@ -82,7 +84,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             suggest(unknown[0], known),
         )
     if not (offering := [pool for pool in pools if extended <= offers[pool.name]]):
-        fix = "Name the queue of a pool that does." if target.is_volcano else "Ask for what one pool has."
+        fix = scheduler_of(plan).lint.OTHER_POOL_FIX
         return target.predict(
             rules.RESOURCE_NAME,
             "pending",
@@ -123,7 +125,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             message,
             f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`",
         )
-    counted = counted_requests(pods, target)
+    counted = target.counted_requests(pods)
     if not (large_enough := [pool for pool in tolerated if copies_in(pool.room, counted)]):
         pool, resource = max(
             ((pool, each) for pool in tolerated for each in counted if counted[each] > pool.room[each]),
@@ -140,54 +142,8 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
 
 
 def _reachable(workload: Workload, pods: PodSet, target: Target) -> tuple[list[PoolPlan], str]:
-    team = target.team
-    if not team or (target.is_volcano and workload.scheduler_of(pods.pod) != "volcano"):
-        return list(target.plan.pools.values()), "of the cluster"
-    if not target.is_volcano or is_variable(named := queue_of(workload, pods)):
-        return [held.pool for held in team.holdings.values()], f"of team `{team.name}`"
-    queues = {names.volcano_queue(team.name, pool): held for pool, held in team.holdings.items()}
-    if not (held := queues.get(named, team.default_holding)):
-        return [], f"of team `{team.name}`"
-    pools = [held.pool, *(each.pool for each in team.cpu_holdings if held.pool.slots)]
-    return pools, f"of the queue `{names.volcano_queue(team.name, held.pool.name)}`"
-
-
-def flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Iterator[Prediction]:
-    """Kueue picks a pool by its label, its taints and quota. It does not look at other labels, or at a node's size."""
-    if not target.team or target.is_volcano or target.plan.topology_aware:
-        return
-    label, needed = target.plan.cluster.pool_label, times(counted_requests(pods, target), pods.count)
-    eligible = [
-        held
-        for held in target.team.holdings.values()
-        if pods.pod.selects(lambda key, pool=held.pool: [pool.label_value] if key == label else None)  # type: ignore[misc]
-        and not pods.pod.untolerated(taint.model_dump() for taint in held.pool.taints)
-        and all(amount <= held.admissible.get(each, 0) for each, amount in needed.items())
-    ]
-    eligible.sort(key=lambda held: any(amount > held.guaranteed.get(each, 0) for each, amount in needed.items()))
-    if wrong := [held for held in eligible if held.pool not in usable]:
-        is_first = wrong[0] is eligible[0] and not is_variable(pods.pod.node_selector.get(label))
-        message = f"Kueue {'sends' if is_first else 'may send'} it to `{wrong[0].pool.name}`, where no node suits it"
-        fix = f"Add to {pods.place_of('nodeSelector')}: `nodeSelector: {{{label}: {usable[0].label_value}}}`"
-        yield target.predict(rules.NO_MATCHING_POOL, "pending" if is_first else "runs", pods.path, message, fix)
-
-
-def default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
-    """In a job's template, Kueue fills in the LimitRange's request where Kubernetes would take the limit."""
-    if target.is_volcano or not workload.has(Trait.GANG | Trait.JOB):
-        return
-    for resources in (each.resources for each in [*pods.pod.containers, *pods.pod.init_containers]):
-        for resource, default in target.defaults.items():
-            limit = resources.limits.get(resource)
-            if limit and resource not in resources.requests and 0 < amount_of(resource, limit) < default:
-                message = (
-                    f"Kueue gives it the default request of {said(resource, default)}, "
-                    f"which is above its limit of {limit}"
-                )
-                yield target.predict(
-                    rules.RESOURCE_AMOUNT,
-                    "pending",
-                    (*pods.path, "containers"),
-                    message,
-                    f"Add `requests: {{{resource}: {limit}}}`.",
-                )
+    plan, team = target.plan, target.team
+    if not team or plan.scheduler.pod_scheduler not in (None, workload.scheduler_of(pods.pod)):
+        return list(plan.pools.values()), "of the cluster"
+    narrowed = scheduler_of(plan).lint.narrowed_pools(workload, pods, team)
+    return narrowed or ([held.pool for held in team.holdings.values()], f"of team `{team.name}`")

@@ -1,85 +1,85 @@
 """Holds the spec's add-ons against what the cluster runs."""
 
-from collections.abc import Iterator
-from typing import Any
-
-import yaml
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from blueprint.addons.releases import releases_of
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
-from blueprint.kube.kubectl import Kubectl, KubectlError
-from blueprint.kube.objects import Object, identity, labels_of
+from blueprint.kube.objects import Object, field_at, group_of, identity, labels_of
+from blueprint.live.objects import owned
 from blueprint.plan import names
+from blueprint.plan.addons import AddonPlan
 from blueprint.plan.cluster import Plan
 from blueprint.plan.compiled import Compiled
-from blueprint.schedulers.kueue import objects as kueue
-from blueprint.schedulers.volcano import objects as volcano
+from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import count, listed
 
+HELM_RELEASES = "Helm releases"
 
-def check_addons(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
+
+def check_addons(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     plan = compiled.plan
-    ours = f"--selector={names.ADDON_LABEL},{names.OWNER_LABEL}={plan.cluster.name}"
-    records = kubectl.items("configmaps", "--all-namespaces", ours)
-    yield from _absent(compiled, kubectl)
-    yield from _installed_by_others(compiled, kubectl, records)
-    for record in records:
-        yield from _removal(compiled, kubectl, record)
+    yield from _absent(compiled, snapshot)
+    yield from _installed_by_others(compiled, snapshot)
+    for record, releases in leaving_releases(plan, snapshot):
+        yield from _removal(compiled, snapshot, record, releases)
     if (scheduler := plan.addons.get(plan.cluster.scheduler)) and not scheduler.installed:
-        fix = f"Give its Helm release the output of `blueprint values SPEC {scheduler.name}`."
-        name, _ = names.SCHEDULER_CONFIG[scheduler.name]
-        settings = kubectl.items("configmaps", "--all-namespaces", f"--field-selector=metadata.name={name}")
-        for message in scheduler_faults(plan, settings):
-            yield compiled.finding(rules.ADDON_MISCONFIGURED, ("cluster", "scheduler"), message, fix)
+        found = partial(compiled.finding, rules.ADDON_MISCONFIGURED, ("cluster", "scheduler"))
+        yield from scheduler_faults(plan, snapshot, found)
 
 
-def _absent(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
+def new_addons(plan: Plan, snapshot: Snapshot) -> list[AddonPlan]:
+    recorded = {labels_of(each)[names.ADDON_LABEL] for each in owned(plan, snapshot, names.ADDON_LABEL, "ConfigMap")}
+    return [addon for addon in plan.addons.values() if addon.installed and addon.name not in recorded]
+
+
+def leaving_releases(plan: Plan, snapshot: Snapshot) -> Iterator[tuple[Object, set[str]]]:
+    """Yields the record of each installed add-on that the update uninstalls releases of, with those releases."""
+    for record in owned(plan, snapshot, names.ADDON_LABEL, "ConfigMap"):
+        releases, addon = set(record["data"]["releases"].split()), plan.addons.get(labels_of(record)[names.ADDON_LABEL])
+        if addon and addon.installed and addon.namespace == identity(record).namespace:
+            releases -= {release.name for release in releases_of(plan, addon)}
+        if releases:
+            yield record, releases
+
+
+def scheduler_faults(plan: Plan, snapshot: Snapshot, found: Callable[[str, str], Finding]) -> list[Finding]:
+    scheduler = scheduler_of(plan)
+    name, key = scheduler.objects.CONFIG
+    messages = [f"the configuration of {scheduler.name} was not checked: no ConfigMap {name} holds a readable {key}"]
+    if (live := snapshot.settings(name, key, scheduler.doctor.SHAPES["config"])) is not None:
+        messages = list(scheduler.doctor.configuration_faults(plan, live))
+    fix = f"Give its Helm release the output of `blueprint values SPEC {scheduler.name}`."
+    return [found(message, fix) for message in messages]
+
+
+def _installed_by_others(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
+    if HELM_RELEASES in snapshot.unread:
+        message = "this identity may not list Secrets, so it was not checked whether the new Helm releases exist"
+        yield compiled.finding(rules.NOT_OURS, ("addons",), message, "The update checks it.", severity="warning")
+    for addon in new_addons(compiled.plan, snapshot):
+        for name in snapshot.helm_releases & {release.name for release in releases_of(compiled.plan, addon)}:
+            message = f"the Helm release `{name}` already exists, and Blueprint did not install it"
+            yield compiled.finding(rules.NOT_OURS, ("addons", addon.name), message, f"Write `{addon.name}: existing`.")
+
+
+def _absent(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     addons = compiled.plan.addons.values()
     # Others are judged by the kinds that the spec's objects use, since another product may stand in for them.
     needed = {name for addon in addons if addon.installed for name in [*addon.entry.needs, *addon.settings.needs]}
     expected = [addon for addon in addons if not addon.installed and (addon.is_stated or addon.name in needed)]
-    served = set(kubectl.api_resources("--output=name")) if expected else set()
     for addon in expected:
-        if missing := [resource for resource in addon.provides if resource not in served]:
+        if missing := [resource for resource in addon.provides if resource not in snapshot.resources]:
             message = f"`{addon.name}` should exist, and the cluster does not serve {listed(missing)}"
             fix = f"Install it, or write `{addon.name}: install` under `addons`."
             yield compiled.finding(rules.CLUSTER_LACKS, ("addons", addon.name), message, fix)
 
 
-def _installed_by_others(compiled: Compiled, kubectl: Kubectl, records: list[Object]) -> Iterator[Finding]:
-    recorded = {record["metadata"]["labels"][names.ADDON_LABEL] for record in records}
-    new = [addon for addon in compiled.plan.addons.values() if addon.installed and addon.name not in recorded]
-    if not new:
-        return
-    # Helm keeps its releases in Secrets. Only their names are read back.
-    helm = (
-        "secrets",
-        "--all-namespaces",
-        "--selector=owner=helm",
-        "--output=jsonpath={.items[*].metadata.labels.name}",
-    )
-    try:
-        present = set(kubectl.run("get", *helm).split())
-    except KubectlError as error:
-        if not error.is_reason("Forbidden"):
-            raise
-        message = "this identity may not list Secrets, so it was not checked whether the new Helm releases exist"
-        yield compiled.finding(rules.NOT_OURS, ("addons",), message, "The update checks it.", severity="warning")
-        return
-    for addon in new:
-        for name in present & {release.name for release in releases_of(compiled.plan, addon)}:
-            message = f"the Helm release `{name}` already exists, and Blueprint did not install it"
-            yield compiled.finding(rules.NOT_OURS, ("addons", addon.name), message, f"Write `{addon.name}: existing`.")
-
-
-def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[Finding]:
+def _removal(compiled: Compiled, snapshot: Snapshot, record: Object, releases: set[str]) -> Iterator[Finding]:
     """Uninstalling deletes a chart's templated CRDs, and with them every object of those kinds."""
     name, namespace = record["metadata"]["labels"][names.ADDON_LABEL], record["metadata"]["namespace"]
-    releases, addon, path = set(record["data"]["releases"].split()), compiled.plan.addons.get(name), ("addons", name)
-    if addon and addon.installed and addon.namespace == namespace:
-        releases -= {release.name for release in releases_of(compiled.plan, addon)}
-    if not releases:
-        return
+    addon, path = compiled.plan.addons.get(name), ("addons", name)
     if addon and not addon.installed:
         yield compiled.finding(
             rules.ADDON_IN_USE,
@@ -91,19 +91,22 @@ def _removal(compiled: Compiled, kubectl: Kubectl, record: Object) -> Iterator[F
         )
         return
     staying = {identity(item) for item in compiled.objects}
-    if claims := list(_deleted_with(kubectl, releases, "persistentvolumeclaims", f"--namespace={namespace}")):
+    in_namespace = snapshot.in_namespace(namespace, "PersistentVolumeClaim")
+    if claims := [identity(claim).name for claim in in_namespace if goes_with(releases, claim)]:
         message = f"uninstalling `{name}` would delete the data in its volume claims: {listed(claims)}"
         fix = (
             f"Keep the add-on, or save the data and run `kubectl delete pvc -n {namespace} "
             f"{' '.join(claims)} --wait=false`."
         )
         yield compiled.finding(rules.ADDON_IN_USE, path, message, fix)
-    for crd in _deleted_with(kubectl, releases, "customresourcedefinitions"):
+    for definition in (each for each in snapshot.of_kind("CustomResourceDefinition") if goes_with(releases, each)):
+        crd, spec = identity(definition).name, definition["spec"]
         # Ours that leave the spec are deleted first, and the chart's own go with it.
         held = [
             str(identity(item))
-            for item in kubectl.items(crd, "--all-namespaces")
-            if _release_of(item) not in releases
+            for item in snapshot.of_kind(f"{spec['names']['kind']}.{spec['group']}")
+            if group_of(item)
+            and _release_of(item) not in releases
             and (identity(item) in staying or labels_of(item).get(names.OWNER_LABEL) != compiled.plan.cluster.name)
         ]
         if held:
@@ -118,49 +121,7 @@ def _release_of(item: Object) -> str | None:
     return release
 
 
-def _deleted_with(kubectl: Kubectl, releases: set[str], *listing: str) -> Iterator[str]:
-    for item in kubectl.items(*listing, "--selector=app.kubernetes.io/managed-by=Helm"):
-        metadata = item["metadata"]
-        kept = metadata.get("annotations", {}).get("helm.sh/resource-policy") == "keep"
-        if _release_of(item) in releases and not kept and "deletionTimestamp" not in metadata:
-            yield metadata["name"]
-
-
-def scheduler_faults(plan: Plan, config_maps: list[Object]) -> Iterator[str]:
-    scheduler = plan.cluster.scheduler
-    name, key = names.SCHEDULER_CONFIG[scheduler]
-    try:
-        live = yaml.safe_load(config_maps[0]["data"][key])
-        faults = list(kueue_faults(plan, live) if scheduler == "kueue" else _volcano_faults(plan, live))
-    except (LookupError, TypeError, AttributeError, yaml.YAMLError):
-        faults = [f"the configuration of {scheduler} was not checked: no ConfigMap {name} holds a readable {key}"]
-    yield from faults
-
-
-def kueue_faults(plan: Plan, live: Any) -> Iterator[str]:
-    wanted = kueue.configuration(plan)
-    if not live.get("fairSharing"):
-        yield "Kueue's fair sharing is off, so weights do nothing, and a team that borrows cannot preempt its own jobs"
-    if not live.get("waitForPodsReady"):
-        yield "Kueue has no `waitForPodsReady`, so a gang that only partly starts may hold its GPUs for ever"
-    if missing := set(wanted["integrations"]["frameworks"]) - set(live.get("integrations", {}).get("frameworks", [])):
-        yield f"Kueue does not queue {listed(sorted(missing))}"
-    excluded = tuple(live.get("resources", {}).get("excludeResourcePrefixes", []))
-    fabrics = {pool.spec.fabric.resource for pool in plan.pools.values() if pool.spec.fabric}
-    if counted := sorted(resource for resource in fabrics if resource and not resource.startswith(excluded)):
-        yield f"Kueue counts {listed(counted)}, which no queue covers, so RDMA jobs are never admitted"
-
-
-def _volcano_faults(plan: Plan, live: Any) -> Iterator[str]:
-    def plugins(configuration: Any) -> dict[str, Object]:
-        return {plugin["name"]: plugin for tier in configuration["tiers"] for plugin in tier["plugins"]}
-
-    has, wanted = plugins(live), plugins(volcano.scheduler_configuration(plan))
-    if "capacity" not in [plugin["name"] for plugin in live["tiers"][0]["plugins"]] or "proportion" in has:
-        yield "Volcano lacks the capacity plugin in its first tier, or has proportion, so it ignores `deserved`"
-    if not {"gangreclaim", "gangpreempt"} <= {action.strip() for action in live["actions"].split(",")}:
-        yield "Volcano lacks gangreclaim or gangpreempt, so borrowed GPUs never come back and serving displaces nothing"
-    if missing := wanted.keys() & {"nodegroup", "network-topology-aware"} - has.keys():
-        yield f"Volcano lacks the plugins {listed(sorted(missing))}, so jobs can land in the wrong pool or segment"
-    if any(name in has and not wanted[name].items() <= has[name].items() for name in ("gang", "capacity")):
-        yield "Volcano's gang or capacity plugin has its default settings, so a service cannot scale up in a full queue"
+def goes_with(releases: set[str], item: Object) -> bool:
+    """Says whether uninstalling these releases deletes the object."""
+    is_kept = field_at(item, ("metadata", "annotations", "helm.sh/resource-policy")) == "keep"
+    return _release_of(item) in releases and not is_kept and "deletionTimestamp" not in item["metadata"]

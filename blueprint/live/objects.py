@@ -1,19 +1,16 @@
 """Holds the spec's objects against those in the cluster: whose they are, and which would be lost."""
 
-import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
-from blueprint.kube.kubectl import Kubectl
 from blueprint.kube.objects import Object, field_at, identity, labels_of
 from blueprint.objects.lifecycle import how_to_remove, immutable_fields, is_patch, is_protected
 from blueprint.plan import names
+from blueprint.plan.cluster import Plan
 from blueprint.plan.compiled import Compiled
 from blueprint.plan.manifest import team_of
-
-Served = dict[tuple[str, str], str]
-"""The name that kubectl lists each kind by, by API version and kind."""
 
 
 class Foreign(NamedTuple):
@@ -26,31 +23,17 @@ class Foreign(NamedTuple):
         return labels_of(self.live).get(names.OWNER_LABEL)
 
 
-def served_kinds(kubectl: Kubectl, objects: list[Object]) -> Served:
-    wanted, served = {(item["apiVersion"], item["kind"]) for item in objects}, {}
-    for line in kubectl.api_resources("--no-headers"):
-        resource, *_, api_version, _, kind = line.split()
-        group, _, version = api_version.rpartition("/")
-        served[api_version, kind] = resource + (f".{version}.{group}" if group else "")
-    # That lists one version of each kind, and a group may serve more.
-    unlisted = {api_version for api_version, _ in wanted - served.keys()}
-    for api_version in unlisted & set(kubectl.run("api-versions").split()) if unlisted else ():
-        group, _, version = api_version.rpartition("/")
-        for each in json.loads(kubectl.run("get", f"--raw=/{'apis' if group else 'api'}/{api_version}"))["resources"]:
-            if "/" not in each["name"]:
-                served[api_version, each["kind"]] = each["name"] + (f".{version}.{group}" if group else "")
-    return {key: resource for key, resource in served.items() if key in wanted}
+def foreign_objects(compiled: Compiled, snapshot: Snapshot) -> Iterator[Foreign]:
+    for item in (item for item in compiled.objects if not is_patch(item)):
+        live, resource = snapshot.by_identity.get(identity(item)), snapshot.resource_of(item)
+        if live and resource and labels_of(live).get(names.OWNER_LABEL) != compiled.plan.cluster.name:
+            yield Foreign(item, live, resource)
 
 
-def foreign_objects(compiled: Compiled, served: Served, kubectl: Kubectl) -> list[Foreign]:
-    wanted = {
-        identity(item): (item, resource)
-        for item in compiled.objects
-        if not is_patch(item) and (resource := served.get((item["apiVersion"], item["kind"])))
-    }
-    kinds = ",".join(sorted({resource for _, resource in wanted.values()}))
-    others = kubectl.items(kinds, "--all-namespaces", f"--selector={names.OWNER_LABEL}!={compiled.plan.cluster.name}")
-    return [Foreign(found[0], live, found[1]) for live in others if (found := wanted.get(identity(live)))]
+def owned(plan: Plan, snapshot: Snapshot, label: str, *kinds: str) -> list[Object]:
+    """Returns the live objects of these kinds that the spec owns and that have this label."""
+    ours = (item for item in snapshot.of_kind(*kinds) if labels_of(item).get(names.OWNER_LABEL) == plan.cluster.name)
+    return [item for item in ours if label in labels_of(item)]
 
 
 def not_ours(compiled: Compiled, foreign: Foreign) -> Finding:
@@ -71,10 +54,9 @@ def immutable_differences(ours: Object, live: Object) -> list[str]:
     ]
 
 
-def data_at_risk(compiled: Compiled, kubectl: Kubectl) -> Iterator[Finding]:
+def data_at_risk(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     """Pulumi's own protection speaks only after the other changes are made."""
-    owned = f"--selector={names.TEAM_LABEL},{names.OWNER_LABEL}={compiled.plan.cluster.name}"
-    live = kubectl.items("namespaces,persistentvolumeclaims", "--all-namespaces", owned)
+    live = owned(compiled.plan, snapshot, names.TEAM_LABEL, "Namespace", "PersistentVolumeClaim")
     staying = {identity(item): item for item in compiled.objects}
     leaving = {identity(item).name for item in live if item["kind"] == "Namespace" and identity(item) not in staying}
     for item in live:

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
-from blueprint.kube.kubectl import Kubectl
 from blueprint.kube.objects import Object, identity
 from blueprint.plan import names
 from blueprint.plan.compiled import Compiled
 from blueprint.provisioners import nkp
 
 
-def check_pool(compiled: Compiled, item: Object, kubectl: Kubectl) -> Iterator[Finding]:
-    """`kubectl` reaches the cluster that holds the object."""
+def check_pool(compiled: Compiled, item: Object, snapshot: Snapshot) -> Iterator[Finding]:
     pool, key = item["metadata"]["labels"][names.NODE_POOL_LABEL], identity(item)
-    resource = f"{key.kind}.{item['apiVersion'].partition('/')[0]}"
-    live = kubectl.get(resource, key.name, *([f"--namespace={key.namespace}"] if key.namespace else []))
+    live = snapshot.by_identity.get(key)
     annotation = names.node_template_annotation(pool)
     before = live["metadata"].get("annotations", {}).get(annotation) if live else None
     if nkp.is_patch(item):

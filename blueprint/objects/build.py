@@ -26,30 +26,16 @@ from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.manifest import service_of, team_of
 from blueprint.provisioners import objects as node_pools
-from blueprint.schedulers.kueue import objects as kueue
-from blueprint.schedulers.volcano import objects as volcano
+from blueprint.schedulers import scheduler_of
 
 
 def build_objects(plan: Plan, extras: Iterable[Object] = ()) -> list[Object]:
-    systems = [
-        nodes,
-        tenancy,
-        rbac,
-        network,
-        quotas,
-        guardrails,
-        injection,
-        kserve,
-        kserve_llm,
-        autoscaling,
-        gateway,
-    ]
-    systems += [node_pools, addons]
-    systems.append(kueue if plan.cluster.scheduler == "kueue" else volcano)
+    systems = [nodes, node_pools, addons, tenancy, rbac, network, quotas, guardrails, injection]
+    systems += [kserve, kserve_llm, autoscaling, gateway]
     if plan.cluster.monitoring.enabled:
         systems += [monitors, alerts, dashboards]
     unmanaged = {(team.name, service.name) for team, service in plan.services if not service.spec.managed}
-    generated = (item for system in systems for item in system.objects(plan))
+    generated = [*scheduler_of(plan).objects.objects(plan), *(item for each in systems for item in each.objects(plan))]
     objects = [item for item in generated if (team_of(item), service_of(item)) not in unmanaged] + list(extras)
     for item in objects:
         item["metadata"]["labels"] = item["metadata"]["labels"] | {names.OWNER_LABEL: plan.cluster.name}

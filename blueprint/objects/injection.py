@@ -46,9 +46,9 @@ def _patches(plan: Plan) -> Iterator[str]:
             yield _add(
                 f"{wanted} && !has({spec}.runtimeClassName)", "runtimeClassName", text(plan.cluster.runtime_class)
             )
-    if plan.cluster.scheduler == "volcano":
+    if scheduler := plan.scheduler.pod_scheduler:
         unnamed = f"{spec}.?schedulerName.orValue('default-scheduler') == 'default-scheduler'"
-        yield _add(f"!({HAS_JOB_SETTINGS}) && {unnamed}", "schedulerName", "'volcano'")
+        yield _add(f"!({HAS_JOB_SETTINGS}) && {unnamed}", "schedulerName", f"'{scheduler}'")
 
 
 def _add(condition: str, field: str, value: str) -> str:

@@ -2,13 +2,14 @@
 
 from blueprint import provisioners
 from blueprint.kube.objects import FieldPath, Object, field_at, identity
+from blueprint.objects.order import CONTRIBUTED
 from blueprint.plan import names
 from blueprint.plan.manifest import team_of
 from blueprint.provisioners import nkp
 
 REPLACED_ON: dict[str, list[FieldPath]] = {
     "PriorityClass": [("value",), ("preemptionPolicy",)],
-    "LocalQueue": [("spec", "clusterQueue")],
+    **{kind.name: list(kind.replaced_on) for kind in CONTRIBUTED},
     "InferenceService": [("metadata", "annotations", names.DEPLOYMENT_MODE_ANNOTATION)],
 }
 """Immutable fields that Pulumi's provider does not know of."""

@@ -1,31 +1,27 @@
 """Which kinds must exist before which."""
 
+from blueprint import provisioners, schedulers
 from blueprint.kube.objects import Object, identity
 from blueprint.plan.manifest import team_of
 
+CONTRIBUTED = [*provisioners.OBJECT_KINDS, *schedulers.OBJECT_KINDS]
+_IN_NAMESPACE = ("LimitRange", "ResourceQuota", "ServiceAccount", "ConfigMap", "PersistentVolumeClaim")
 _BEFORE_PODS = (
-    "Node",
-    "NodePool",
-    "ComputeClass",
-    "PriorityClass",
-    "WorkloadPriorityClass",
-    "ClusterStorageContainer",
-    "Namespace",
-    "LocalQueue",
-    "LimitRange",
-    "ResourceQuota",
-    "ServiceAccount",
-    "ConfigMap",
-    "PersistentVolumeClaim",
+    *("Node", "PriorityClass", "ClusterStorageContainer", "Namespace", *_IN_NAMESPACE),
+    *(kind.name for kind in CONTRIBUTED if kind.precedes == "pods"),
 )
+
+
+def _stage(stage: str) -> dict[str, tuple[str, ...]]:
+    return {kind.name: kind.waits_for for kind in CONTRIBUTED if kind.stage == stage}
+
 
 # In the order of application. An object waits for its own team's objects of these kinds, and for shared ones.
 PREREQUISITES: dict[str, tuple[str, ...]] = {
     "Node": (),
-    **dict.fromkeys(("EC2NodeClass", "AKSNodeClass", "ComputeClass", "Cluster"), ()),
-    "NodePool": ("EC2NodeClass", "AKSNodeClass"),
+    **_stage("nodes"),
     "PriorityClass": (),
-    "WorkloadPriorityClass": (),
+    **_stage("priorities"),
     "ClusterRole": (),
     "ClusterRoleBinding": ("ClusterRole",),
     "ClusterStorageContainer": (),
@@ -33,28 +29,13 @@ PREREQUISITES: dict[str, tuple[str, ...]] = {
     "ValidatingAdmissionPolicyBinding": ("ValidatingAdmissionPolicy",),
     "MutatingAdmissionPolicy": (),
     "MutatingAdmissionPolicyBinding": ("MutatingAdmissionPolicy",),
-    "Topology": (),
-    "ResourceFlavor": ("Topology",),
-    "Cohort": ("ResourceFlavor",),
-    "ClusterQueue": ("ResourceFlavor", "Cohort"),
-    "Queue": (),
+    **_stage("queues"),
     # So that on the way out the namespace goes first: a queue cannot be deleted while it holds work.
-    "Namespace": ("ClusterQueue", "Queue"),
-    **dict.fromkeys(
-        (
-            "LimitRange",
-            "ResourceQuota",
-            "LocalQueue",
-            "NetworkPolicy",
-            "ServiceAccount",
-            "ConfigMap",
-            "PersistentVolumeClaim",
-            "PodMonitor",
-            "PrometheusRule",
-            "PodDisruptionBudget",
-        ),
-        ("Namespace",),
-    ),
+    "Namespace": tuple(kind.name for kind in CONTRIBUTED if kind.precedes == "namespaces"),
+    **dict.fromkeys(("LimitRange", "ResourceQuota"), ("Namespace",)),
+    **_stage("namespace"),
+    **dict.fromkeys(("NetworkPolicy", "ServiceAccount", "ConfigMap", "PersistentVolumeClaim"), ("Namespace",)),
+    **dict.fromkeys(("PodMonitor", "PrometheusRule", "PodDisruptionBudget"), ("Namespace",)),
     "RoleBinding": ("Namespace", "ClusterRole"),
     "InferenceService": _BEFORE_PODS,
     "LLMInferenceService": _BEFORE_PODS,

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from blueprint.admission.grants import grant_annotations
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_bytes
-from blueprint.plan import admission, names
+from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.manifest import for_service, in_namespace, manifest
 from blueprint.plan.teams import TeamPlan
+from blueprint.schedulers import scheduler_of
 
 _TIER_DESCRIPTIONS = {
     "critical": "Inference that must stay up. It displaces everything else.",
@@ -49,9 +51,7 @@ def _namespace(plan: Plan, team: TeamPlan) -> Object:
         "pod-security.kubernetes.io/warn": level,
         "pod-security.kubernetes.io/audit": "baseline",
     }
-    annotations = admission.grants(team)
-    if plan.cluster.scheduler == "volcano" and team.default_holding:
-        annotations[names.VOLCANO_QUEUE_ANNOTATION] = names.volcano_queue(team.name, team.default_holding.pool.name)
+    annotations = grant_annotations(team, scheduler_of(plan).guardrails.grants(team))
     return manifest("v1", "Namespace", team.namespace, team=team, labels=labels, annotations=annotations)
 
 

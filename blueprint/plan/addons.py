@@ -1,14 +1,14 @@
 """Which add-ons a spec needs, who installs each, and in which order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.plan.addon_catalogue import ADDONS, Chart, Entry
-from blueprint.provisioners import node_maker
+from blueprint.plan.pools import NodeTraits
 from blueprint.spec.addons import Addon
-from blueprint.spec.gpu_models import GpuModel, find_card
+from blueprint.spec.gpu_models import CATALOGUE, find_card
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.root import Spec
 
@@ -39,13 +39,13 @@ class AddonPlan:
         return [*self.entry.provides, *self.settings.provides]
 
 
-def needs_of_features(spec: Spec, models: dict[str, GpuModel]) -> Iterator[Need]:
-    cluster = spec.cluster
+def needs_of_features(spec: Spec, makers: Mapping[str, NodeTraits | None]) -> Iterator[Need]:
+    cluster, models = spec.cluster, CATALOGUE | spec.gpu_models
     yield Need(cluster.scheduler, ("cluster", "scheduler"))
     if cluster.monitoring.enabled:
         yield Need("kube-prometheus-stack", ("cluster", "monitoring"))
     for name, pool in spec.pools.items():
-        maker, card = node_maker(pool), find_card(pool.gpu.model, models) if pool.gpu else None
+        maker, card = makers[name], find_card(pool.gpu.model, models) if pool.gpu else None
         if pool.gpu and card and card.resource == NVIDIA_GPU and not (maker and maker.brings_device_plugin):
             shared = bool(pool.gpu.time_slicing or pool.gpu.mps or pool.gpu.mig)
             yield Need("gpu-operator", ("pools", name, "gpu"), essential=shared)
@@ -73,7 +73,7 @@ def entry_of(name: str, spec: Spec) -> Entry | None:
     return ADDONS.get(name) or (Entry(name, {name: Chart()}) if settings and settings.chart else None)
 
 
-def plan_addons(spec: Spec, models: dict[str, GpuModel]) -> dict[str, AddonPlan]:
+def plan_addons(spec: Spec, makers: Mapping[str, NodeTraits | None]) -> dict[str, AddonPlan]:
     planned: dict[str, AddonPlan] = {}
     seen: set[str] = set()
 
@@ -89,7 +89,7 @@ def plan_addons(spec: Spec, models: dict[str, GpuModel]) -> dict[str, AddonPlan]
         namespace = _fixed_namespace(name, spec) or settings.namespace or entry.namespace
         planned[name] = AddonPlan(name, entry, settings, namespace, installed, name in spec.addons)
 
-    for name in sorted({*spec.addons, *(need.addon for need in needs_of_features(spec, models))}):
+    for name in sorted({*spec.addons, *(need.addon for need in needs_of_features(spec, makers))}):
         add(name)
     # The catalogue's own order, and then the spec's own add-ons, each after what it needs.
     return {name: planned[name] for name in [*ADDONS, *planned] if name in planned}

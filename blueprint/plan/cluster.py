@@ -1,5 +1,6 @@
 """The plan for the whole cluster."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,11 +8,11 @@ from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.plan import names
 from blueprint.plan.addons import AddonPlan, plan_addons
 from blueprint.plan.load import PoolLoad
-from blueprint.plan.pools import PoolPlan, plan_pool
+from blueprint.plan.pools import NodeTraits, PoolPlan, plan_pool
 from blueprint.plan.services import ServicePlan
-from blueprint.plan.teams import TeamPlan, plan_team
+from blueprint.plan.teams import SchedulerTraits, TeamPlan, plan_team
 from blueprint.spec.cluster import Cluster
-from blueprint.spec.gpu_models import CATALOGUE
+from blueprint.spec.reader import KeyPath
 from blueprint.spec.root import Spec
 
 FIRST_MINOR_THAT_CAN_INJECT = 34
@@ -21,6 +22,7 @@ FIRST_MINOR_THAT_INJECTS = 36
 @dataclass(frozen=True)
 class Plan:
     spec: Spec
+    scheduler: SchedulerTraits
     pools: dict[str, PoolPlan]
     teams: dict[str, TeamPlan]
     addons: dict[str, AddonPlan]
@@ -33,6 +35,16 @@ class Plan:
     @cached_property
     def services(self) -> list[tuple[TeamPlan, ServicePlan]]:
         return [(team, service) for team in self.teams.values() for service in team.services]
+
+    @cached_property
+    def secrets(self) -> dict[tuple[str, str], KeyPath]:
+        """The path of a service that refers to each Secret, by the Secret's namespace and name."""
+        return {
+            (team.namespace, secret): ("teams", team.name, "services", service.name)
+            for team, service in self.services
+            for secret in (service.store.secret, *(source.secret for source in service.spec.env.values()))
+            if secret and service.spec.managed
+        }
 
     @cached_property
     def loads(self) -> dict[str, PoolLoad]:
@@ -103,12 +115,13 @@ class Plan:
         return stated and self.cluster.minor >= FIRST_MINOR_THAT_CAN_INJECT
 
 
-def plan_cluster(spec: Spec) -> Plan:
-    models = CATALOGUE | spec.gpu_models
-    addons = plan_addons(spec, models)
+def plan_cluster(spec: Spec, scheduler: SchedulerTraits, makers: Mapping[str, NodeTraits | None]) -> Plan:
+    """Plans a spec. `makers` gives the provisioner of each pool, if it has one."""
+    addons = plan_addons(spec, makers)
     operator_is_ours = "gpu-operator" in addons and addons["gpu-operator"].installed
     pools = {
-        name: plan_pool(name, pool, spec.cluster, models, operator_is_ours) for name, pool in sorted(spec.pools.items())
+        name: plan_pool(name, spec, makers[name], scheduler.node_group_label, operator_is_ours)
+        for name in sorted(spec.pools)
     }
-    teams = {name: plan_team(name, team, spec.cluster, pools) for name, team in sorted(spec.teams.items())}
-    return Plan(spec, pools, teams, addons)
+    teams = {name: plan_team(name, team, spec.cluster, scheduler, pools) for name, team in sorted(spec.teams.items())}
+    return Plan(spec, scheduler, pools, teams, addons)

@@ -1,8 +1,8 @@
 """Starts objects with the labels that say whose they are, and reads those labels."""
 
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from blueprint.kube.objects import Object, present
+from blueprint.kube.objects import FieldPath, Object, present
 from blueprint.plan import names
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan
@@ -53,3 +53,17 @@ def for_service(
 ) -> Object:
     own = {names.SERVICE_LABEL: service.name} | (labels or {})
     return in_namespace(team, api_version, kind, name, labels=own, **fields)
+
+
+class ObjectKind(NamedTuple):
+    """A kind of object that a scheduler or a provisioner adds to a platform."""
+
+    name: str
+    stage: Literal["nodes", "priorities", "queues", "namespace"]
+    """Where it stands in the order of application. Only the kinds of the last stage are namespaced."""
+    waits_for: tuple[str, ...] = ()
+    precedes: Literal["namespaces", "pods"] | None = None
+    replaced_on: tuple[FieldPath, ...] = ()
+    """Its immutable fields."""
+    ready_when: str | None = None
+    """What an update waits for, as a value of the annotation `pulumi.com/waitFor`."""

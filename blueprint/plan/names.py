@@ -20,21 +20,10 @@ PRODUCT_LABEL = "nvidia.com/gpu.product"
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
-KUEUE_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-KUEUE_PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
-LOCAL_QUEUE = "default"
-ROOT_COHORT = "blueprint"
-VOLCANO_QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
-VOLCANO_NODE_GROUP_LABEL = "volcano.sh/nodegroup-name"
 
 INFERENCE_SERVICE_LABEL = "serving.kserve.io/inferenceservice"
 DEPLOYMENT_MODE_ANNOTATION = "serving.kserve.io/deploymentMode"
 
-# The ConfigMap and key in which each scheduler's chart keeps its configuration.
-SCHEDULER_CONFIG = {
-    "kueue": ("kueue-manager-config", "controller_manager_config.yaml"),
-    "volcano": ("volcano-scheduler-configmap", "volcano-scheduler.conf"),
-}
 
 WORKLOAD_ACCOUNT = "workload"
 PROMETHEUS_PORT = 9090
@@ -65,14 +54,6 @@ def is_system_namespace(name: str) -> bool:
 
 def priority_class(tier: Tier) -> str:
     return f"blueprint-{tier}"
-
-
-def department_cohort(department: str) -> str:
-    return f"{ROOT_COHORT}-{department}"
-
-
-def volcano_queue(team: str, pool: str) -> str:
-    return f"{team}-{pool}"
 
 
 def addon_record(addon: str) -> str:

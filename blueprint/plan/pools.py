@@ -1,18 +1,16 @@
 """What each pool offers, in the units that the scheduler counts."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from blueprint.kube.gpus import MIG_PREFIX, NVIDIA_GPU
 from blueprint.kube.quantity import GI, MI
 from blueprint.plan import names
-from blueprint.provisioners import node_maker
-from blueprint.provisioners.base import NodeMaker
 from blueprint.spec.base import MIG_PROFILE, WHOLE
 from blueprint.spec.cluster import Cluster
-from blueprint.spec.gpu_models import GpuModel, find_card
+from blueprint.spec.gpu_models import CATALOGUE, GpuModel, find_card
 from blueprint.spec.pools import Gpu, Pool, Taint
+from blueprint.spec.root import Spec
 from blueprint.text.prose import count, listed, said
 
 Amounts = dict[str, int]
@@ -34,6 +32,15 @@ class Slot:
     """Its claim on the node's CPU and memory, against the node's other slots."""
 
 
+class NodeTraits:
+    """What planning must know about the nodes that a provisioner makes."""
+
+    brings_drivers = True
+    brings_device_plugin = False
+    tolerated: tuple[str, ...] = ()
+    """The keys of `NoSchedule` taints that the provisioner may add by itself."""
+
+
 @dataclass(frozen=True)
 class PoolPlan:
     name: str
@@ -44,7 +51,7 @@ class PoolPlan:
     card: GpuModel | None
     slots: dict[str, Slot]
     """By MIG profile, or under `WHOLE`."""
-    maker: NodeMaker | None
+    maker: NodeTraits | None
 
     @property
     def is_nvidia(self) -> bool:
@@ -162,18 +169,14 @@ class PoolPlan:
         steps = {"cpu": 100, "memory": 64 * MI}
         return share | {key: max(share[key] * 3 // 4 // step, 1) * step for key, step in steps.items()}
 
-    def flavor(self, topology_aware: bool) -> str:
-        """Kueue freezes a flavor's labels once it has a topology, so that flavor is named after them."""
-        if not topology_aware:
-            return self.name
-        frozen = repr((self.selector, self.fabric_label, *self.provisioner_tolerations))
-        return f"{self.name}.{hashlib.sha256(frozen.encode()).hexdigest()[:6]}"
 
-
-def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuModel], operator_is_ours: bool) -> PoolPlan:
+def plan_pool(
+    name: str, spec: Spec, maker: NodeTraits | None, node_group_label: str | None, operator_is_ours: bool
+) -> PoolPlan:
+    pool, cluster = spec.pools[name], spec.cluster
     selector = {cluster.pool_label: pool.label_value or name}
-    node_group = {names.VOLCANO_NODE_GROUP_LABEL: name} if cluster.scheduler == "volcano" else {}
-    card = find_card(pool.gpu.model, models) if pool.gpu else None
+    node_group = {node_group_label: name} if node_group_label else {}
+    card = find_card(pool.gpu.model, CATALOGUE | spec.gpu_models) if pool.gpu else None
     resource = card.resource if card else NVIDIA_GPU
     taints = {
         (taint.key, taint.effect): taint
@@ -187,7 +190,7 @@ def plan_pool(name: str, pool: Pool, cluster: Cluster, models: dict[str, GpuMode
         taints=[taints[key] for key in sorted(taints)],
         card=card,
         slots=_slots(pool.gpu, card.memory if card else 0, resource, cluster) if pool.gpu else {},
-        maker=node_maker(pool),
+        maker=maker,
     )
     if not operator_is_ours:
         # Another's operator has configurations of other names, and fails on one that it does not know.

@@ -1,7 +1,9 @@
 """Everything that is decided about one team. Nothing here depends on another team's share."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
+from blueprint.kube.objects import present
 from blueprint.plan import names
 from blueprint.plan.ledger import Holding, add_up, plan_holding, times
 from blueprint.plan.placement import default_pool, may_use, place
@@ -17,8 +19,26 @@ class Routing:
 
     labels: dict[str, str]
     annotations: dict[str, str]
-    placement: dict[str, object]
+    placement: dict[str, object] = field(default_factory=dict)
     """Fields of the pod's spec."""
+
+
+@dataclass(frozen=True)
+class SchedulerTraits:
+    """What planning, and the code that all schedulers share, must know about a scheduler."""
+
+    title: str
+    route: Callable[["TeamPlan", PoolPlan, Tier], Routing]
+    queue_entries: str
+    """The resource that stands for a workload in its queues."""
+    pod_scheduler: str | None = None
+    """The `schedulerName` that pods need, if the default scheduler does not place them."""
+    reclaims_loans: bool = True
+    """Whether an owner always gets lent GPUs back. If not, a guarantee is lent only by choice."""
+    picks_nodes: bool = False
+    """Whether its topology-aware admission picks each pod's node, and so ignores spread constraints."""
+    node_group_label: str | None = None
+    """A node label that it needs, with the pool's name as the value."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +46,7 @@ class TeamPlan:
     name: str
     spec: Team
     cluster: Cluster
+    scheduler: SchedulerTraits
     holdings: dict[str, Holding]
     """By pool: CPU pools first, and the default pool first among its kind."""
     services: list[ServicePlan]
@@ -45,6 +66,10 @@ class TeamPlan:
     @property
     def tiers(self) -> list[Tier]:
         return [tier for tier in names.TIERS if tier in self.spec.tiers]
+
+    @property
+    def priority_classes(self) -> list[str]:
+        return [*map(names.priority_class, self.tiers), *self.cluster.guardrails.priority_classes]
 
     @property
     def batch_tier(self) -> Tier:
@@ -80,17 +105,13 @@ class TeamPlan:
             placement["tolerations"] = pool.tolerations
         if gpus and pool.is_nvidia and self.cluster.runtime_class:
             placement["runtimeClassName"] = self.cluster.runtime_class
-        if self.cluster.scheduler == "volcano":
-            queue = {names.VOLCANO_QUEUE_ANNOTATION: names.volcano_queue(self.name, pool.name)}
-            return Routing({}, queue, placement | {"schedulerName": "volcano"})
-        labels = {
-            names.KUEUE_QUEUE_LABEL: names.LOCAL_QUEUE,
-            names.KUEUE_PRIORITY_LABEL: names.priority_class(tier),
-        }
-        return Routing(labels, {}, placement)
+        placement |= present(schedulerName=self.scheduler.pod_scheduler)
+        return replace(self.scheduler.route(self, pool, tier), placement=placement)
 
 
-def plan_team(name: str, team: Team, cluster: Cluster, pools: dict[str, PoolPlan]) -> TeamPlan:
+def plan_team(
+    name: str, team: Team, cluster: Cluster, scheduler: SchedulerTraits, pools: dict[str, PoolPlan]
+) -> TeamPlan:
     placed = {}
     for service_name, service in [] if team.retired else sorted(team.services.items()):
         roles = roles_of(service)
@@ -105,8 +126,7 @@ def plan_team(name: str, team: Team, cluster: Cluster, pools: dict[str, PoolPlan
             team,
             pool,
             [each for placements in placed.values() for each in placements if each.pool is pool],
-            # Volcano cannot always take lent GPUs back; see the `volcano-lending` rule.
-            lends_by_default=cluster.scheduler == "kueue",
+            lends_by_default=scheduler.reclaims_loans,
         )
         for pool in sorted(usable, key=lambda pool: (bool(pool.slots), pool.name not in defaults))
     }
@@ -116,4 +136,4 @@ def plan_team(name: str, team: Team, cluster: Cluster, pools: dict[str, PoolPlan
         plan_service(service, team.services[service], placements, holdings, team.model_store, cluster.mirror)
         for service, placements in placed.items()
     ]
-    return TeamPlan(name, team, cluster, holdings, services)
+    return TeamPlan(name, team, cluster, scheduler, holdings, services)

@@ -1,19 +1,30 @@
 """What makes a pool's nodes. Each provisioner's facts stay in its own module."""
 
+from collections.abc import Callable
+from typing import Any
+
+from blueprint.plan.manifest import ObjectKind
 from blueprint.provisioners.base import NodeMaker
 from blueprint.provisioners.gke import ComputeClass
 from blueprint.provisioners.karpenter import OnAks, OnEks
 from blueprint.provisioners.nkp import MachineDeployment
 from blueprint.spec.pools import Pool
 
-KINDS = ("EC2NodeClass", "AKSNodeClass", "NodePool", "ComputeClass", "Cluster")
+_BY_SPEC_KEY: dict[str, Callable[[Any], NodeMaker]] = {
+    "eks": OnEks,
+    "aks": OnAks,
+    "gke": ComputeClass,
+    "nkp": MachineDeployment,
+}
+OBJECT_KINDS = (
+    ObjectKind("EC2NodeClass", "nodes"),
+    ObjectKind("AKSNodeClass", "nodes"),
+    ObjectKind("ComputeClass", "nodes", precedes="pods"),
+    ObjectKind("Cluster", "nodes"),
+    ObjectKind("NodePool", "nodes", ("EC2NodeClass", "AKSNodeClass"), precedes="pods"),
+)
+KINDS = tuple(kind.name for kind in OBJECT_KINDS)
 
 
 def node_maker(pool: Pool) -> NodeMaker | None:
-    if pool.eks:
-        return OnEks(pool.eks)
-    if pool.aks:
-        return OnAks(pool.aks)
-    if pool.gke:
-        return ComputeClass(pool.gke)
-    return MachineDeployment(pool.nkp) if pool.nkp else None
+    return next((make(block) for key, make in _BY_SPEC_KEY.items() if (block := getattr(pool, key))), None)

@@ -1,17 +1,13 @@
 """What a provisioner's module gives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from blueprint.findings import Finding
 from blueprint.kube.quantity import GI
+from blueprint.plan.pools import NodeTraits, PoolPlan
+from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Provisioner
-
-if TYPE_CHECKING:
-    from blueprint.plan.pools import PoolPlan
-    from blueprint.spec.cluster import Cluster
 
 
 class Draft(NamedTuple):
@@ -28,12 +24,7 @@ Report = Callable[[str, str, str], Finding]
 """Makes a finding from a key of the pool, a message and a fix."""
 
 
-class NodeMaker:
-    brings_drivers = True
-    brings_device_plugin = False
-    tolerated: tuple[str, ...] = ()
-    """Keys of `NoSchedule` taints that it may add by itself."""
-
+class NodeMaker(NodeTraits):
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         raise NotImplementedError
 

@@ -1,21 +1,17 @@
 """GKE compute classes. GKE installs the driver and the device plugin, and shares the cards itself."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blueprint.findings import Finding
 from blueprint.kube.gpus import NVIDIA_GPU
+from blueprint.plan.pools import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
+from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Gke
 from blueprint.text import yaml_text
-
-if TYPE_CHECKING:
-    from blueprint.plan.pools import PoolPlan
-    from blueprint.spec.cluster import Cluster
 
 _CLASS_LABEL = "cloud.google.com/compute-class"
 

@@ -1,18 +1,13 @@
 """Karpenter v1.14, on EKS and on AKS."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from blueprint.findings import Finding
+from blueprint.plan.pools import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
+from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Aks, Eks
-
-if TYPE_CHECKING:
-    from blueprint.plan.pools import PoolPlan
-    from blueprint.spec.cluster import Cluster
 
 _RESERVED = ("karpenter.sh", "karpenter.k8s.aws", "karpenter.azure.com", "eks.amazonaws.com", "kubernetes.azure.com")
 

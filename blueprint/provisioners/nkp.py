@@ -1,19 +1,15 @@
 """Cluster API as Nutanix NKP uses it: one entry in a Cluster that lives on a management cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from blueprint.findings import Finding
 from blueprint.kube.quantity import format_bytes, format_cpu
+from blueprint.plan.pools import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, disk_gibibytes, within
+from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Nkp
-
-if TYPE_CHECKING:
-    from blueprint.plan.pools import PoolPlan
-    from blueprint.spec.cluster import Cluster
 
 API = "cluster.x-k8s.io/v1beta2"
 _SYNCED = ("node-role.kubernetes.io", "node-restriction.kubernetes.io", "node.cluster.x-k8s.io")

@@ -8,11 +8,13 @@ from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.manifest import manifest
+from blueprint.provisioners import node_maker
 
 
 def objects(plan: Plan) -> Iterator[Object]:
     for pool in plan.pools.values():
-        for draft in pool.maker.drafts(pool, plan.cluster) if pool.maker else ():
+        maker = node_maker(pool.spec)
+        for draft in maker.drafts(pool, plan.cluster) if maker else ():
             digest = hashlib.sha256(json.dumps(draft.node_template, sort_keys=True).encode()).hexdigest()[:16]
             yield manifest(
                 draft.api_version,

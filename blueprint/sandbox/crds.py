@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, group_of
 from blueprint.loopback.site import Site
 from blueprint.plan.cluster import Plan
 from blueprint.provisioners import gke
+from blueprint.provisioners import objects as node_pools
 from blueprint.text import yaml_text
 from blueprint.tools import cache, upstream
 
@@ -16,8 +17,7 @@ def load(projects: Iterable[str]) -> list[Object]:
 
 
 def of_provisioners(plan: Plan) -> list[Object]:
-    drafts = [draft for pool in plan.pools.values() if pool.maker for draft in pool.maker.drafts(pool, plan.cluster)]
-    pinned = {upstream.crd_of(draft.api_version.partition("/")[0], draft.kind) for draft in drafts}
+    pinned = {upstream.crd_of(group_of(item), item["kind"]) for item in node_pools.objects(plan)}
     return [_slim(file) if file else gke.partial_crd() for file in pinned]
 
 

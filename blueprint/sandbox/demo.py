@@ -15,6 +15,7 @@ from blueprint.loopback.site import Site
 from blueprint.plan.cluster import Plan
 from blueprint.sandbox import lifecycle, shell
 from blueprint.scaffold import write_project
+from blueprint.schedulers import DEFAULT
 from blueprint.text import yaml_text
 
 _TEAM = "newcomers"
@@ -24,7 +25,7 @@ def run(spec: Path | None) -> None:
     site = Site(f"demo-{os.getpid()}")
     with lifecycle.signals_as_exits(), tempfile.TemporaryDirectory(prefix="blueprint-demo-") as scratch:
         project = Path(scratch, "demo")
-        write_project(project, "kueue")
+        write_project(project, DEFAULT.name)
         (project / ".venv").symlink_to(sys.prefix)
         spec = spec or project / "stacks/main"
         plan = _check(spec)
@@ -83,7 +84,7 @@ def _tour(site: Site, project: Path, copy: Path, plan: Plan) -> None:
     show("kubectl", "apply", "-f", "job.yaml", "--as", "member", "--as-group", f"{_TEAM}-eng")
     running = ("pods", "-n", _TEAM, "--field-selector=status.phase=Running")
     site.processes.wait_until("the team's job", lambda: site.kubectl.items(*running))
-    show("kubectl", "get", "workloads" if plan.cluster.scheduler == "kueue" else "podgroups", "-n", _TEAM)
+    show("kubectl", "get", plan.scheduler.queue_entries, "-n", _TEAM)
     show(
         "kubectl",
         "get",

@@ -12,8 +12,8 @@ from blueprint.findings import CannotRunError
 from blueprint.loopback.site import Site, core_object
 from blueprint.plan.cluster import Plan
 from blueprint.sandbox import control_plane, crds, kserve, metrics, nodes, shell
-from blueprint.schedulers.kueue import sandbox as kueue
-from blueprint.schedulers.volcano import sandbox as volcano
+from blueprint.schedulers import scheduler_of
+from blueprint.schedulers.protocol import SandboxComponent
 from blueprint.tools import programs
 from blueprint.tools.cache import progress
 
@@ -30,8 +30,9 @@ def up(
     with_workload_kinds: bool = True,
     without_controllers: tuple[str, ...] = (),
 ) -> None:
-    components = [kueue if plan.cluster.scheduler == "kueue" else volcano]
-    components += [kserve] * bool(plan.services) + [metrics] * with_metrics
+    components: list[SandboxComponent] = [scheduler_of(plan).sandbox]
+    components += [kserve] if plan.services else []
+    components += [metrics] if with_metrics else []
     programs.build(
         [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
     )

@@ -1,1 +1,15 @@
-"""One package for each scheduler."""
+"""One package for each scheduler that the spec can name. protocol.py says what a package provides."""
+
+from typing import get_args
+
+from blueprint.plan.cluster import Plan
+from blueprint.schedulers.protocol import Scheduler
+from blueprint.spec.cluster import Cluster
+
+SCHEDULERS = {name: Scheduler(name) for name in get_args(Cluster.model_fields["scheduler"].annotation)}
+DEFAULT = SCHEDULERS[Cluster.model_fields["scheduler"].default]
+OBJECT_KINDS = [kind for each in SCHEDULERS.values() for kind in each.objects.KINDS]
+
+
+def scheduler_of(plan: Plan) -> Scheduler:
+    return SCHEDULERS[plan.cluster.scheduler]

@@ -9,13 +9,14 @@ from blueprint.findings import Finding, rules
 from blueprint.plan.addons import AddonPlan
 from blueprint.plan.cluster import Plan
 from blueprint.plan.compiled import Compiled
+from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.gpu_models import CATALOGUE, find_model
 from blueprint.text import yaml_text
 from blueprint.text.prose import listed
 
 (_KNOWN,) = yaml_text.load_documents(files(__package__).joinpath("compatibility.yaml").read_bytes())
 # Blueprint's objects use fields that these add-ons lack in versions older than the catalogue's.
-_NOT_BELOW_THE_PIN = ("kueue", "volcano", "kserve")
+_NOT_BELOW_THE_PIN = (*SCHEDULERS, "kserve")
 
 
 @dataclass(frozen=True)

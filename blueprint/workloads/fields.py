@@ -1,5 +1,6 @@
 """Reads the fields of a manifest that may have any shape."""
 
+import json
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -65,3 +66,23 @@ def parsed(model: type[P], value: Any, path: KeyPath) -> P:
 
 def steps(path: str) -> KeyPath:
     return tuple(filter(None, path.split(".")))
+
+
+def shaped(value: Any, shape: Any, path: KeyPath = ()) -> Any:
+    """Returns the value without its nulls, or raises MalformedError if it lacks the shape.
+
+    A shape is `str`, `int`, `[shape]`, `{str: shape}`, or a mapping of fields. A field that ends in `!` is required.
+    """
+    if shape is str and isinstance(value, int | float):
+        return json.dumps(value)
+    wanted = shape if isinstance(shape, type) else type(shape)
+    if not isinstance(value, wanted):
+        raise MalformedError(path, {str: "text", int: "a whole number", list: "a list"}.get(wanted, "a mapping"), value)
+    if isinstance(value, list):
+        return [shaped(each, shape[0], (*path, index)) for index, each in enumerate(value)]
+    if isinstance(value, dict):
+        value = {str(key): each for key, each in value.items() if each is not None}
+        for field, inner in (dict.fromkeys(value, shape[str]) if str in shape else shape).items():
+            if (key := field if str in shape else field.removesuffix("!")) != field or key in value:
+                value[key] = shaped(value.get(key), inner, (*path, key))
+    return value

@@ -1,15 +1,21 @@
 """Where a workload is submitted, and what `lint` predicts for it there."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from blueprint.findings import Finding
+from blueprint.findings import Finding, rules
 from blueprint.findings.rule import Rule
+from blueprint.kube.gpus import Vendor
 from blueprint.kube.objects import Object
+from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.pools import Amounts
 from blueprint.plan.teams import TeamPlan
 from blueprint.spec.reader import KeyPath, Node
+from blueprint.text.prose import listed
+from blueprint.workloads.pods import PodSpec, is_variable
+from blueprint.workloads.workload import PodSet
 
 Outcome = Literal["refused", "pending", "fails", "runs"]
 """What becomes of a workload, worst first. A finding whose workload still `runs` is a warning."""
@@ -51,9 +57,25 @@ class Target:
     def defaults(self) -> Amounts:
         return vars(self.team.spec.container_defaults) if self.team else {}
 
-    @property
-    def is_volcano(self) -> bool:
-        return self.plan.cluster.scheduler == "volcano"
-
     def of_kind(self, kind: str) -> list[Object]:
         return [item for item in self.neighbours if item["kind"] == kind]
+
+    def vendors_of(self, pod: PodSpec) -> list[Vendor]:
+        return [each for each in self.plan.vendors if any(map(each.offers, pod.requests()))]
+
+    def counted_requests(self, pods: PodSet) -> Amounts:
+        """Leaves out disk, huge pages and RDMA, because a spec does not say how much of them a node has."""
+        counted = ("cpu", "memory", *self.plan.gpu_resources)
+        return {each: amount for each, amount in pods.pod.requests(self.defaults).items() if each in counted}
+
+    def priority_faults(self, team: TeamPlan, path: KeyPath, name: str | None) -> Iterator[Prediction]:
+        if name and name not in team.priority_classes and not is_variable(name):
+            message = f"team `{team.name}` was not given the priority `{name}`"
+            fix = f"Set {path[-1]} to one of: {listed(team.priority_classes)}."
+            exists = name in map(names.priority_class, names.TIERS)
+            yield self.guardrail(rules.PRIORITY, path, message, fix, "runs" if exists else "refused")
+
+    def queue_faults(self, team: TeamPlan, path: KeyPath, name: str | None, given: list[str]) -> Iterator[Prediction]:
+        if name and name not in given and not is_variable(name):
+            message, fix = f"`{name}` is not a queue of team `{team.name}`", f"Name none, or one of: {listed(given)}."
+            yield self.guardrail(rules.QUEUE, path, message, fix, "pending")

@@ -7,9 +7,9 @@ import blueprint
 from blueprint.addons.derived import DERIVED
 from blueprint.addons.releases import releases_of
 from blueprint.checks.verdict import load_sound
-from blueprint.live.addons import kueue_faults
 from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.schedulers.kueue import objects as kueue
+from blueprint.schedulers.kueue.doctor import configuration_faults
 from support.specs import MINIMAL, ROOT, overlay, service
 
 INSTALL = "cluster: {installAddons: true}\n"
@@ -149,6 +149,6 @@ def test_values_are_printed_for_any_addon(cli, addon):
 
 def test_stock_kueue_is_warned_of_and_ours_is_not(tmp_path):
     plan = load_sound(overlay(tmp_path, "pools: {l40s: {fabric: {resource: example.com/rdma}}}")).plan
-    assert list(kueue_faults(plan, kueue.configuration(plan))) == []
-    said = " ".join(kueue_faults(plan, {"integrations": {"frameworks": ["batch/job"]}}))
+    assert list(configuration_faults(plan, kueue.configuration(plan))) == []
+    said = " ".join(configuration_faults(plan, {"integrations": {"frameworks": ["batch/job"]}}))
     assert all(words in said for words in ("fair sharing is off", "waitForPodsReady", "deployment", "example.com/rdma"))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from blueprint.plan import names
+from blueprint.schedulers import SCHEDULERS
 from support.cluster import Project
 from support.specs import ROOT, overlay, write
 
@@ -48,7 +48,7 @@ def use(project, tmp_path):
 
 
 def test_an_existing_addon_that_is_absent_or_misconfigured_is_named_before_deploying(volcano, project, use):
-    name, key = names.SCHEDULER_CONFIG["volcano"]
+    name, key = SCHEDULERS["volcano"].objects.CONFIG
     ours = volcano.admin.get("configmap", name, "-n=volcano-system")["data"]
 
     def configure(data):

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from blueprint.cluster.snapshot import RESOURCES
 from blueprint.kube.kubectl import Kubectl
+from blueprint.live.reading import RESOURCES
 from support import workloads
 from support.cluster import eventually
 from support.corpus import sized

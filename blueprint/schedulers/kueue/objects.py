@@ -1,5 +1,6 @@
 """Kueue's flavors, cohorts and queues, and the configuration that its controller needs."""
 
+import hashlib
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
@@ -7,26 +8,42 @@ from blueprint.kube.quantity import format_amount
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.ledger import Holding
-from blueprint.plan.manifest import in_namespace, manifest
+from blueprint.plan.manifest import ObjectKind, in_namespace, manifest
 from blueprint.plan.pools import PoolPlan
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan.teams import Routing, SchedulerTraits, TeamPlan
+from blueprint.schedulers.kueue import LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
+from blueprint.spec.teams import Tier
+from blueprint.text import yaml_text
+from blueprint.workloads.kinds import kinds_with
+from blueprint.workloads.workload import Trait
 
 _API = "kueue.x-k8s.io/v1beta2"
 _DISK = "ephemeral-storage"
-_FRAMEWORKS = [
-    "batch/job",
-    "deployment",
-    "jobset.x-k8s.io/jobset",
-    "kubeflow.org/jaxjob",
-    "kubeflow.org/mpijob",
-    "kubeflow.org/pytorchjob",
-    "leaderworkerset.x-k8s.io/leaderworkerset",
-    "pod",
-    "ray.io/raycluster",
-    "ray.io/rayjob",
-    "statefulset",
-    "trainer.kubeflow.org/trainjob",
+_ROOT_COHORT = "blueprint"
+_FRAMEWORKS = sorted(
+    kind.name.lower() if kind.group in ("", "apps") else f"{kind.group}/{kind.name.lower()}"
+    for kind in kinds_with(Trait.QUEUED)
+)
+
+
+def _route(team: TeamPlan, pool: PoolPlan, tier: Tier) -> Routing:
+    return Routing({QUEUE_LABEL: LOCAL_QUEUE, PRIORITY_LABEL: names.priority_class(tier)}, {})
+
+
+TRAITS = SchedulerTraits("Kueue", _route, "workloads", picks_nodes=True)
+CONFIG = ("kueue-manager-config", "controller_manager_config.yaml")
+KINDS = [
+    ObjectKind("WorkloadPriorityClass", "priorities", precedes="pods"),
+    ObjectKind("Topology", "queues"),
+    ObjectKind("ResourceFlavor", "queues", ("Topology",)),
+    ObjectKind("Cohort", "queues", ("ResourceFlavor",)),
+    ObjectKind("ClusterQueue", "queues", ("ResourceFlavor", "Cohort"), "namespaces", ready_when="condition=Active"),
+    ObjectKind("LocalQueue", "namespace", ("Namespace",), "pods", replaced_on=(("spec", "clusterQueue"),)),
 ]
+RIGHTS = {
+    "read": {"kueue.x-k8s.io": "localqueues workloads"},
+    "observe": {"kueue.x-k8s.io": "clusterqueues cohorts resourceflavors workloadpriorityclasses"},
+}
 
 
 def objects(plan: Plan) -> Iterator[Object]:
@@ -37,11 +54,11 @@ def objects(plan: Plan) -> Iterator[Object]:
         yield from _flavor(plan, pool)
     yield _root_cohort(plan)
     for name, department in plan.spec.departments.items():
-        spec = {"parentName": names.ROOT_COHORT, "fairSharing": _weight(department.weight)}
-        yield manifest(_API, "Cohort", names.department_cohort(name), spec=spec)
+        spec = {"parentName": _ROOT_COHORT, "fairSharing": _weight(department.weight)}
+        yield manifest(_API, "Cohort", f"{_ROOT_COHORT}-{name}", spec=spec)
     for team in plan.teams.values():
         yield _cluster_queue(plan, team)
-        yield in_namespace(team, _API, "LocalQueue", names.LOCAL_QUEUE, spec={"clusterQueue": team.name})
+        yield in_namespace(team, _API, "LocalQueue", LOCAL_QUEUE, spec={"clusterQueue": team.name})
 
 
 def configuration(plan: Plan) -> Object:
@@ -70,8 +87,21 @@ def configuration(plan: Plan) -> Object:
     }
 
 
+def helm_values(plan: Plan) -> Object:
+    return {"managerConfig": {"controllerManagerConfigYaml": yaml_text.dump(configuration(plan))}}
+
+
+def flavor_name(plan: Plan, pool: PoolPlan) -> str:
+    """Kueue freezes a flavor's labels once it has a topology, so such a flavor is named after them."""
+    if not plan.topology_aware:
+        return pool.name
+    # Live flavors bear the hash of this `repr`, so a change to these values' types would replace them.
+    frozen = repr((pool.selector, pool.fabric_label, *pool.provisioner_tolerations))
+    return f"{pool.name}.{hashlib.sha256(frozen.encode()).hexdigest()[:6]}"
+
+
 def _flavor(plan: Plan, pool: PoolPlan) -> Iterator[Object]:
-    name = pool.flavor(plan.topology_aware)
+    name = flavor_name(plan, pool)
     if plan.topology_aware:
         levels = [{"nodeLabel": label} for label in (pool.fabric_label, names.HOSTNAME_LABEL) if label]
         yield manifest(_API, "Topology", name, spec={"levels": levels})
@@ -92,9 +122,9 @@ def _root_cohort(plan: Plan) -> Object:
     for pool in plan.pools.values():
         spare = plan.loads[pool.name].unpromised
         quotas = [{"name": each, "nominalQuota": format_amount(each, spare.get(each, 0))} for each in resources]
-        flavors.append({"name": pool.flavor(plan.topology_aware), "resources": quotas})
+        flavors.append({"name": flavor_name(plan, pool), "resources": quotas})
     spec = {"resourceGroups": [{"coveredResources": resources, "flavors": flavors}]}
-    return manifest(_API, "Cohort", names.ROOT_COHORT, spec=spec)
+    return manifest(_API, "Cohort", _ROOT_COHORT, spec=spec)
 
 
 def _cluster_queue(plan: Plan, team: TeamPlan) -> Object:
@@ -103,14 +133,14 @@ def _cluster_queue(plan: Plan, team: TeamPlan) -> Object:
     disk = {"name": _DISK, "nominalQuota": "1Pi"}
     flavors = [
         {
-            "name": held.pool.flavor(plan.topology_aware),
+            "name": flavor_name(plan, held.pool),
             "resources": [*(_quota(held, each) for each in counted), disk],
         }
         for held in team.holdings.values()
     ]
     department = team.spec.department
     spec = present(
-        cohortName=names.department_cohort(department) if department else names.ROOT_COHORT,
+        cohortName=f"{_ROOT_COHORT}-{department}" if department else _ROOT_COHORT,
         namespaceSelector={"matchLabels": {names.NAMESPACE_LABEL: team.namespace}},
         queueingStrategy="BestEffortFIFO",
         preemption={"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},

@@ -5,9 +5,8 @@ import json
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, core_object, encoded, loopback_client, upstream_objects, webhooks_on_loopback
-from blueprint.plan import names
 from blueprint.plan.cluster import Plan
-from blueprint.schedulers.kueue.objects import configuration
+from blueprint.schedulers.kueue.objects import CONFIG, configuration
 from blueprint.text import yaml_text
 from blueprint.tools import programs
 
@@ -35,7 +34,7 @@ def start(site: Site, plan: Plan) -> None:
     }
     patch = json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": converter}}})
     site.kubectl.run("patch", "crd", *(f"{each}.kueue.x-k8s.io" for each in _CONVERTED), f"--patch={patch}")
-    name, key = names.SCHEDULER_CONFIG["kueue"]
+    name, key = CONFIG
     site.kubectl.apply(
         core_object("Namespace", _NAMESPACE),
         core_object("Secret", "kueue-webhook-server-cert", _NAMESPACE, data=secret),

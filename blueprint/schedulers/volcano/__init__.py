@@ -1,1 +1,9 @@
-"""Volcano."""
+"""Volcano, which both queues pods and places them."""
+
+QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
+CPU_QUEUES = "blueprint/cpu-queues"
+"""The namespace annotation that lists the queues for CPU-only work, if the team has a CPU or memory ceiling."""
+
+
+def queue_name(team: str, pool: str) -> str:
+    return f"{team}-{pool}"

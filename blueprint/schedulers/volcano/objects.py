@@ -7,8 +7,13 @@ from blueprint.kube.quantity import format_amounts
 from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.plan.ledger import Holding
-from blueprint.plan.manifest import manifest
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan.manifest import ObjectKind, manifest
+from blueprint.plan.pools import PoolPlan
+from blueprint.plan.teams import Routing, SchedulerTraits, TeamPlan
+from blueprint.schedulers.volcano import QUEUE_ANNOTATION, queue_name
+from blueprint.schedulers.volcano.guardrails import pod_group_policy
+from blueprint.spec.teams import Tier
+from blueprint.text import yaml_text
 
 # The chart's defaults, and the one that gives a namespace its default queue.
 ADMISSIONS = (
@@ -23,10 +28,30 @@ ADMISSIONS = (
 )
 
 
+def _route(team: TeamPlan, pool: PoolPlan, tier: Tier) -> Routing:
+    return Routing({}, {QUEUE_ANNOTATION: queue_name(team.name, pool.name)})
+
+
+TRAITS = SchedulerTraits(
+    "Volcano", _route, "podgroups", "volcano", reclaims_loans=False, node_group_label="volcano.sh/nodegroup-name"
+)
+CONFIG = ("volcano-scheduler-configmap", "volcano-scheduler.conf")
+KINDS = [ObjectKind("Queue", "queues", precedes="namespaces", ready_when="jsonpath={.status.state}=Open")]
+RIGHTS = {"write": {"scheduling.volcano.sh": "podgroups"}, "observe": {"scheduling.volcano.sh": "queues"}}
+
+
 def objects(plan: Plan) -> Iterator[Object]:
-    for team in plan.teams.values():
-        for holding in team.holdings.values():
-            yield _queue(team, holding)
+    yield from pod_group_policy()
+    yield from (_queue(team, holding) for team in plan.teams.values() for holding in team.holdings.values())
+
+
+def helm_values(plan: Plan) -> Object:
+    custom = {
+        "enabled_admissions": ",".join(ADMISSIONS),
+        "scheduler_config_override": yaml_text.dump(scheduler_configuration(plan)),
+        "controller_config_override": yaml_text.dump(controller_configuration(plan)),
+    }
+    return {"custom": custom}
 
 
 def scheduler_configuration(plan: Plan) -> Object:
@@ -86,5 +111,5 @@ def _queue(team: TeamPlan, holding: Holding) -> Object:
         guarantee=present(resource=format_amounts({each: holding.kept[each] for each in shared if holding.kept[each]})),
         affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": groups}},
     )
-    name = names.volcano_queue(team.name, pool.name)
+    name = queue_name(team.name, pool.name)
     return manifest("scheduling.volcano.sh/v1beta1", "Queue", name, team=team, spec=spec)

@@ -7,7 +7,6 @@ from blueprint.kube.objects import Object
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, core_object, upstream_objects, webhooks_on_loopback
-from blueprint.plan import names
 from blueprint.plan.cluster import Plan
 from blueprint.schedulers.volcano import objects as volcano
 from blueprint.text import yaml_text
@@ -63,7 +62,7 @@ def start(site: Site, plan: Plan) -> None:
 def configure(site: Site, plan: Plan) -> Path:
     """Returns the scheduler's file. Volcano picks both configurations up while it runs."""
     controllers = {"volcano-controller.conf": yaml_text.dump(volcano.controller_configuration(plan))}
-    name, key = names.SCHEDULER_CONFIG["volcano"]
+    name, key = volcano.CONFIG
     site.kubectl.apply(
         core_object("ConfigMap", "volcano-controller-configmap", _NAMESPACE, data=controllers),
         core_object("ConfigMap", name, _NAMESPACE, data={key: yaml_text.dump(volcano.scheduler_configuration(plan))}),

@@ -1,18 +1,44 @@
 """Why pods find no node."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from blueprint.cluster.snapshot import LiveNode, Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube.gpus import is_gpu
-from blueprint.kube.objects import Identity, Object
+from blueprint.kube.objects import Identity, Object, condition_of
 from blueprint.kube.quantity import format_amount
+from blueprint.plan.ledger import add_up
 from blueprint.plan.packing import copies_by_resource, copies_in
 from blueprint.plan.pools import Amounts
 from blueprint.text.prose import count, listed, said, suggest
 from blueprint.workloads.pods import PodSpec, node_labels, taint_text, toleration_lines
 
 NO_NODE_HELPS = "More nodes alone would change nothing."
+
+
+class Waiting(NamedTuple):
+    owner: Identity
+    needed: Amounts
+    """What its waiting pods request in all."""
+    cause: Finding
+    per_pod: Amounts | None = None
+
+
+def as_reported(owner: Identity, by: str, condition: Object) -> Finding:
+    message = f"{by} says: {condition.get('message') or 'nothing yet'}"
+    return rules.WAITING_OTHER.about(owner, message, "See `kubectl describe` for more.")
+
+
+def unscheduled(snapshot: Snapshot, owner: Identity) -> Waiting | None:
+    """Explains, from the nodes alone, why some of an owner's GPU pods have no node."""
+    owned = snapshot.gpu_pods[owner]
+    if not (pending := [pod for pod in owned if not pod.spec.node_name]):
+        return None
+    first = pending[0]
+    cause = node_cause(snapshot, owner, first.spec, sum(pod.gpus == first.gpus for pod in owned))
+    cause = cause or as_reported(owner, first.spec.scheduler_name, condition_of(first.item, "PodScheduled"))
+    return Waiting(owner, add_up(pod.requests for pod in pending), cause, first.gpus)
 
 
 def held_by(nodes: list[LiveNode], resource: str) -> Counter[str]:
@@ -106,7 +132,7 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
 
 def _for_taints(taints: list[Object]) -> str:
     is_fault = taints[0]["key"].startswith("node.kubernetes.io/")
-    return "Mend the node." if is_fault else f"Add to the pod's spec: `{toleration_lines(taints)}`"
+    return "Fix the node." if is_fault else f"Add to the pod's spec: `{toleration_lines(taints)}`"
 
 
 def _scarcest(room: Amounts, requests: Amounts) -> str:

@@ -6,7 +6,10 @@ from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import MI, format_amounts, format_bytes
 from blueprint.plan import names
 from blueprint.plan.teams import TeamPlan
+from blueprint.text import templates
 
+WORKERS = 2
+_NCCL_IMAGE = "ghcr.io/coreweave/nccl-tests:12.8.1-devel-ubuntu22.04-nccl2.26.2-1-0708d2e"
 PYTORCH_IMAGE = "pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime"
 _SMALL = {"cpu": 500, "memory": 2048 * MI}
 _SECONDS_TO_CHECKPOINT = 120
@@ -25,7 +28,6 @@ class StarterPods:
         choices = sorted(team.gpu_holdings, key=lambda holding: not holding.pool.has_whole_gpus) or team.cpu_holdings
         self.holding = choices[0]
         self.slot = next(iter(self.holding.slots), None)
-        self.volcano = team.cluster.scheduler == "volcano"
 
     def workload(self, api_version: str, kind: str, name: str, **body: object) -> Object:
         metadata = {"name": name, "namespace": self.team.namespace}
@@ -65,6 +67,30 @@ class StarterPods:
                 "volumes": volumes,
             },
         }
+
+    def pytorch_worker(self, gpus: int, first_host: str, rank_variable: str, **spec: object) -> Object:
+        launch = [f"--nnodes={WORKERS}", f"--nproc-per-node={gpus}", f"--node-rank=$({rank_variable})"]
+        launch += [f"--master-addr={first_host}", "--no-python", "python", "-u", "-c"]
+        backend = {"name": "BACKEND", "value": "nccl" if self.holding.pool.has_whole_gpus else "gloo"}
+        container = {
+            "image": PYTORCH_IMAGE,
+            "command": ["torchrun", *launch, templates.render("guide/train.py")],
+            "env": [*checkpoint_environment("pytorch"), backend],
+        }
+        return self.template(container, gpus=gpus, fabric=True, gang=True, **spec)
+
+    def nccl_launcher(self, gpus: int, host_flags: str = "") -> Object:
+        measure = (
+            f"mpirun --allow-run-as-root{host_flags} -np {WORKERS * gpus} --map-by ppr:{gpus}:node --bind-to none"
+            " -x LD_LIBRARY_PATH -x NCCL_DEBUG=INFO /opt/nccl_tests/build/all_reduce_perf -b 8 -e 1G -f 2 -g 1"
+        )
+        container = {"image": _NCCL_IMAGE, "command": ["bash", "-c", measure]}
+        # It restarts on failure, because the workers may not be listening yet.
+        return self.template(container, gpus=0, gang=True, restartPolicy="OnFailure")
+
+    def nccl_worker(self, gpus: int) -> Object:
+        container = {"image": _NCCL_IMAGE, "command": ["bash", "-c", "mkdir -p /run/sshd && exec /usr/sbin/sshd -De"]}
+        return self.template(container, gpus=gpus, fabric=True, gang=True)
 
     def _volumes(self, memory: int) -> tuple[list[Object], list[Object]]:
         # The default /dev/shm of 64 MiB is too small for data loaders and NCCL.

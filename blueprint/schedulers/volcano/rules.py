@@ -1,18 +1,15 @@
-"""What a spec asks for and its scheduler cannot do."""
+"""What a spec asks for and Volcano cannot do."""
 
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
+from blueprint.plan.cluster import Plan
 from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import Found, RuleSet, service_path
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan.rule import Found, RuleSet
+from blueprint.schedulers.volcano import queue_name
 from blueprint.text.prose import listed, said
 
-RULES = RuleSet("Schedulers")
-
-
-def _volcano_teams(compiled: Compiled) -> list[TeamPlan]:
-    return list(compiled.plan.teams.values()) if compiled.plan.cluster.scheduler == "volcano" else []
+RULES = RuleSet("Volcano")
 
 
 @RULES.add(
@@ -24,7 +21,7 @@ def volcano_lending(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano evicts a gang only if all of it is beyond its queue's guarantee. A borrower with 4 guaranteed and one
     gang of 8 keeps all 8 until that job ends.
     """
-    for team in _volcano_teams(compiled):
+    for team in compiled.plan.teams.values():
         for holding in team.gpu_holdings:
             for resource in holding.gpu_resources:
                 if lent := holding.lendable[resource]:
@@ -44,7 +41,7 @@ def volcano_keeps_guarantees(compiled: Compiled, found: Found) -> Iterator[Findi
     """Volcano cannot always take lent GPUs back (see `volcano-lending`), so a guarantee is lent only by choice."""
     keeping = [
         team.name
-        for team in _volcano_teams(compiled)
+        for team in compiled.plan.teams.values()
         if any(share.guaranteed and share.lend is None for pool in team.spec.gpus.values() for share in pool.values())
     ]
     if keeping:
@@ -64,7 +61,7 @@ def volcano_ignores(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano's capacity plugin reads no weights, and Blueprint keeps its queues flat: in a tree, one job in a parent
     queue stops all scheduling.
     """
-    for team in _volcano_teams(compiled):
+    for team in compiled.plan.teams.values():
         for key, is_set in (("weight", team.spec.weight != 1), ("department", team.spec.department)):
             if is_set:
                 yield found(("teams", team.name, key), f"`{key}` of team `{team.name}` has no effect under Volcano")
@@ -77,7 +74,7 @@ def volcano_ignores(compiled: Compiled, found: Found) -> Iterator[Finding]:
 )
 def volcano_shares_only_gpus(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """With CPU and memory in their shares, Volcano's borrowers would evict each other in turns."""
-    if any(team.gpu_holdings for team in _volcano_teams(compiled)):
+    if any(team.gpu_holdings for team in compiled.plan.teams.values()):
         yield found(
             ("cluster", "scheduler"), "under Volcano, guaranteed GPUs do not reserve their node's CPU and memory"
         )
@@ -90,7 +87,7 @@ def volcano_shares_only_gpus(compiled: Compiled, found: Found) -> Iterator[Findi
 )
 def volcano_pools_add_up(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano withholds a guarantee from the cluster's total of a resource, and not from one pool's."""
-    pools, teams = compiled.plan.pools.values(), _volcano_teams(compiled)
+    pools, teams = compiled.plan.pools.values(), compiled.plan.teams.values()
     for pool in pools:
         holdings = [team.holdings[pool.name] for team in teams if pool.name in team.holdings]
         for resource in pool.gpu_resources:
@@ -108,28 +105,16 @@ def volcano_pools_add_up(compiled: Compiled, found: Found) -> Iterator[Finding]:
 @RULES.add("volcano-from-zero", "warning", "Set `min` to what the guarantees need, or use Kueue.")
 def volcano_from_zero(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano caps queues at the nodes that exist, so a gang that needs more may never call for them."""
-    if compiled.plan.cluster.scheduler == "volcano":
-        for pool in compiled.plan.pools.values():
-            if pool.spec.nodes.fewest < pool.nodes:
-                yield found(
-                    ("pools", pool.name, "nodes"), f"Volcano shares out only the nodes of `{pool.name}` that are up"
-                )
-
-
-@RULES.add(
-    "kueue-topology", "warning", "Keep scaled pools and critical services on a cluster without either, or accept this."
-)
-def kueue_topology(compiled: Compiled, found: Found) -> Iterator[Finding]:
-    """With `admitByNode` or a fabric label, Kueue picks every pod's node itself, in all pools, and only among nodes
-    that exist.
-    """
-    plan = compiled.plan
-    if plan.cluster.scheduler != "kueue" or not plan.topology_aware:
-        return
-    for pool in plan.pools.values():
+    for pool in compiled.plan.pools.values():
         if pool.spec.nodes.fewest < pool.nodes:
-            yield found(("pools", pool.name, "nodes"), f"work that waits for `{pool.name}` will not make it grow")
-    for team, service in plan.services:
-        if service.spec.priority == "critical":
-            message = f"Kueue may put all replicas of `{service.name}` on one node"
-            yield found(service_path(team, service, "priority"), message)
+            yield found(
+                ("pools", pool.name, "nodes"), f"Volcano shares out only the nodes of `{pool.name}` that are up"
+            )
+
+
+def unusable_names(plan: Plan, found: Found) -> Iterator[Finding]:
+    for team in plan.teams.values():
+        for queue in (queue_name(team.name, pool) for pool in team.holdings):
+            if len(queue) > 63:
+                message = f"queue `{queue}` has {len(queue)} characters, and a label holds 63"
+                yield found(("teams", team.name), message, "Shorten the team's or the pool's name.")

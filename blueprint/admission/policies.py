@@ -1,0 +1,74 @@
+"""Builds ValidatingAdmissionPolicies that check a workload against what its namespace was granted."""
+
+from collections.abc import Iterator
+
+from blueprint.admission.cel import text
+from blueprint.kube.objects import Object
+from blueprint.plan import names
+from blueprint.plan.manifest import manifest
+
+_API = "admissionregistration.k8s.io/v1"
+
+
+_ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
+
+
+def granted(annotation: str) -> str:
+    return f"namespaceObject.metadata.?annotations[?{text(annotation)}].orValue('')"
+
+
+def among(value: str, annotation: str) -> str:
+    return f"{value} in {granted(annotation)}.split(', ')"
+
+
+def validation(expression: str, message: str, choices: str | None = None) -> Object:
+    """With `choices`, the message ends in the team's own list from that annotation."""
+    if not choices:
+        return {"expression": expression, "message": message, "reason": "Forbidden"}
+    listed = f"({granted(choices)} == '' ? 'none' : {granted(choices)})"
+    return {
+        "expression": expression,
+        "messageExpression": f"{text(message + ' ')} + {listed}",
+        "reason": "Forbidden",
+    }
+
+
+def absent_or_granted(field: str, key: str, annotation: str) -> str:
+    value = f"o.?metadata.?{field}[?{text(key)}]"
+    return f"variables.labelled.all(o, !{value}.hasValue() || {among(f'{value}.value()', annotation)})"
+
+
+def policy_for_teams(
+    name: str, rules: list[Object], conditions: list[Object], variables: dict[str, str], checks: list[Object]
+) -> Iterator[Object]:
+    yield policy(name, "Fail", rules, conditions, variables, checks)
+    for mode in _ACTIONS:
+        yield binding(f"{name}-{mode}", name, mode, {"matchLabels": {names.GUARDRAILS_LABEL: mode}})
+
+
+def policy(
+    name: str,
+    on_failure: str,
+    rules: list[Object],
+    conditions: list[Object],
+    variables: dict[str, str],
+    checks: list[Object],
+) -> Object:
+    spec = {
+        "failurePolicy": on_failure,
+        "matchConstraints": {"resourceRules": rules},
+        "matchConditions": conditions,
+        "validations": checks,
+    }
+    if variables:
+        spec["variables"] = [{"name": name, "expression": expression} for name, expression in variables.items()]
+    return manifest(_API, "ValidatingAdmissionPolicy", name, spec=spec)
+
+
+def binding(name: str, policy_name: str, mode: str, namespaces: Object) -> Object:
+    spec = {
+        "policyName": policy_name,
+        "validationActions": _ACTIONS[mode],
+        "matchResources": {"namespaceSelector": namespaces},
+    }
+    return manifest(_API, "ValidatingAdmissionPolicyBinding", name, spec=spec)

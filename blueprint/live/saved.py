@@ -1,0 +1,73 @@
+"""Reads a snapshot from files that `kubectl get -o yaml` wrote.
+
+The API server vouches for the shape of its objects. Nothing does for a file's, so the fields that we read are checked.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import yaml
+
+from blueprint.cluster.snapshot import NAMESPACED, TAINTS, Snapshot
+from blueprint.findings import CannotRunError
+from blueprint.kube.objects import Object, identity
+from blueprint.schedulers import SCHEDULERS
+from blueprint.text.files import shown
+from blueprint.text.yaml_text import JsonLoader
+from blueprint.workloads.fields import shaped
+from blueprint.workloads.kinds import kinds_with
+from blueprint.workloads.workload import Trait
+
+_OBJECT = {
+    "kind!": str,
+    "metadata!": {
+        **{"name!": str, "namespace": str, "uid": str, "labels": {str: str}, "annotations": {str: str}},
+        "ownerReferences": [{"kind!": str, "name!": str}],
+    },
+}
+_BODY = {"spec": {}, "status": {"conditions": [{"message": str}]}}
+_COUNTS = {"status": dict.fromkeys(("replicas", "active", "succeeded", "expectedPods"), int)}
+_SHAPES: list[tuple[str, Object]] = [
+    ("Node", {"spec": {"taints": TAINTS}, "status": {"allocatable": {}, "nodeInfo": {}}}),
+    ("Pod", {"status": {"containerStatuses": [{}]}}),
+    ("ResourceQuota", {**NAMESPACED, "spec": {"hard": {}}}),
+    ("ConfigMap", {"data": {str: str}}),
+    ("Event", {"involvedObject": {"uid": str}, "regarding": {"uid": str}}),
+    (
+        "Event",
+        dict.fromkeys(("lastTimestamp", "message", "note"), str),
+    ),
+    ("RoleBinding", {"roleRef!": {"kind!": str, "name!": str}, "subjects": [{"kind!": str, "name!": str}]}),
+    ("PodDisruptionBudget", _COUNTS),
+    ("Prometheus", {**NAMESPACED, "spec": {"podMonitorSelector": {"matchLabels": {str: str}}}}),
+    ("InferenceService", {"spec": {"predictor": {"minReplicas": int, "maxReplicas": int}}}),
+    *((kind.qualified(), NAMESPACED | _COUNTS) for kind in kinds_with(Trait.LISTED)),
+    *(row for each in SCHEDULERS.values() for row in each.doctor.SHAPES.items()),
+]
+
+
+def read_files(paths: Iterable[Path]) -> Snapshot:
+    snapshot = Snapshot([_checked(item) for path in paths for item in _items(path)], is_saved=True)
+    if not snapshot.nodes:
+        raise CannotRunError(
+            "the files hold no Node. Save them with `kubectl get nodes,namespaces,pods,... -A -o yaml`."
+        )
+    return snapshot
+
+
+def _items(path: Path) -> Iterator[Object]:
+    try:
+        with path.open("rb") as file:
+            documents = list(yaml.load_all(file, Loader=JsonLoader))
+    except (yaml.YAMLError, ValueError) as error:
+        raise CannotRunError(f"{shown(path)} is not what `kubectl get -o yaml` writes: {error}") from None
+    for document in filter(None, documents):
+        items = shaped(document, {"items": [_OBJECT]}, ("the document",)).get("items", [])
+        yield from items if "items" in document else [shaped(document, _OBJECT)]
+
+
+def _checked(item: Object) -> Object:
+    key, item = identity(item), {"spec": {}, "status": {}} | item
+    for shape in (_BODY, *(shape for kind, shape in _SHAPES if key.is_a(kind))):
+        item = shaped(item, shape, (str(key),))
+    return item

@@ -1,0 +1,134 @@
+"""What a scheduler's package provides: one module for each attribute of `Scheduler`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from blueprint.cluster.causes import Waiting
+    from blueprint.cluster.snapshot import QueueQuota, Snapshot
+    from blueprint.findings import Finding
+    from blueprint.kube.objects import Identity, Object
+    from blueprint.loopback.site import Site
+    from blueprint.plan.cluster import Plan
+    from blueprint.plan.manifest import ObjectKind
+    from blueprint.plan.pools import PoolPlan
+    from blueprint.plan.rule import Found, RuleSet
+    from blueprint.plan.teams import SchedulerTraits, TeamPlan
+    from blueprint.tools.go import GoProgram
+    from blueprint.workloads.starters import Starter, StarterPods
+    from blueprint.workloads.target import Prediction, Target
+    from blueprint.workloads.workload import PodSet, Workload
+
+
+class Objects(Protocol):
+    TRAITS: SchedulerTraits
+    KINDS: list[ObjectKind]
+    RIGHTS: dict[str, dict[str, str]]
+    """The resources that team members may `write`, `read` in their namespace, and `observe` anywhere, by API group."""
+    CONFIG: tuple[str, str]
+    """The ConfigMap, and the key in it, where the scheduler's chart keeps its configuration."""
+
+    def objects(self, plan: Plan) -> Iterable[Object]: ...
+    def helm_values(self, plan: Plan) -> Object: ...
+
+
+class Guardrails(Protocol):
+    def grants(self, team: TeamPlan) -> dict[str, list[str]]:
+        """Returns the namespace annotations that list the team's queues."""
+
+    def validations(self) -> Iterable[Object]:
+        """Yields what the scheduler adds to the admission policy on teams' workloads."""
+
+
+class Rules(Protocol):
+    RULES: RuleSet
+
+    def unusable_names(self, plan: Plan, found: Found) -> Iterable[Finding]: ...
+
+
+class Lint(Protocol):
+    POOL_NOUN: str
+    OTHER_POOL_FIX: str
+
+    def guardrail_faults(
+        self, workload: Workload, pods: PodSet, target: Target, team: TeamPlan
+    ) -> Iterable[Prediction]:
+        """Predicts what the scheduler's `validations` reject."""
+
+    def narrowed_pools(self, workload: Workload, pods: PodSet, team: TeamPlan) -> tuple[list[PoolPlan], str] | None:
+        """Returns the pools of the pods' queue, and words for them, unless that queue reaches all the team's pools."""
+
+    def admission_faults(
+        self, workload: Workload, pods: PodSet, usable: list[PoolPlan], target: Target
+    ) -> Iterable[Prediction]:
+        """Predicts how the queue keeps pods waiting although the `usable` pools could run them."""
+
+    def is_gang(self, workload: Workload) -> bool: ...
+
+
+class Doctor(Protocol):
+    RESOURCES: list[str]
+    """What a snapshot lists for this scheduler."""
+    SHAPES: dict[str, Object]
+    """The fields that this package reads from each kind, and under `config` those of the scheduler's configuration."""
+
+    def configuration_faults(self, plan: Plan, live: Object) -> Iterable[str]: ...
+    def queued(self, snapshot: Snapshot) -> Iterable[Waiting]:
+        """Explains the waiting work that the scheduler knows best."""
+
+    def without_pods(self, snapshot: Snapshot) -> Iterable[Waiting]:
+        """Explains the waiting work that nothing else accounts for."""
+
+    def limits(self, snapshot: Snapshot, namespace: str, resource: str) -> bool: ...
+
+
+class Adoption(Protocol):
+    QUEUE_KIND: str
+
+    def queues_of(self, snapshot: Snapshot, namespace: str, objects: dict[str, list[Object]]) -> set[str]: ...
+    def quotas_of(self, snapshot: Snapshot, queue: Object) -> Iterable[QueueQuota]: ...
+    def team_name(self, snapshot: Snapshot, namespace: str) -> str | None:
+        """Returns the name that a drafted team needs to keep its namespace's queue."""
+
+    def interruptions(self, plan: Plan, snapshot: Snapshot, workload: Object) -> Iterable[Finding]: ...
+    def service_advice(self, service: Identity) -> str: ...
+
+
+class Starters(Protocol):
+    def pytorch(self, pods: StarterPods, gpus: int) -> list[Object]: ...
+    def nccl_test(self, pods: StarterPods, gpus: int, purpose: str) -> Starter: ...
+    def ray_labels(self, pods: StarterPods) -> dict[str, str]: ...
+
+
+class SandboxComponent(Protocol):
+    PROGRAMS: list[GoProgram]
+    PROJECTS: list[str]
+    """The projects in tools/upstream.yaml whose CRDs it needs."""
+
+    def start(self, site: Site, plan: Plan) -> None: ...
+
+
+class Scheduler:
+    """Imports each module of a scheduler's package on first use, so that a command loads only what it needs."""
+
+    objects: Objects
+    guardrails: Guardrails
+    rules: Rules
+    lint: Lint
+    doctor: Doctor
+    adoption: Adoption
+    starters: Starters
+    sandbox: SandboxComponent
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, module: str) -> object:
+            if module not in Scheduler.__annotations__:
+                raise AttributeError(module)
+            return import_module(f"blueprint.schedulers.{self.name}.{module}")

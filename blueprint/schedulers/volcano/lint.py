@@ -1,0 +1,56 @@
+"""Predicts what Volcano does with a workload."""
+
+from collections.abc import Iterator
+
+from blueprint.admission.grants import QUEUES
+from blueprint.findings import rules
+from blueprint.plan.pools import PoolPlan
+from blueprint.plan.teams import TeamPlan
+from blueprint.schedulers.volcano import CPU_QUEUES, QUEUE_ANNOTATION, queue_name
+from blueprint.schedulers.volcano.guardrails import grants
+from blueprint.workloads.pods import is_variable
+from blueprint.workloads.target import Prediction, Target
+from blueprint.workloads.workload import PodSet, Trait, Workload
+
+POOL_NOUN = "pool"
+OTHER_POOL_FIX = "Name the queue of a pool that does."
+
+
+def _named_queue(workload: Workload, pods: PodSet) -> str:
+    if workload.kind.job_settings:
+        return queue if (queue := workload.job_setting("queue")) != "default" else ""
+    return (workload.metadata.annotations | pods.metadata.annotations).get(QUEUE_ANNOTATION, "")
+
+
+def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
+    given, named = grants(team), _named_queue(workload, pods)
+    path = workload.setting_path("queue") if workload.kind.job_settings else pods.path
+    yield from target.queue_faults(team, path, named, given[QUEUES])
+    has_gpus = any(target.vendors_of(each.pod) for each in workload.pod_sets)
+    # The policy sees only the pods of an unguarded kind, and what a controller creates is exempt.
+    if not given.get(CPU_QUEUES) or has_gpus or not workload.has(Trait.GUARDED) or is_variable(named):
+        return
+    if workload.scheduler_of(pods.pod) != "volcano" or named not in given[CPU_QUEUES]:
+        message = f"team `{team.name}` has a CPU or memory ceiling, so CPU-only work needs a queue"
+        fix = (
+            f"Give its pods `schedulerName: volcano` and the annotation {QUEUE_ANNOTATION} (a "
+            f"Volcano Job: spec.queue) with one of: {', '.join(given[CPU_QUEUES])}."
+        )
+        yield target.guardrail(rules.QUEUE, path, message, fix, "runs")
+
+
+def narrowed_pools(workload: Workload, pods: PodSet, team: TeamPlan) -> tuple[list[PoolPlan], str] | None:
+    queues = {queue_name(team.name, pool): held for pool, held in team.holdings.items()}
+    if is_variable(named := _named_queue(workload, pods)) or not (held := queues.get(named, team.default_holding)):
+        return None
+    pools = [held.pool, *(each.pool for each in team.cpu_holdings if held.pool.slots)]
+    return pools, f"of the queue `{queue_name(team.name, held.pool.name)}`"
+
+
+def is_gang(workload: Workload) -> bool:
+    return workload.has(Trait.GANG)
+
+
+def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], target: Target) -> list[Prediction]:
+    """Volcano admits a pod only as it places it, so it never sends one to a pool that does not suit."""
+    return []
