@@ -36,7 +36,7 @@ def models_in(value):
 
 
 def every_key():
-    return Spec.model_validate(yaml.safe_load((ROOT / "tests/specs/every-key.yaml").read_text()))
+    return Spec.model_validate(yaml.safe_load((ROOT / "tests/spec/every-key.yaml").read_text()))
 
 
 def test_every_key_has_a_description_that_stands_alone():
