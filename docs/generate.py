@@ -31,7 +31,9 @@ def rules_page() -> Iterator[str]:
 def spec_page() -> Iterator[str]:
     schema = json.loads(json_schema("platform"))
     blocks, pending = {"Spec": schema, **schema["$defs"]}, ["Spec"]
-    yield f"{NOTICE}\n# Spec reference\n\n[The spec](spec.md) explains files, values and `extends`.\n"
+    yield f"{NOTICE}\n# Spec reference\n"
+    yield "Look up any key of the spec here, starting from the top level. An editor shows the same text as tooltips."
+    yield "[The spec](spec.md) has an example, and explains files, units and `extends`.\n"
     for name in pending:
         block = blocks[name].get("anyOf", [blocks[name]])[-1]
         yield f"## {name}\n\n{block['description']}\n\n| Key | Default | Meaning |\n|---|---|---|"
@@ -64,9 +66,10 @@ def commands_page() -> Iterator[str]:
             yield from helps(inner, click.Context(inner, context, name))
 
     yield f"{NOTICE}\n# Commands\n"
-    yield "Exit 0: fine, warnings allowed. 1: errors in what was examined. 2: could not run."
-    yield "Results go to standard output, and progress to standard error.\n"
-    yield "`NO_COLOR` turns colour off. For completion, put this in your shell's start-up file; `zsh` works likewise.\n"
+    yield "This page holds the `--help` of every command. The [tutorial](tutorial.md) shows the main ones in use.\n"
+    yield "A command exits with 0 if it found no errors, even if it printed warnings. It exits with 1 if it found"
+    yield "errors, and with 2 if it could not run. Results go to standard output, and progress to standard error.\n"
+    yield "`NO_COLOR` turns colour off. For completion, add this line to `.bashrc`; in zsh, write `zsh_source`.\n"
     yield '```sh\neval "$(_BLUEPRINT_COMPLETE=bash_source blueprint)"\n```\n'
     yield from helps(
         command, click.Context(command, info_name="blueprint", terminal_width=100, **command.context_settings)
