@@ -1,1 +1,1 @@
-"""Operators as Helm releases: a catalogue, and the values that follow from the spec."""
+"""Turns each add-on in the catalogue into Helm releases, with the values that follow from the spec."""

@@ -1,11 +1,8 @@
-"""The Helm values that follow from the spec, by release."""
-
 from collections.abc import Callable
 
 from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.kube.objects import Object, present
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.pools import Gpu
 from blueprint.text import yaml_text
@@ -32,10 +29,7 @@ def _kserve(plan: Plan) -> Object:
 
 def _adapter(plan: Plan) -> Object:
     return {
-        "prometheus": {
-            "url": names.prometheus_host(plan.cluster.monitoring.namespace),
-            "port": names.PROMETHEUS_PORT,
-        },
+        "prometheus": {"url": names.prometheus_host(plan.cluster.monitoring.namespace), "port": names.PROMETHEUS_PORT},
         # The chart registers the metrics API only if `default` is on. Its default rules give way to `existing`.
         "rules": {"default": True, "existing": names.ADAPTER_CONFIG},
     }

@@ -1,5 +1,3 @@
-"""The Helm releases of an add-on, with their finished values."""
-
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,9 +5,9 @@ from typing import Any
 
 from blueprint.addons.derived import DERIVED
 from blueprint.kube.objects import Object
+from blueprint.plan import Plan
 from blueprint.plan.addon_catalogue import Chart
 from blueprint.plan.addons import AddonPlan
-from blueprint.plan.cluster import Plan
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ def _parent(values: Object, path: str) -> tuple[Object, str]:
 
 
 def _merged(base: Object, change: Object) -> Object:
-    """As Helm merges: mappings by key, and anything else replaces."""
+    """Merges as Helm does: mappings merge by key, and any other value replaces the base's."""
     merged = copy.deepcopy(base)
     for key, value in change.items():
         both = isinstance(value, dict) and isinstance(merged.get(key), dict)

@@ -1,11 +1,10 @@
-"""The custom resources that put an installed operator to work, by add-on."""
+"""Generates the custom resources that put an installed operator to work."""
 
 import json
 from collections.abc import Callable, Iterator
 
 from blueprint.kube.objects import Object, present
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.plan.manifest import manifest
 
 _GATEWAY_API = "gateway.networking.k8s.io/v1"

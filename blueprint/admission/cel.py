@@ -1,11 +1,11 @@
-"""CEL that finds the pod templates in any kind of workload, and asks things of them."""
+"""Builds CEL that finds the pod templates in any kind of workload, and tests them."""
 
 import json
 
 from blueprint.kube.gpus import Vendor
 from blueprint.kube.objects import Object
-from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.workload import JOB_SCHEDULER, Trait
+from blueprint.workloads import Trait, kinds_with
+from blueprint.workloads.workload import JOB_SCHEDULER
 
 _GUARDED = kinds_with(Trait.GUARDED)
 _EDITABLE = dict.fromkeys(kind.resource for kind in kinds_with(Trait.EDITABLE))
@@ -19,7 +19,7 @@ JOB_SETTINGS = "object.spec.?jobTemplate.?spec.orValue(object.spec)"
 
 
 def text(value: str) -> str:
-    """A CEL string literal."""
+    """Returns the value as a CEL string literal."""
     return json.dumps(value)
 
 
@@ -37,19 +37,19 @@ def resource_rules(*operations: str) -> list[Object]:
 
 
 def templates(root: str = "object") -> str:
-    """A list of the workload's pod templates. A Pod is its own."""
+    """Returns CEL for the list of a workload's pod templates, in which a Pod is its own template."""
     found = _by_workload([" + ".join(_templates_at(root, path) for path in each.templates) for each in _GUARDED])
     return f"({found}).filter(t, has(t.spec) && has(t.spec.containers))"
 
 
 def located_templates() -> str:
-    """A list of `{path, template}`, where the path is a JSON pointer. It needs Kubernetes 1.33."""
+    """Returns CEL for a list of `{path, template}`, where the path is a JSON pointer. It needs Kubernetes 1.33."""
     found = _by_workload([" + ".join(_located_at(path) for path in each.templates) for each in _GUARDED])
     return f"({found}).filter(t, has(t.template.spec) && has(t.template.spec.containers))"
 
 
 def gpu_resources(template: str, *of: Vendor) -> str:
-    """The names of these vendors' resources that a template requests. A GPU request always has a limit."""
+    """Returns CEL for the names of these vendors' resources that a template requests, which always have a limit."""
     is_gpu = " || ".join(f"k.startsWith({text(prefix)})" for vendor in of for prefix in vendor.prefixes)
     limits = f"{containers(template)}.map(c, c.?resources.?limits.orValue({{}}))"
     per_container = f"{limits}.map(l, l.filter(k, ({is_gpu}) && string(l[k]) != '0').join(','))"

@@ -1,9 +1,9 @@
-"""What a team was given, as the namespace annotations that the guardrails read.
+"""Writes what a team was given as the namespace annotations that the guardrails read.
 
 The policies themselves then name no team, and onboarding one leaves them alone.
 """
 
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import TeamPlan
 
 POOLS = "blueprint/pools"
 QUEUES = "blueprint/queues"

@@ -22,15 +22,11 @@ def among(value: str, annotation: str) -> str:
 
 
 def validation(expression: str, message: str, choices: str | None = None) -> Object:
-    """With `choices`, the message ends in the team's own list from that annotation."""
+    """Returns a validation, whose message ends with the team's list from the annotation `choices`, if given."""
     if not choices:
         return {"expression": expression, "message": message, "reason": "Forbidden"}
     listed = f"({granted(choices)} == '' ? 'none' : {granted(choices)})"
-    return {
-        "expression": expression,
-        "messageExpression": f"{text(message + ' ')} + {listed}",
-        "reason": "Forbidden",
-    }
+    return {"expression": expression, "messageExpression": f"{text(message + ' ')} + {listed}", "reason": "Forbidden"}
 
 
 def absent_or_granted(field: str, key: str, annotation: str) -> str:

@@ -1,4 +1,4 @@
-"""Running workloads whose next pod a spec's policies, quotas or taints would block."""
+"""Finds the running workloads whose next pod a spec's policies, quotas or taints would block."""
 
 from collections.abc import Iterator
 
@@ -8,15 +8,12 @@ from blueprint.kube.objects import Object, condition_of, identity, labels_of
 from blueprint.lint.guardrails import completed, guardrail_faults
 from blueprint.lint.judge import judge
 from blueprint.live.nodes import match_nodes
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, names
 from blueprint.schedulers import scheduler_of
 from blueprint.spec.reader import Node
 from blueprint.text.prose import count, listed
-from blueprint.workloads.kinds import kinds_with
+from blueprint.workloads import Target, Trait, Workload, kinds_with
 from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
-from blueprint.workloads.target import Target
-from blueprint.workloads.workload import Trait, Workload
 
 # A Pod has no next pod, and a ReplicaSet is one revision of something else.
 _KINDS = [kind.qualified() for kind in kinds_with(Trait.LISTED) if kind.name not in ("Pod", "ReplicaSet")]
@@ -25,7 +22,7 @@ _ANSWERED_BY_NODES = (rules.TOLERATION.id, rules.NO_MATCHING_POOL.id, rules.SCHE
 
 
 def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
-    """An error is what would interrupt running work, or what guardrails that only warn would let through."""
+    """Yields an error for what would interrupt running work, or what guardrails that only warn would let through."""
     plan, (patches, _) = compiled.plan, match_nodes(compiled, snapshot)
     new_taints = {patch["metadata"]["name"]: patch.get("spec", {}).get("taints", []) for patch in patches}
     teams = {team.namespace: team for team in plan.teams.values()}
@@ -57,9 +54,8 @@ def _by_policies(workload: Workload, target: Target) -> Iterator[Finding]:
             fate = "be refused" if fault.outcome == "refused" else "stay Pending"
             yield finding(fault.rule, "warning", f"its next pod would {fate}: {fault.message}", fault.fix)
         elif fault.if_only_warned and fault.rule != rules.TOLERATION.id:
-            yield finding(
-                fault.rule, "info", f"once guardrails are enforced, it is refused: {fault.message}", fault.fix
-            )
+            message = f"once guardrails are enforced, it is refused: {fault.message}"
+            yield finding(fault.rule, "info", message, fault.fix)
 
 
 def _by_taints(

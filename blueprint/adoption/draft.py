@@ -1,5 +1,3 @@
-"""Drafts a spec from a cluster."""
-
 from collections import Counter
 
 from blueprint.adoption.draft_pools import draft_pools
@@ -21,7 +19,7 @@ _ASSUMED_KUBERNETES = "1.34"
 
 
 def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
-    """The spec's text, and what it could not express."""
+    """Returns the spec's text, and notes on what it could not express."""
     notes = [f"This identity may not list {listed(sorted(snapshot.unread))}."] if snapshot.unread else []
     pools, models = draft_pools(snapshot, notes)
     if not pools:

@@ -8,9 +8,8 @@ from blueprint.cluster.snapshot import LiveNode, Snapshot
 from blueprint.kube.gpus import MIG_PREFIX, NVIDIA_GPU
 from blueprint.kube.objects import Object, labels_of, present
 from blueprint.kube.quantity import GI, MI, format_bytes, format_cpu
-from blueprint.plan import names
-from blueprint.plan.ledger import add_up
-from blueprint.plan.pools import PODS, profile_size
+from blueprint.plan import PODS, add_up, names
+from blueprint.plan.pools import profile_size
 from blueprint.spec.base import MIG_PROFILE
 from blueprint.spec.cluster import DEFAULT_POOL_LABEL
 from blueprint.spec.gpu_models import CATALOGUE, find_model
@@ -47,14 +46,14 @@ class DraftPool:
     nodes: list[LiveNode]
     spec: Object
     profiles: dict[str, str]
-    """By resource; empty text for a resource that needs none named."""
+    """The MIG profile of each GPU resource, which is empty if the spec need not name one."""
 
     def total(self, resource: str) -> int:
         return sum(node.gpus.get(resource, 0) for node in self.nodes) if resource in self.profiles else 0
 
 
 def draft_pools(snapshot: Snapshot, notes: list[str]) -> tuple[dict[str, DraftPool], Object]:
-    """The pools, and the cards that the catalogue lacks."""
+    """Returns the pools, and the GPU models that the catalogue lacks."""
     control = [node.name for node in snapshot.nodes if _CONTROL_PLANE & {each["key"] for each in node.taints}]
     ailing = [node.name for node in snapshot.nodes if _card_label(node) and not node.gpus]
     workers = [node for node in snapshot.nodes if node.name not in (*control, *ailing)]
@@ -160,7 +159,7 @@ def _gpu(node: LiveNode, models: Object, notes: list[str]) -> tuple[Object | Non
 
 
 def _card_counts(slices: dict[str, int], most: dict[str, int]) -> Iterator[int]:
-    """Over how many equal cards the slices could lie, fewest first."""
+    """Yields each number of equal cards that could hold these slices, fewest first."""
     for cards in range(1, 17):
         compute = sum(profile_size(profile)[0] * number for profile, number in slices.items())
         if compute <= 7 * cards and all(

@@ -18,7 +18,7 @@ _EXPRESSED = {"name", "modelFormat", "storageUri", "image", "runtime", "runtimeV
 def draft_service(
     snapshot: Snapshot, item: Object, pools: dict[str, DraftPool], notes: list[str]
 ) -> tuple[Object, tuple[str, str] | None, int] | None:
-    """The service, and the pool, resource and number of the GPUs that its minimum takes."""
+    """Returns the service, and the pool, resource and number of the GPUs that its minimum replicas take."""
     key, predictor, workload = identity(item), item["spec"].get("predictor"), live_workload(item)
     if not workload or not workload.pod_sets:
         notes.append(f"{key} is left out: it has no predictor.")

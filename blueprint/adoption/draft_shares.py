@@ -47,7 +47,6 @@ def claim_gpus(
             held.update({(name, each): amount for each, amount in pod.gpus.items() if each in pool.profiles})
 
     def slots(resource: str, labels: dict[str, str]) -> list[_PoolResource]:
-        """Those in use first."""
         found = [
             (name, resource)
             for name, pool in pools.items()

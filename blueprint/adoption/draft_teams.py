@@ -12,8 +12,7 @@ from blueprint.kube.objects import Object, identity, present
 from blueprint.plan import names
 from blueprint.schedulers import SCHEDULERS
 from blueprint.text.prose import listed
-from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.workload import Trait
+from blueprint.workloads import Trait, kinds_with
 
 _SIGNS_OF_A_TEAM = ["Pod", "ResourceQuota", *(kind.qualified() for kind in kinds_with(Trait.SERVICE | Trait.EDITABLE))]
 _SIGNS_OF_A_TEAM += [kind.name for kind in schedulers.OBJECT_KINDS if kind.stage == "namespace"]

@@ -12,7 +12,7 @@ from blueprint.findings import Finding
 
 
 class Platform:
-    """The objects that a spec generates, as plain dictionaries. `load` makes one."""
+    """A platform holds the objects that a spec generates, as plain dictionaries. `load` returns one."""
 
     def __init__(self, objects: list[dict[str, Any]], teams: list[str]) -> None:
         self.objects = objects
@@ -21,7 +21,7 @@ class Platform:
     def find(
         self, kind: str, *, name: str | None = None, namespace: str | None = None, team: str | None = None
     ) -> list[dict[str, Any]]:
-        """The objects that match. With none it raises LookupError, so that a test cannot pass on nothing."""
+        """Returns the objects that match, or raises LookupError so that a test cannot pass on nothing."""
         from blueprint.kube.objects import identity
         from blueprint.plan.manifest import team_of
 
@@ -39,7 +39,7 @@ class Platform:
         return found
 
     def get(self, kind: str, name: str, *, namespace: str | None = None) -> dict[str, Any]:
-        """The one object that matches, or LookupError."""
+        """Returns the one object that matches, or raises LookupError."""
         first, *others = self.find(kind, name=name, namespace=namespace)
         if others:
             raise LookupError(f"{len(others) + 1} namespaces have {kind} {name}; pass namespace=")
@@ -55,14 +55,14 @@ def load(spec: str | PathLike[str]) -> Platform:
 
 
 def check(spec: str | PathLike[str]) -> list[Finding]:
-    """What `blueprint check` finds, kubeconform included."""
+    """Returns the findings of `blueprint check`, including kubeconform's."""
     from blueprint.checks.verdict import examine
 
     return examine(Path(spec))[1]
 
 
 def deploy(spec: str | PathLike[str] | None = None) -> None:
-    """The whole of a Pulumi program. Without `spec` it takes the stack's `spec` setting, or stacks/<stack>."""
+    """Runs the whole Pulumi program. Without `spec` it takes the stack's `spec` setting, or stacks/<stack>."""
     from blueprint.deployment.program import run
 
     run(None if spec is None else Path(spec))

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from blueprint.capacity.fit import Fit, fit
 from blueprint.kube.quantity import GI, MI, format_amount, format_bytes
-from blueprint.plan.packing import copies_in, nodes_for
-from blueprint.plan.pools import Amounts, PoolPlan, profile_size, shareable
+from blueprint.plan import Amounts, PoolPlan, copies_in
+from blueprint.plan.packing import nodes_for
+from blueprint.plan.pools import profile_size, shareable
 from blueprint.text.prose import count, listed, money, said
 
 

@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
 from blueprint.kube.quantity import MI, format_amount
+from blueprint.plan import PODS, Amounts, PoolPlan
 from blueprint.plan.packing import copies_by_resource, left_of
-from blueprint.plan.pools import PODS, Amounts, PoolPlan
 from blueprint.text.prose import spec_key
 
 _STEPS = {"cpu": 10, "memory": MI}

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from blueprint.plan.cluster import Plan
-from blueprint.plan.ledger import add_up
-from blueprint.plan.load import Placed, PoolLoad
-from blueprint.plan.packing import Shape, copies_in, shape_of
-from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.plan import Amounts, Plan, PoolLoad, PoolPlan, add_up, copies_in
+from blueprint.plan.load import Placed
+from blueprint.plan.packing import Shape, shape_of
 
 
 @dataclass(frozen=True)

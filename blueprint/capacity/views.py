@@ -6,8 +6,7 @@ from typing import Any
 from blueprint.capacity.fit import Fit
 from blueprint.capacity.overview import PoolOverview, monthly_cost, total_cost
 from blueprint.kube.quantity import format_amount
-from blueprint.plan.cluster import Plan
-from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.plan import Amounts, Holding, Plan, PoolPlan
 from blueprint.text.prose import count, listed, money_range, said, spec_key, table
 
 PACKING_VERDICTS = {
@@ -22,6 +21,11 @@ def _by_spec_key(pool: PoolPlan, amounts: Amounts) -> dict[str, Any]:
     gpus = {profile: amounts[slot.resource] for profile, slot in pool.slots.items()}
     sizes = {each: format_amount(each, amounts[each]) for each in ("cpu", "memory")}
     return {"gpus": gpus if len(gpus) > 1 else sum(gpus.values()), **sizes}
+
+
+def _columns(held: Holding) -> dict[str, Amounts]:
+    serving = {"servingMin": held.serving_floor, "servingMax": held.serving_peak}
+    return {"guaranteed": held.guaranteed, "max": held.admissible, **serving}
 
 
 def cost_json(cost: tuple[float, float] | None) -> dict[str, float] | None:
@@ -75,12 +79,7 @@ def capacity_json(plan: Plan, pools: list[PoolOverview]) -> dict[str, Any]:
             "free": each.free,
         }
         teams = {
-            name: {
-                "guaranteed": _by_spec_key(pool, held.guaranteed),
-                "max": _by_spec_key(pool, held.admissible),
-                "servingMin": _by_spec_key(pool, held.serving_floor),
-                "servingMax": _by_spec_key(pool, held.serving_peak),
-            }
+            name: {key: _by_spec_key(pool, amounts) for key, amounts in _columns(held).items()}
             for name, held in each.load.holdings.items()
         }
         return {
@@ -106,13 +105,7 @@ def _pool_lines(each: PoolOverview, currency: str) -> Iterator[str]:
     yield f"{pool.name}: {pool.description}" + (f"; {money_range(cost, currency)} a month" if cost else "")
     for resource in each.resources:
         rows = [
-            [
-                name,
-                *(
-                    format_amount(resource, amounts[resource])
-                    for amounts in (held.guaranteed, held.admissible, held.serving_floor, held.serving_peak)
-                ),
-            ]
+            [name, *(format_amount(resource, amounts[resource]) for amounts in _columns(held).values())]
             for name, held in load.holdings.items()
             if held.ceiling[resource]
             if pool.slots or held.guaranteed[resource] or held.serving_peak[resource]

@@ -3,14 +3,12 @@
 import math
 from typing import NamedTuple
 
-from blueprint.plan.cluster import Plan
-from blueprint.plan.services import ServicePlan
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import Plan, ServicePlan, TeamPlan
 
 _TOLERANCE = 0.1
 
 
-class Outcome(NamedTuple):
+class Scaling(NamedTuple):
     by_signal: dict[str, int]
     desired: int
     """The autoscaler asks for this many replicas, within the service's minimum and maximum."""
@@ -29,10 +27,10 @@ def replicas_for(signal: str, reading: float, target: float, current: int) -> in
     return math.ceil(usage / goal if is_total else ratio * current)
 
 
-def what_if(plan: Plan, team: TeamPlan, service: ServicePlan, readings: dict[str, float], current: int) -> Outcome:
+def what_if(plan: Plan, team: TeamPlan, service: ServicePlan, readings: dict[str, float], current: int) -> Scaling:
     targets, placement = service.spec.scale_on.targets(), service.main.placement
     by_signal = {signal: replicas_for(signal, value, targets[signal], current) for signal, value in readings.items()}
     desired = min(max(*by_signal.values(), placement.fewest), placement.most)
     reach = plan.loads[placement.pool.name].reach(team, placement)
     running = max(min(desired, reach.replicas), 0)
-    return Outcome(by_signal, desired, running, reach.cause if running < desired else None)
+    return Scaling(by_signal, desired, running, reach.cause if running < desired else None)

@@ -6,7 +6,7 @@ from blueprint.capacity.overview import monthly_cost, total_cost
 from blueprint.changes.effects import DESTRUCTIVE, Effect, effects_of
 from blueprint.changes.resources import ResourceChange, changed_resources
 from blueprint.changes.shares import PoolChange, ShareChange, changed_pools, changed_shares
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled
 
 Cost = tuple[float, float] | None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from blueprint.compiler.pipeline import compile_spec
 from blueprint.findings import CannotRunError, SpecError
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled
 from blueprint.text.files import shown
 
 

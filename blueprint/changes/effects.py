@@ -10,14 +10,12 @@ from blueprint.changes.shares import ShareChange
 from blueprint.kube import quantity
 from blueprint.kube.objects import Object, field_at, identity
 from blueprint.objects.lifecycle import HOLDS_DATA, how_to_remove, is_precious, is_protected, is_retained
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, PoolPlan, names
 from blueprint.plan.manifest import team_of
-from blueprint.plan.pools import PoolPlan
 from blueprint.text.prose import count, listed, said
 
-Kind = Literal["unknown", "refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts"]
-_GRAVEST_FIRST: tuple[Kind, ...] = get_args(Kind)
+EffectKind = Literal["unknown", "refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts"]
+_GRAVEST_FIRST: tuple[EffectKind, ...] = get_args(EffectKind)
 DESTRUCTIVE = _GRAVEST_FIRST[:6]
 
 _SERVICES = ("InferenceService", "LLMInferenceService")
@@ -26,7 +24,7 @@ _NO_ROLLOUT = ("Replicas", ".replicas", ".maxSurge", ".maxUnavailable")
 
 
 class Effect(NamedTuple):
-    kind: Kind
+    kind: EffectKind
     message: str
 
 
@@ -51,7 +49,7 @@ def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: li
 def _of_removals(resources: list[ResourceChange]) -> Iterator[Effect]:
     removals = [change for change in resources if change.action in ("delete", "replace")]
     gone = {identity(change.item).name for change in removals if change.item["kind"] == "Namespace"}
-    others: defaultdict[tuple[Kind, str], list[str]] = defaultdict(list)
+    others: defaultdict[tuple[EffectKind, str], list[str]] = defaultdict(list)
     for change in removals:
         item = change.item
         if is_retained(item) or item["kind"] == "Node" or (team_of(item) and identity(item).namespace in gone):

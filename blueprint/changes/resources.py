@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from blueprint.addons.releases import releases_of
 from blueprint.kube.objects import Object, field_at, group_of
 from blueprint.objects.lifecycle import immutable_fields, resource_name
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled
 
 Action = Literal["delete", "replace", "update", "create"]
 ACTIONS: tuple[Action, ...] = get_args(Action)
@@ -55,7 +55,7 @@ def _by_name_and_group(compiled: Compiled) -> dict[tuple[str, str], Object]:
 def resources_of(compiled: Compiled) -> Iterator[Object]:
     """Yields each object and Helm release, except nodes that a selector matches, which only the cluster knows."""
     yield from compiled.objects
-    for addon in (addon for addon in compiled.plan.addons.values() if addon.installed):
+    for addon in compiled.plan.installed_addons:
         for release in releases_of(compiled.plan, addon):
             metadata = {"name": release.name, "namespace": release.namespace, "labels": {}}
             yield {"kind": RELEASE, "metadata": metadata, **asdict(release)}

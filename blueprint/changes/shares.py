@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from blueprint.capacity.overview import monthly_cost
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 
 
-class Share(NamedTuple):
+class GpuFigures(NamedTuple):
     guaranteed: int = 0
     max: int = 0
     cards: float = 0
@@ -19,8 +19,8 @@ class ShareChange(NamedTuple):
     team: str
     pool: str
     resource: str
-    before: Share
-    after: Share
+    before: GpuFigures
+    after: GpuFigures
 
     @property
     def cards_gained(self) -> float:
@@ -43,20 +43,22 @@ class PoolChange(NamedTuple):
 def changed_shares(old: Plan | None, new: Plan) -> list[ShareChange]:
     """Returns the teams' GPU shares that changed, with the largest losses first."""
     before, after = _shares(old) if old else {}, _shares(new)
-    changes = [ShareChange(*key, before.get(key, Share()), after.get(key, Share())) for key in sorted(before | after)]
+    changes = [
+        ShareChange(*key, before.get(key, GpuFigures()), after.get(key, GpuFigures())) for key in sorted(before | after)
+    ]
     return sorted((each for each in changes if _matters(each.before, each.after)), key=lambda each: each.cards_gained)
 
 
-def _matters(before: Share, after: Share) -> bool:
+def _matters(before: GpuFigures, after: GpuFigures) -> bool:
     # A pool's growth is reported once for the pool, and not again for each team.
     if before.follows_pool and after.follows_pool:
         return before._replace(max=0) != after._replace(max=0)
     return before[:3] != after[:3]
 
 
-def _shares(plan: Plan) -> dict[tuple[str, str, str], Share]:
+def _shares(plan: Plan) -> dict[tuple[str, str, str], GpuFigures]:
     return {
-        (team.name, held.pool.name, resource): Share(
+        (team.name, held.pool.name, resource): GpuFigures(
             held.guaranteed[resource],
             held.admissible[resource],
             round(held.pool.in_nodes({resource: held.guaranteed[resource]}) * held.pool.spec.gpu.count, 6),

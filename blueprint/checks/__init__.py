@@ -1,4 +1,4 @@
-"""Judges a compiled spec: the policy rules, and kubeconform."""
+"""Validates a compiled spec with the policy rules and kubeconform."""
 
 from blueprint.checks import (
     addons,
@@ -13,8 +13,8 @@ from blueprint.checks import (
     serving,
 )
 from blueprint.findings import Finding, in_reading_order
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import RuleSet, SpecRule
+from blueprint.plan import Compiled, RuleSet
+from blueprint.plan.rule import SpecRule
 from blueprint.schedulers import SCHEDULERS, scheduler_of
 
 _MODULES = (references, pools, addons, capacity, packing, promises, serving, scaling, generated, deletion)

@@ -1,15 +1,12 @@
-"""Rules on add-ons."""
-
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from blueprint.addons.releases import releases_of
 from blueprint.findings import Finding
+from blueprint.plan import Compiled, Found, RuleSet
 from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.plan.addons import entry_of, needs_of_features
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import Found, RuleSet
 from blueprint.text.prose import listed, suggest
 
 RULES = RuleSet("Add-ons")
@@ -18,7 +15,7 @@ _REFERENCE = re.compile(r"^existing|Ref$")
 _SECRET_KEY = re.compile(r"(password|token|apikey|secretkey|secretaccesskey|clientsecret)$", re.IGNORECASE)
 
 
-@RULES.add("addon-off", "error", "Set the add-on to `install` or `existing`, or remove what needs it.")
+@RULES.error("Set the add-on to `install` or `existing`, or remove what needs it.")
 def addon_off(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A feature whose operator is missing is accepted by the API server, or not even that, and never works."""
     plan = compiled.plan
@@ -28,16 +25,15 @@ def addon_off(compiled: Compiled, found: Found) -> Iterator[Finding]:
         for need in sorted(needs_of_features(plan.spec, makers), reverse=True)
         if need.essential
     }
-    for addon in (addon for addon in plan.addons.values() if addon.installed):
+    for addon in plan.installed_addons:
         needs |= dict.fromkeys([*addon.entry.needs, *addon.settings.needs], (("addons", addon.name), f"`{addon.name}`"))
     for name, (where, what) in needs.items():
         if name in plan.spec.addons and plan.spec.addons[name].mode == "off":
-            yield found(
-                where, f"{what} needs `{name}`, which is off", f"Write `{name}: install` or `{name}: existing`."
-            )
+            message = f"{what} needs `{name}`, which is off"
+            yield found(where, message, f"Write `{name}: install` or `{name}: existing`.")
 
 
-@RULES.add("addon-unusable", "error", "Change the add-on as the finding says.")
+@RULES.error("Change the add-on as the finding says.")
 def addon_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Helm would fail, or drop the setting in silence."""
     plan, spec = compiled.plan, compiled.plan.spec
@@ -55,20 +51,17 @@ def addon_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
         if settings.namespace not in (None, addon.namespace):
             yield found((*path, "namespace"), f"`cluster` puts it in `{addon.namespace}`", "Set its namespace there.")
         if len(releases) > 1 and (settings.chart or settings.values.keys() - releases.keys()):
-            yield found(
-                path, f"`{addon.name}` is several charts", f"Give no `chart`, and put values under {listed(releases)}."
-            )
+            message = f"`{addon.name}` is several charts"
+            yield found(path, message, f"Give no `chart`, and put values under {listed(releases)}.")
         for release in releases_of(plan, addon):
             if release.manifests and (settings.values or settings.namespace or settings.version):
-                yield found(
-                    path, f"`{addon.name}` has no chart, so it takes no settings", "Remove them, or give a `chart`."
-                )
+                message = f"`{addon.name}` has no chart, so it takes no settings"
+                yield found(path, message, "Remove them, or give a `chart`.")
             if settings.chart and not release.is_local and not release.version:
                 yield found(path, f"the chart of `{addon.name}` is not pinned", "Add its `version`.")
             if release.is_local and not (compiled.chart_folder(addon.name) / "Chart.yaml").is_file():
-                yield found(
-                    (*path, "chart"), f"{settings.chart} holds no Chart.yaml", "Correct it, or add `repository`."
-                )
+                message = f"{settings.chart} holds no Chart.yaml"
+                yield found((*path, "chart"), message, "Correct it, or add `repository`.")
     if (operator := plan.addons.get("gpu-operator")) and operator.installed:
         for pool in plan.pools.values():
             if pool.slots and pool.maker and pool.maker.brings_device_plugin:
@@ -76,7 +69,7 @@ def addon_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found(("addons", "gpu-operator"), message, "Remove `gpu-operator`.")
 
 
-@RULES.add("addon-needs-values", "info", "Give its Helm release the output of `blueprint values SPEC ADDON`.")
+@RULES.info("Give its Helm release the output of `blueprint values SPEC ADDON`.")
 def addon_needs_values(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Blueprint does not configure an add-on that it does not install."""
     for addon in compiled.plan.addons.values():
@@ -95,7 +88,7 @@ def _secret_keys(values: Any) -> Iterator[str]:
         yield from _secret_keys(item)
 
 
-@RULES.add("secret-in-values", "error", "Use the chart's setting for an existing Secret.")
+@RULES.error("Use the chart's setting for an existing Secret.")
 def secret_in_values(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The spec is in git, and Helm values end up in Pulumi's state."""
     for name, settings in compiled.plan.spec.addons.items():

@@ -1,20 +1,15 @@
-"""Rules that hold promises against the hardware."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
 from blueprint.kube.quantity import MI, format_amount, format_bytes
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.ledger import Holding
+from blueprint.plan import Compiled, Found, Holding, RuleSet, TeamPlan, service_path
 from blueprint.plan.pools import shareable
-from blueprint.plan.rule import Found, RuleSet, service_path
-from blueprint.plan.teams import TeamPlan
 from blueprint.text.prose import count, listed, said, spec_key
 
 RULES = RuleSet("Capacity")
 
 
-@RULES.add("overcommitted", "error", "Lower a guarantee, and let the team borrow up to `max` instead; or add nodes.")
+@RULES.error("Lower a guarantee, and let the team borrow up to `max` instead; or add nodes.")
 def overcommitted(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Guarantees beyond the hardware promise the same capacity twice."""
     plan = compiled.plan
@@ -37,21 +32,19 @@ def overcommitted(compiled: Compiled, found: Found) -> Iterator[Finding]:
             )
 
 
-@RULES.add("ceiling-above-pool", "warning", "Lower `max`, or remove it to allow the whole pool.")
+@RULES.warning("Lower `max`, or remove it to allow the whole pool.")
 def ceiling_above_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A team can never hold more than the pool has."""
     for team in compiled.plan.teams.values():
         for pool in (holding.pool for holding in team.gpu_holdings):
             for profile, share in team.spec.gpus[pool.name].items():
                 if (slot := pool.slot(profile)) and (share.max or 0) > (total := pool.total[slot.resource]):
-                    yield found(
-                        ("teams", team.name, "gpus", pool.name, profile, "max"),
-                        f"max is {share.max}, and pool `{pool.name}` has {said(slot.resource, total)}",
-                        f"Write `max: {total}`.",
-                    )
+                    message = f"max is {share.max}, and pool `{pool.name}` has {said(slot.resource, total)}"
+                    fix = f"Write `max: {total}`."
+                    yield found(("teams", team.name, "gpus", pool.name, profile, "max"), message, fix)
 
 
-@RULES.add("replica-too-large", "error", "Ask for less per replica, or use a pool of larger nodes.")
+@RULES.error("Ask for less per replica, or use a pool of larger nodes.")
 def replica_too_large(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A pod runs on one node, however much the pool has in all."""
     for team, service in compiled.plan.services:
@@ -66,16 +59,12 @@ def replica_too_large(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 limit = f"a node of `{pool.name}` has {said(resource, most[resource])}"
                 if key == "gpus" and pool.shares_per_card:
                     limit = f"two slices of `{pool.name}` may be the same card"
-                yield found(
-                    service_path(team, service, key, role=placement.role),
-                    f"a replica of `{service.name}` needs {said(resource, needed)}, and {limit}: it never fits",
-                    f"Write `{key}: {fitting}` or less, or use another pool.",
-                )
+                message = f"a replica of `{service.name}` needs {said(resource, needed)}, and {limit}: it never fits"
+                fix = f"Write `{key}: {fitting}` or less, or use another pool."
+                yield found(service_path(team, service, key, role=placement.role), message, fix)
 
 
-@RULES.add(
-    "gpu-memory", "error", "Use fewer time slices, a larger MIG profile, more GPUs per replica, or a larger card."
-)
+@RULES.error("Use fewer time slices, a larger MIG profile, more GPUs per replica, or a larger card.")
 def gpu_memory(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A model that outgrows its card or slice crashes, and on a shared card it takes its neighbours along."""
     for team, service in compiled.plan.services:
@@ -93,12 +82,11 @@ def gpu_memory(compiled: Compiled, found: Found) -> Iterator[Finding]:
             ):
                 # A power of two, which is what models split into.
                 fix = f"Write `gpus: {cards}`."
-            yield found(
-                service_path(team, service, "gpuMemory", role=placement.role),
+            message = (
                 f"`{service.name}` needs {format_bytes(needed)} of GPU memory, and gets "
-                f"{format_bytes(slot.memory * placement.gpus // MI * MI)} in `{pool.name}`",
-                fix,
+                f"{format_bytes(slot.memory * placement.gpus // MI * MI)} in `{pool.name}`"
             )
+            yield found(service_path(team, service, "gpuMemory", role=placement.role), message, fix)
 
 
 def _short_of(team: TeamPlan, holding: Holding, resource: str) -> str:
@@ -109,7 +97,7 @@ def _short_of(team: TeamPlan, holding: Holding, resource: str) -> str:
     )
 
 
-@RULES.add("minimum-not-guaranteed", "error", "Raise the team's guarantee, or lower `replicas.min`.")
+@RULES.error("Raise the team's guarantee, or lower `replicas.min`.")
 def minimum_not_guaranteed(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Replicas beyond the guarantee run on borrowed capacity, which its owner can take back at any time."""
     for team in compiled.plan.teams.values():
@@ -122,7 +110,7 @@ def minimum_not_guaranteed(compiled: Compiled, found: Found) -> Iterator[Finding
                     yield found(path, _short_of(team, holding, resource), fix)
 
 
-@RULES.add("beyond-node-share", "warning", "Ask for less CPU or memory per GPU, or guarantee more GPUs.")
+@RULES.warning("Ask for less CPU or memory per GPU, or guarantee more GPUs.")
 def beyond_node_share(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A guaranteed GPU brings its share of the node's CPU and memory. More is borrowed, and strands GPUs."""
     for team in compiled.plan.teams.values():
@@ -133,7 +121,7 @@ def beyond_node_share(compiled: Compiled, found: Found) -> Iterator[Finding]:
                     yield found(("teams", team.name, "gpus", holding.pool.name), _short_of(team, holding, resource))
 
 
-@RULES.add("quota-too-low", "error", "Raise the team's `quota`.")
+@RULES.error("Raise the team's `quota`.")
 def quota_too_low(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The API server would refuse the team's own volumes or services."""
     for team in compiled.plan.teams.values():
@@ -150,7 +138,7 @@ def quota_too_low(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found((*path, "objects", resource), message, f"Write `{resource}: {number}` or more.")
 
 
-@RULES.add("team-without-pool", "warning", "Give it a share of a pool; `gpus: {pool: 0}` lets it borrow.")
+@RULES.warning("Give it a share of a pool; `gpus: {pool: 0}` lets it borrow.")
 def team_without_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Nothing that the team submits can start."""
     for team in compiled.plan.teams.values():

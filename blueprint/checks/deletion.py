@@ -1,17 +1,14 @@
-"""Rules on what is named for deletion."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
 from blueprint.objects.lifecycle import is_precious, resource_name
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import Found, RuleSet
+from blueprint.plan import Compiled, Found, RuleSet
 from blueprint.text.prose import suggest
 
 RULES = RuleSet("Deletion")
 
 
-@RULES.add("team-not-retired", "error", "Write `retired: true` on the team, and let its jobs finish.")
+@RULES.error("Write `retired: true` on the team, and let its jobs finish.")
 def team_not_retired(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A namespace goes with all its work and data, so its team is retired first."""
     active = {
@@ -22,7 +19,7 @@ def team_not_retired(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(("allowDeletion", index), f"{name} is named for deletion, and `{active[name]}` is not retired")
 
 
-@RULES.add("deletion-names-nothing", "warning", "Correct the name, or remove it once the object is gone.")
+@RULES.warning("Correct the name, or remove it once the object is gone.")
 def deletion_names_nothing(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A misspelt name lifts no protection, and a stale one would leave the next object of that name without any."""
     if allowed := compiled.plan.spec.allow_deletion:

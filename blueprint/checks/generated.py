@@ -1,4 +1,4 @@
-"""Rules on the finished objects, those from `extras` included. Each is a fault that passes the schema."""
+"""These rules find faults that pass the schema in the finished objects, including those from `extras`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,9 +8,8 @@ from blueprint.findings import Finding
 from blueprint.kube.gpus import is_gpu, uncounted_quota_keys
 from blueprint.kube.objects import Identity, Object, identity
 from blueprint.objects.lifecycle import is_patch
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Found, RuleSet
 from blueprint.plan.manifest import team_of
-from blueprint.plan.rule import Found, RuleSet
 
 RULES = RuleSet("Objects")
 
@@ -27,12 +26,12 @@ def _is_device(compiled: Compiled, resource: str) -> bool:
 
 
 def _field(parent: Any, key: str, shape: type[T]) -> T:
-    """Extras may have any shape. kubeconform reports a wrong one."""
+    """Returns the field, or an empty value if it has another shape, which kubeconform reports."""
     value = parent.get(key) if isinstance(parent, dict) else None
     return value if isinstance(value, shape) else shape()
 
 
-@RULES.add("name-collision", "error", "Rename one of them.")
+@RULES.error("Rename one of them.")
 def name_collision(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Two objects with one name overwrite each other."""
     seen: dict[Identity, Object] = {}
@@ -50,7 +49,7 @@ def name_collision(compiled: Compiled, found: Found) -> Iterator[Finding]:
         yield found(item, f"{key} is already generated{whose}, from {origin.file}:{origin.line}")
 
 
-@RULES.add("gpu-in-limit-range", "error", "Remove it. The guardrails cap the GPUs of a pod.")
+@RULES.error("Remove it. The guardrails cap the GPUs of a pod.")
 def gpu_in_limit_range(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The API server turns a container maximum into a default, so every container would get GPUs."""
     for item in _of_kind(compiled, "LimitRange"):
@@ -61,7 +60,7 @@ def gpu_in_limit_range(compiled: Compiled, found: Found) -> Iterator[Finding]:
                         yield found(item, f"{identity(item)} sets a {bound} for {resource}")
 
 
-@RULES.add("quota-key-ignored", "error", "Write `requests.<resource>`.")
+@RULES.error("Write `requests.<resource>`.")
 def quota_key_ignored(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Kubernetes counts an extended resource only as `requests.<resource>`. Other keys are accepted and do nothing."""
     for item in _of_kind(compiled, "ResourceQuota"):
@@ -70,9 +69,7 @@ def quota_key_ignored(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(item, f"{identity(item)} limits `{key}`, which is never counted", f"Write `{counted}`.")
 
 
-@RULES.add(
-    "stored-secret", "error", "Create the Secret another way, such as with an ExternalSecret, and refer to it by name."
-)
+@RULES.error("Create the Secret another way, such as with an ExternalSecret, and refer to it by name.")
 def stored_secret(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Its values would be in git, in rendered YAML and in Pulumi's state."""
     for item in _of_kind(compiled, "Secret"):

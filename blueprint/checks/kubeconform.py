@@ -9,22 +9,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from blueprint.checks.schemas import Kind, schema_file
+from blueprint.checks.schemas import SchemaKey, schema_file
 from blueprint.findings import CannotRunError, Finding, rules
 from blueprint.kube.objects import Object, identity
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, names
 from blueprint.provisioners import gke, nkp
 from blueprint.tools import programs
 
 
 def validate(compiled: Compiled) -> Iterator[Finding]:
     version = compiled.plan.cluster.kubernetes
-    by_kind: defaultdict[Kind, list[Object]] = defaultdict(list)
+    by_kind: defaultdict[SchemaKey, list[Object]] = defaultdict(list)
     for generated in compiled.objects:
         is_ours = names.NODE_POOL_LABEL in generated["metadata"]["labels"]
         for item in nkp.as_whole_objects(generated) if is_ours and nkp.is_patch(generated) else [generated]:
-            by_kind[Kind(item["apiVersion"], item["kind"])].append(item)
+            by_kind[SchemaKey(item["apiVersion"], item["kind"])].append(item)
     with tempfile.TemporaryDirectory(prefix="blueprint-") as scratch:
         folder = Path(scratch)
         known: list[Object] = []
@@ -49,13 +48,13 @@ def validate(compiled: Compiled) -> Iterator[Finding]:
 
 
 def _faults(report: str) -> list[str]:
-    """The innermost causes. kubeconform's own list has only the outermost, which name no field."""
+    """Returns the innermost causes, because kubeconform lists only the outermost, which name no field."""
     causes = [cause.strip() for cause in re.split(r"\s+- at ", report)[1:]]
     return [cause for cause in causes if not cause.endswith(" failed")] or [report]
 
 
 def _run(schemas: Path, version: str, files: dict[str, list[Object]]) -> list[dict[str, Any]]:
-    """The results for the objects that it refuses."""
+    """Runs kubeconform, and returns its results for the objects that it rejects."""
     if not (expected := sum(map(len, files.values()))):
         return []
     with tempfile.TemporaryDirectory(prefix="blueprint-") as manifests:
@@ -77,10 +76,7 @@ def _run(schemas: Path, version: str, files: dict[str, list[Object]]) -> list[di
         ]
         try:
             done = subprocess.run(
-                [*command, "-schema-location", location, manifests],
-                cwd=schemas,
-                capture_output=True,
-                text=True,
+                [*command, "-schema-location", location, manifests], cwd=schemas, capture_output=True, text=True
             )
         except OSError as error:
             raise CannotRunError(f"cannot run {command[0]}: {error.strerror}") from None

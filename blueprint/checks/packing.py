@@ -1,15 +1,12 @@
-"""Rules that pack the services' replicas onto the nodes."""
-
 from collections.abc import Iterator
 
 from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
 from blueprint.capacity.fit import fit
 from blueprint.findings import Finding
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.load import Placed, PoolLoad, at_minimum
+from blueprint.plan import Compiled, Found, PoolLoad, RuleSet, service_path
+from blueprint.plan.load import Placed, at_minimum
 from blueprint.plan.packing import nodes_for, shape_of
 from blueprint.plan.placement import Placement
-from blueprint.plan.rule import Found, RuleSet, service_path
 from blueprint.text.prose import count, said
 
 RULES = RuleSet("Packing")
@@ -26,7 +23,7 @@ def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
     return advise(load.pool, _demand(placed.placement, replicas), placed.team.cluster.currency, others)
 
 
-@RULES.add("maximum-unreachable", "warning", "Lower `replicas.max`, raise the team's `max`, or make room in the pool.")
+@RULES.warning("Lower `replicas.max`, raise the team's `max`, or make room in the pool.")
 def maximum_unreachable(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The autoscaler will ask for replicas that the queue never admits, or that no node holds."""
     for load in compiled.plan.loads.values():
@@ -54,9 +51,7 @@ def _left_out(load: PoolLoad) -> Placed:
     return max(unplaced, key=lambda each: each.placement.fewest)
 
 
-@RULES.add(
-    "minimum-does-not-fit", "error", "Choose requests that divide the node evenly, share the GPUs, or add nodes."
-)
+@RULES.error("Choose requests that divide the node evenly, share the GPUs, or add nodes.")
 def minimum_does_not_fit(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Pods are packed node by node, so a pool can have enough in total and still hold too few."""
     for load in compiled.plan.loads.values():
@@ -83,7 +78,7 @@ def minimum_does_not_fit(compiled: Compiled, found: Found) -> Iterator[Finding]:
             )
 
 
-@RULES.add("packing-not-proven", "warning", "Choose requests that divide the node evenly, or add a node.")
+@RULES.warning("Choose requests that divide the node evenly, or add a node.")
 def packing_not_proven(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Replicas of different shapes can add up to less than the pool and still leave one without a node."""
     for load in compiled.plan.loads.values():

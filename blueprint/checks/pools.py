@@ -1,14 +1,10 @@
-"""Rules on pools and the cluster."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
 from blueprint.kube.gpus import NVIDIA_GPU
-from blueprint.plan import names
+from blueprint.plan import Compiled, Found, PoolPlan, RuleSet, names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_CAN_INJECT
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.pools import PoolPlan, profile_size
-from blueprint.plan.rule import Found, RuleSet
+from blueprint.plan.pools import profile_size
 from blueprint.provisioners import node_maker
 from blueprint.provisioners.base import Report
 from blueprint.schedulers import SCHEDULERS
@@ -20,7 +16,7 @@ RULES = RuleSet("Pools")
 _COMPUTE_SLICES, _MEMORY_SLICES = 7, 8
 
 
-@RULES.add("unknown-gpu-model", "error", "Use a model from the catalogue, or describe it under `gpuModels`.")
+@RULES.error("Use a model from the catalogue, or describe it under `gpuModels`.")
 def unknown_gpu_model(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Without a card's memory and MIG profiles, nothing that is asked of it can be checked."""
     known = [*CATALOGUE, *sorted(compiled.plan.spec.gpu_models)]
@@ -32,7 +28,7 @@ def unknown_gpu_model(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(("pools", pool.name, "gpu", "model"), f"GPU model {model!r} is not in the catalogue", fix)
 
 
-@RULES.add("mig-geometry", "error", "Use profiles of that card that add up to at most 7 compute and 8 memory slices.")
+@RULES.error("Use profiles of that card that add up to at most 7 compute and 8 memory slices.")
 def mig_geometry(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Slices that the card cannot hold are never advertised, so their quota is empty."""
     for pool in compiled.plan.pools.values():
@@ -52,11 +48,7 @@ def mig_geometry(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found(path, f"these take {compute} compute and {memory} memory slices of one card")
 
 
-@RULES.add(
-    "sharing-conflict",
-    "error",
-    "Use time-slicing in place of MPS; or one MIG profile a pool, with `migStrategy: single`.",
-)
+@RULES.error("Use time-slicing in place of MPS; or one MIG profile a pool, with `migStrategy: single`.")
 def sharing_conflict(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """NVIDIA's device plugin has one MIG strategy for the whole cluster, and advertises nothing if it clashes."""
     plan = compiled.plan
@@ -73,7 +65,7 @@ def sharing_conflict(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(path, f"only NVIDIA cards can be shared, and {gpu.model} is not one", "Use whole GPUs.")
 
 
-@RULES.add("provisioner-refuses", "error", "Change the pool as the finding says.")
+@RULES.error("Change the pool as the finding says.")
 def provisioner_refuses(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The provisioner would refuse the pool, or make nodes that no queue can use."""
     for pool in compiled.plan.pools.values():
@@ -81,7 +73,7 @@ def provisioner_refuses(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield from maker.refusals(pool, compiled.plan.cluster, _in_pool(pool, found))
 
 
-@RULES.add("provisioner-limit", "warning", "Change the pool as the finding says, or accept it.")
+@RULES.warning("Change the pool as the finding says, or accept it.")
 def provisioner_limit(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The provisioner accepts the pool, and does not honour all of it."""
     for pool in compiled.plan.pools.values():
@@ -93,16 +85,13 @@ def _in_pool(pool: PoolPlan, found: Found) -> Report:
     return lambda key, message, fix: found(("pools", pool.name, key), f"`{pool.name}`: {message}", fix)
 
 
-@RULES.add("pool-overlap", "error", "Give each pool its own nodes and its own label value.")
+@RULES.error("Give each pool its own nodes and its own label value.")
 def pool_overlap(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A node in two pools has its capacity promised twice."""
     claimed: dict[str, str] = {}
     for pool in compiled.plan.pools.values():
         nodes = pool.spec.nodes
-        claims = [
-            ("labelValue", f"label value `{pool.label_value}`"),
-            *(("nodes", f"node `{n}`") for n in nodes.names),
-        ]
+        claims = [("labelValue", f"label value `{pool.label_value}`"), *(("nodes", f"node `{n}`") for n in nodes.names)]
         if nodes.selector:
             claims.append(("nodes", f"selector {listed(f'{k}={v}' for k, v in sorted(nodes.selector.items()))}"))
         for key, claim in claims:
@@ -111,7 +100,7 @@ def pool_overlap(compiled: Compiled, found: Found) -> Iterator[Finding]:
             claimed[claim] = pool.name
 
 
-@RULES.add("reserved-label", "error", "Use another key.")
+@RULES.error("Use another key.")
 def reserved_label(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Blueprint and the scheduler give these labels and taints a meaning of their own."""
     plan = compiled.plan
@@ -120,30 +109,24 @@ def reserved_label(compiled: Compiled, found: Found) -> Iterator[Finding]:
     for pool in plan.pools.values():
         for key in pool.spec.labels:
             if key in reserved or key in of_schedulers:
-                yield found(
-                    ("pools", pool.name, "labels", key), f"label `{key}` is already set on these nodes", "Remove it."
-                )
+                message = f"label `{key}` is already set on these nodes"
+                yield found(("pools", pool.name, "labels", key), message, "Remove it.")
         if pool.fabric_label == names.HOSTNAME_LABEL:
             yield found(("pools", pool.name, "fabric", "label"), "the host name is not a segment of the fabric")
         for index, taint in enumerate(pool.spec.taints):
             if taint.key == NVIDIA_GPU and not (pool.slots and taint.effect == "NoSchedule"):
-                yield found(
-                    ("pools", pool.name, "taints", index), f"taint `{NVIDIA_GPU}` is only for GPU pools' own use"
-                )
+                message = f"taint `{NVIDIA_GPU}` is only for GPU pools' own use"
+                yield found(("pools", pool.name, "taints", index), message)
 
 
-@RULES.add(
-    "no-cpu-pool",
-    "info",
-    "Add a CPU pool to keep them off. Operators and other system pods need a toleration until then.",
-)
+@RULES.info("Add a CPU pool to keep them off. Operators and other system pods need a toleration until then.")
 def no_cpu_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Launchers and other CPU-only pods have nowhere but GPU nodes, so they may tolerate the GPU taint."""
     if not compiled.plan.has_cpu_pool:
         yield found(("pools",), "every pool has GPUs, so CPU-only pods are allowed on GPU nodes")
 
 
-@RULES.add("injection-unavailable", "error", "Remove `inject`; the guardrails then say what to add.")
+@RULES.error("Remove `inject`; the guardrails then say what to add.")
 def injection_unavailable(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """MutatingAdmissionPolicy is beta from Kubernetes 1.34, and stable from 1.36."""
     cluster = compiled.plan.cluster

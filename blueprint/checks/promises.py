@@ -1,17 +1,11 @@
-"""Proves the promises that a spec states."""
-
 from collections.abc import Callable, Iterator
 
 from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
 from blueprint.findings import Finding
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.load import Placed, PoolLoad, at_minimum
-from blueprint.plan.packing import copies_in
+from blueprint.plan import Amounts, Compiled, Found, Plan, PoolLoad, RuleSet, TeamPlan, copies_in, service_path
+from blueprint.plan.load import Placed, at_minimum
 from blueprint.plan.placement import default_pool
-from blueprint.plan.pools import Amounts, Slot
-from blueprint.plan.rule import Found, RuleSet, service_path
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan.pools import Slot
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.teams import Promise
 from blueprint.text.prose import count, listed, said
@@ -19,17 +13,13 @@ from blueprint.text.prose import count, listed, said
 RULES = RuleSet("Promises")
 
 
-@RULES.add("promise-broken", "error", "Raise the guarantee, add nodes, or promise less.")
+@RULES.error("Raise the guarantee, add nodes, or promise less.")
 def promise_broken(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The spec states a promise that its shares or its nodes cannot keep."""
     return (each for each in _doubts(compiled) if each.rule == promise_broken.id)
 
 
-@RULES.add(
-    "promise-not-proven",
-    "warning",
-    "Give the team a pool of its own, limit the other teams, or add nodes. `check --strict` fails on this.",
-)
+@RULES.warning("Give the team a pool of its own, limit the other teams, or add nodes. `check --strict` fails on this.")
 def promise_not_proven(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A guarantee is a number of GPUs, and not whole nodes: other pods may be scattered over the nodes."""
     return (each for each in _doubts(compiled) if each.rule == promise_not_proven.id)
@@ -68,9 +58,8 @@ def _survives_node_loss(
     if pool.spec.nodes.fewest < 2 <= pool.nodes:
         return unproven(f"`{pool.name}` may shrink to one", "Write `min: 2` under its `nodes`.")
     if plan.scheduler.picks_nodes and plan.topology_aware:
-        return broken(
-            f"{plan.scheduler.title} may put all its replicas on one", "Remove `admitByNode` and the fabric labels."
-        )
+        message = f"{plan.scheduler.title} may put all its replicas on one"
+        return broken(message, "Remove `admitByNode` and the fabric labels.")
     if (verdict := load.packing_less_a_node.verdict) != "fits":
         holds = "cannot hold" if verdict == "cannot fit" else "is not proven to hold"
         more = load.nodes_to_add_for_a_drain(at_minimum(load.placed))
@@ -89,9 +78,8 @@ def _can_always_start(
         return broken(f"`{team.name}` has no GPUs {f'in `{name}`' if name else 'anywhere'}", "Give it `gpus`.")
     pool, ((profile, gpus), *more) = holding.pool, promise.gpus.items()
     if more or not (slot := pool.slot(profile)):
-        return broken(
-            f"`{pool.name}` has no such kind of GPU", f"Name one profile of: {listed(filter(None, pool.slots))}."
-        )
+        message = f"`{pool.name}` has no such kind of GPU"
+        return broken(message, f"Name one profile of: {listed(filter(None, pool.slots))}.")
     if gpus > slot.per_pod:
         return broken(f"a pod in `{pool.name}` gets at most {said(slot.resource, slot.per_pod)}", "Ask for fewer.")
     requests = pool.default_requests(slot, gpus)
@@ -109,9 +97,8 @@ def _can_always_start(
         )
         return broken(message, f"Guarantee {needed + peak} in `{pool.name}`.")
     if not plan.scheduler.reclaims_loans and needed + peak > holding.kept[slot.resource]:
-        return unproven(
-            f"it needs GPUs that are lent, which {plan.scheduler.title} cannot always take back", "Lower `lend`."
-        )
+        message = f"it needs GPUs that are lent, which {plan.scheduler.title} cannot always take back"
+        return unproven(message, "Lower `lend`.")
     share = pool.with_node_share({slot.resource: gpus})
     for resource in ("cpu", "memory"):
         if requests[resource] > share[resource]:
@@ -147,7 +134,7 @@ def _scattering(
 
 
 def _places_left(nodes: int, per_node: int, gpus: int, taken: int) -> int:
-    """With `taken` GPUs where they do most harm. A node's first place is the cheapest to spoil."""
+    """Counts the pods that still fit when `taken` GPUs are placed where they do the most harm."""
     places, slack = divmod(per_node, gpus)
     first = min(nodes, taken // (slack + 1))
     later = (taken - first * (slack + 1)) // gpus if first == nodes else 0

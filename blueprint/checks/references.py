@@ -1,13 +1,8 @@
-"""Rules on names: that each refers to something, and is one that the cluster can take."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Found, PoolPlan, RuleSet, names, service_path
 from blueprint.plan.placement import may_use, pool_of, slot_of
-from blueprint.plan.pools import PoolPlan
-from blueprint.plan.rule import Found, RuleSet, service_path
 from blueprint.schedulers import scheduler_of
 from blueprint.spec.base import WHOLE
 from blueprint.spec.reader import KeyPath
@@ -28,7 +23,7 @@ def _sizes(spec: Spec) -> Iterator[tuple[KeyPath, Team, Size]]:
                 yield (*path, "prefill"), team, service.prefill
 
 
-@RULES.add("unknown-name", "error", "Correct the name, or add what it refers to.")
+@RULES.error("Correct the name, or add what it refers to.")
 def unknown_name(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A pool, team or department that does not exist gives a queue or a policy that matches nothing."""
     spec = compiled.plan.spec
@@ -56,11 +51,7 @@ def unknown_name(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(where, f"there is no {noun} `{wanted}`", fix)
 
 
-@RULES.add(
-    "share-mismatch",
-    "error",
-    "Use `gpus` for GPU pools, by profile where they are mixed, and `cpu` and `memory` for the others.",
-)
+@RULES.error("Use `gpus` for GPU pools, by profile where they are mixed, and `cpu` and `memory` for the others.")
 def share_mismatch(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A share of something that the pool does not offer can never be used."""
     pools = compiled.plan.pools
@@ -90,7 +81,7 @@ def _no_such_slot(pool: PoolPlan, profile: str) -> tuple[str, str]:
     return f"pool `{pool.name}` has no profile {profile}", example
 
 
-@RULES.add("service-pool", "error", "Give the team a share of the pool, or move the service.")
+@RULES.error("Give the team a share of the pool, or move the service.")
 def service_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A service on a pool that its team cannot use, or that lacks its kind of GPU, stays Pending."""
     plan = compiled.plan
@@ -116,7 +107,7 @@ def service_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found((*path, "gpus"), *_no_such_slot(pool, profiles[0] if profiles else WHOLE))
 
 
-@RULES.add("reserved-namespace", "error", "Set the team's `namespace` to another name.")
+@RULES.error("Set the team's `namespace` to another name.")
 def reserved_namespace(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A team there would get rights over system components, and reach every other team's pods."""
     plan = compiled.plan
@@ -128,7 +119,7 @@ def reserved_namespace(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(("teams", team.name, "namespace"), message, f"Write `namespace: team-{team.name}`.")
 
 
-@RULES.add("name-unusable", "error", "Choose a shorter name that starts with a letter.")
+@RULES.error("Choose a shorter name that starts with a letter.")
 def name_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """KServe and the schedulers put names into labels and host names, and fail only after the object is accepted."""
     plan = compiled.plan

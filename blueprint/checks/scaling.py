@@ -1,11 +1,7 @@
-"""Rules on autoscaling."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import Found, RuleSet, service_path
-from blueprint.plan.services import ServicePlan
+from blueprint.plan import Compiled, Found, RuleSet, ServicePlan, service_path
 from blueprint.text.prose import listed
 
 RULES = RuleSet("Scaling")
@@ -26,7 +22,7 @@ def _lacking(service: ServicePlan, signal: str, monitored: bool) -> str:
     return f"the {service.spec.runtime} runtime"
 
 
-@RULES.add("signal-unavailable", "error", "Scale on a signal that the runtime and the pool supply.")
+@RULES.error("Scale on a signal that the runtime and the pool supply.")
 def signal_unavailable(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """An autoscaler without its metric never scales."""
     monitored = compiled.plan.cluster.monitoring.enabled
@@ -36,26 +32,23 @@ def signal_unavailable(compiled: Compiled, found: Found) -> Iterator[Finding]:
             message = f"{_lacking(service, signal, monitored)} cannot supply {signal}"
             yield found(service_path(team, service, "scaleOn", signal), message, f"Use one of: {listed(available)}.")
         if service.spec.mode == "knative" and (len(targets) > 1 or any(each % 1 for each in targets.values())):
-            yield found(
-                service_path(team, service, "scaleOn"), "Knative takes one signal, as a whole number", "Keep one."
-            )
+            message = "Knative takes one signal, as a whole number"
+            yield found(service_path(team, service, "scaleOn"), message, "Keep one.")
 
 
-@RULES.add("range-without-signal", "error", "Add `scaleOn`, or write a fixed number of replicas.")
+@RULES.error("Add `scaleOn`, or write a fixed number of replicas.")
 def range_without_signal(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Nothing would move the replicas off their minimum."""
     monitored = compiled.plan.cluster.monitoring.enabled
     for team, service in compiled.plan.services:
         spec = service.spec
         if spec.managed and service.is_plain_deployment and spec.fewest < spec.most and not spec.scale_on.targets():
-            yield found(
-                service_path(team, service, "replicas"),
-                f"`{service.name}` has {spec.fewest} to {spec.most} replicas, and no signal to scale on",
-                f"Add `scaleOn` with one of: {listed(service.available_signals(monitored))}.",
-            )
+            message = f"`{service.name}` has {spec.fewest} to {spec.most} replicas, and no signal to scale on"
+            fix = f"Add `scaleOn` with one of: {listed(service.available_signals(monitored))}."
+            yield found(service_path(team, service, "replicas"), message, fix)
 
 
-@RULES.add("signal-without-range", "warning", "Write `replicas: {min: N, max: M}`, or remove `scaleOn`.")
+@RULES.warning("Write `replicas: {min: N, max: M}`, or remove `scaleOn`.")
 def signal_without_range(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """With fixed replicas there is no autoscaler."""
     for team, service in compiled.plan.services:
@@ -64,32 +57,22 @@ def signal_without_range(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(service_path(team, service, "scaleOn"), message)
 
 
-@RULES.add("cpu-signal-on-gpu", "warning", "Scale on queue depth, or on another signal of the server's own.")
+@RULES.warning("Scale on queue depth, or on another signal of the server's own.")
 def cpu_signal_on_gpu(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A GPU server saturates its GPU while its CPU stays low."""
     for team, service in compiled.plan.services:
         if service.main.placement.gpus and list(service.spec.scale_on.targets()) == ["cpu"]:
-            yield found(
-                service_path(team, service, "scaleOn", "cpu"), f"`{service.name}` runs on GPUs and scales only on CPU"
-            )
+            message = f"`{service.name}` runs on GPUs and scales only on CPU"
+            yield found(service_path(team, service, "scaleOn", "cpu"), message)
 
 
-@RULES.add(
-    "nothing-wakes-it",
-    "error",
-    "Use `mode: knative`; or, under KEDA, a `custom` signal from outside the pods, such as a queue's length.",
-)
+@RULES.error("Use `mode: knative`; or, under KEDA, a `custom` signal from outside the pods, such as a queue's length.")
 def nothing_wakes_it(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """With no pods there are no pod metrics, so the service would stay at zero."""
     keda = compiled.plan.cluster.autoscaler == "keda"
     for team, service in compiled.plan.services:
         spec = service.spec
-        if (
-            spec.managed
-            and spec.fewest == 0
-            and spec.mode != "knative"
-            and not (keda and spec.scale_on.targets().keys() == {"custom"})
-        ):
-            yield found(
-                service_path(team, service, "replicas"), f"`{service.name}` scales to zero, and nothing can wake it"
-            )
+        can_wake = spec.mode == "knative" or (keda and spec.scale_on.targets().keys() == {"custom"})
+        if spec.managed and spec.fewest == 0 and not can_wake:
+            message = f"`{service.name}` scales to zero, and nothing can wake it"
+            yield found(service_path(team, service, "replicas"), message)

@@ -1,4 +1,4 @@
-"""Strict, self-contained JSON Schemas for kubeconform, made from upstream's and cached by their source."""
+"""Makes strict, self-contained JSON Schemas for kubeconform from upstream's, and caches them."""
 
 import hashlib
 import json
@@ -14,25 +14,25 @@ from blueprint.tools import upstream
 Schema = dict[str, Any]
 
 _RECIPE = 1
-"""Raise it when this file makes different schemas."""
+"""This versions the cache, so raise it when this file makes different schemas."""
 
 _REFERENCE = "#/$defs/"
 _NAMED_CHILDREN = ("properties", "patternProperties")
 
 
-class Kind(NamedTuple):
+class SchemaKey(NamedTuple):
     api_version: str
     name: str
 
     @property
     def file_name(self) -> str:
-        """As kubeconform's template spells it; for the core group it takes the version as the group."""
+        """Returns the name that kubeconform looks for, in which the core group is spelled as its version."""
         parts = self.api_version.split("/")
         return f"{parts[0]}_{self.name.lower()}_{parts[-1]}.json"
 
 
-def schema_file(kind: Kind, kubernetes: str, own_crds: list[Schema]) -> Path | None:
-    """None if neither that Kubernetes version, a pinned CRD nor one of the spec's serves this kind."""
+def schema_file(kind: SchemaKey, kubernetes: str, own_crds: list[Schema]) -> Path | None:
+    """Returns None if neither that Kubernetes version, a pinned CRD nor one of the spec's serves this kind."""
     for crd in own_crds:
         if schema := _from_crd(crd, kind):
             digest = hashlib.sha256(json.dumps(schema).encode()).hexdigest()
@@ -44,7 +44,7 @@ def schema_file(kind: Kind, kubernetes: str, own_crds: list[Schema]) -> Path | N
     return _cached(f"kubernetes-{kubernetes}", kind, lambda: _from_kubernetes(kind, kubernetes))
 
 
-def _cached(source: str, kind: Kind, make: Callable[[], Schema | None]) -> Path | None:
+def _cached(source: str, kind: SchemaKey, make: Callable[[], Schema | None]) -> Path | None:
     path = tool_cache.root() / f"schemas-{_RECIPE}" / source / kind.file_name
     if not path.exists():
         if (schema := make()) is None:
@@ -64,7 +64,7 @@ def _definitions(kubernetes: str) -> dict[str, Schema]:
     return definitions
 
 
-def _from_kubernetes(kind: Kind, kubernetes: str) -> Schema | None:
+def _from_kubernetes(kind: SchemaKey, kubernetes: str) -> Schema | None:
     definitions = _definitions(kubernetes)
     group, _, version = kind.api_version.rpartition("/")
     wanted = {"group": group, "version": version, "kind": kind.name}
@@ -89,10 +89,10 @@ def _with_definitions(root: Schema, kubernetes: str, own: dict[str, Schema] | No
     return {"$schema": "http://json-schema.org/draft-07/schema#", **trimmed(root), "$defs": used}
 
 
-def _from_crd(crd: Schema, kind: Kind) -> Schema | None:
+def _from_crd(crd: Schema, kind: SchemaKey) -> Schema | None:
     spec = crd["spec"]
     for version in spec["versions"]:
-        if Kind(f"{spec['group']}/{version['name']}", spec["names"]["kind"]) == kind and version["served"]:
+        if SchemaKey(f"{spec['group']}/{version['name']}", spec["names"]["kind"]) == kind and version["served"]:
             folded: dict[str, Schema] = {}
             root = version["schema"]["openAPIV3Schema"]
             # A CRD leaves metadata undescribed. Its fields are the same in every version that we support.
@@ -106,7 +106,7 @@ _METADATA, _METADATA_VERSION = "io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta"
 
 
 def _strict(schema: Schema, folded: dict[str, Schema]) -> Schema:
-    """Refuses unknown fields, and keeps repeated parts once: they make up nine tenths of some CRDs."""
+    """Makes a schema reject unknown fields, and folds its repeated parts, which are nine tenths of some CRDs."""
     strict = _map_children(schema, lambda child: _strict(child, folded))
     if schema.get("nullable") and "type" in schema:
         strict["type"] = [schema["type"], "null"]

@@ -1,17 +1,11 @@
-"""Rules on how services run."""
-
 import re
 from collections.abc import Iterator
 
 from blueprint.capacity.advice import add_nodes
 from blueprint.findings import Finding
 from blueprint.kube.quantity import format_cpu
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Found, RuleSet, ServicePlan, TeamPlan, pack, service_path
 from blueprint.plan.load import at_maximum
-from blueprint.plan.packing import pack
-from blueprint.plan.rule import Found, RuleSet, service_path
-from blueprint.plan.services import ServicePlan
-from blueprint.plan.teams import TeamPlan
 from blueprint.text.prose import count
 
 RULES = RuleSet("Serving")
@@ -24,19 +18,17 @@ _HARMLESS = re.compile(
 _SECRET_FLAG = re.compile(r"(?:^|\s)(--(?:api[-_]key|hf[-_]token|token|password))[=\s]+(?!\$|-)\S")
 
 
-@RULES.add("tier-not-given", "error", "Add the tier to the team's `tiers`, or change the service's `priority`.")
+@RULES.error("Add the tier to the team's `tiers`, or change the service's `priority`.")
 def tier_not_given(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The guardrails refuse pods with a priority that their team was not given."""
     for team, service in compiled.plan.services:
         if (tier := service.spec.priority) not in team.tiers:
-            yield found(
-                service_path(team, service, "priority"),
-                f"`{service.name}` is in the {tier} tier, which team `{team.name}` was not given",
-                f"Write `tiers: [{', '.join([tier, *team.tiers])}]` on the team.",
-            )
+            message = f"`{service.name}` is in the {tier} tier, which team `{team.name}` was not given"
+            fix = f"Write `tiers: [{', '.join([tier, *team.tiers])}]` on the team."
+            yield found(service_path(team, service, "priority"), message, fix)
 
 
-@RULES.add("critical-single-point", "error", "Give it at least 2 replicas, in a pool of at least 2 nodes.")
+@RULES.error("Give it at least 2 replicas, in a pool of at least 2 nodes.")
 def critical_single_point(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """With one replica or one node, any drain or failure takes the service down."""
     for team, service in compiled.plan.services:
@@ -54,7 +46,7 @@ def critical_single_point(compiled: Compiled, found: Found) -> Iterator[Finding]
                 yield found(service_path(team, service, "priority"), message)
 
 
-@RULES.add("drain-can-stall", "warning", "Add a node to the pool, or lower the critical services' replicas.")
+@RULES.warning("Add a node to the pool, or lower the critical services' replicas.")
 def drain_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A drain evicts a critical service's next replica only once the last one runs on another node."""
     for load in compiled.plan.loads.values():
@@ -70,7 +62,7 @@ def drain_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found(service_path(team, service, "priority"), message, f"Lower their `replicas.max`, or: {more}")
 
 
-@RULES.add("critical-on-shared-gpu", "warning", "Use whole GPUs or MIG for it.")
+@RULES.warning("Use whole GPUs or MIG for it.")
 def critical_on_shared_gpu(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Pods that share a card by time-slicing or MPS share its faults, so another pod can crash the service."""
     for team, service in compiled.plan.services:
@@ -80,11 +72,7 @@ def critical_on_shared_gpu(compiled: Compiled, found: Found) -> Iterator[Finding
             yield found(service_path(team, service, "priority"), message)
 
 
-@RULES.add(
-    "rollout-can-stall",
-    "warning",
-    "Guarantee the team one more replica's GPUs, or let the service replace its replicas one by one.",
-)
+@RULES.warning("Guarantee the team one more replica's GPUs, or let the service replace its replicas one by one.")
 def rollout_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A rollout that starts the new replica first waits for ever if there is no room."""
     for team, service in compiled.plan.services:
@@ -98,21 +86,14 @@ def rollout_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found(service_path(team, service, "rollout"), message)
 
 
-@RULES.add(
-    "rollout-downtime",
-    "info",
-    "Run 2 replicas, or guarantee the team one GPU more than its services' maximum. `rollout: replace` accepts it.",
+@RULES.info(
+    "Run 2 replicas, or guarantee the team one GPU more than its services' maximum. `rollout: replace` accepts it."
 )
 def rollout_downtime(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Without room for one more replica, the old replica stops before the new one loads."""
     for team, service in compiled.plan.services:
-        if (
-            service.spec.managed
-            and service.is_plain_deployment
-            and service.spec.fewest == 1
-            and not service.main.surges
-            and not service.spec.rollout
-        ):
+        stops_first = service.is_plain_deployment and not service.main.surges
+        if service.spec.managed and stops_first and service.spec.fewest == 1 and not service.spec.rollout:
             yield found(service_path(team, service), f"at one replica, `{service.name}` is down during a rollout")
 
 
@@ -124,56 +105,44 @@ def _conflicts(team: TeamPlan, service: ServicePlan, found: Found) -> Iterator[F
     if spec.canary and not service.is_plain_deployment:
         yield conflict("canary", "a canary needs a standard service, without `prefill`", "Remove one of them.")
     elif spec.canary and not spec.host:
-        yield conflict(
-            "canary", "only the gateway can split traffic, and this service is internal", "Give it a `host`."
-        )
+        message = "only the gateway can split traffic, and this service is internal"
+        yield conflict("canary", message, "Give it a `host`.")
     if spec.mode == "knative" and spec.host:
-        yield conflict(
-            "host", "Knative routes its own services", "Remove `host`, and add a Knative DomainMapping in `extras`."
-        )
+        message = "Knative routes its own services"
+        yield conflict("host", message, "Remove `host`, and add a Knative DomainMapping in `extras`.")
     if spec.rollout and not service.is_plain_deployment:
         yield conflict("rollout", "this kind of service has no rollout setting", "Remove `rollout`.")
     if spec.mode == "knative" and (spec.scale_up.model_fields_set or spec.scale_down.per_minute):
-        yield conflict(
-            "mode", "Knative takes only `scaleDown.after`", "Remove the other `scaleUp` and `scaleDown` settings."
-        )
+        message = "Knative takes only `scaleDown.after`"
+        yield conflict("mode", message, "Remove the other `scaleUp` and `scaleDown` settings.")
     if spec.prefill:
         if spec.runtime != "vllm" or spec.mode == "knative" or not (spec.wants_gpus and spec.prefill.wants_gpus):
-            yield conflict(
-                "prefill", "`prefill` is for standard vllm services with GPUs on both sides", "Remove `prefill`."
-            )
+            message = "`prefill` is for standard vllm services with GPUs on both sides"
+            yield conflict("prefill", message, "Remove `prefill`.")
         if not spec.host:
-            yield conflict(
-                "prefill", "only requests through the gateway are sent to a prefill pod", "Give it a `host`."
-            )
+            message = "only requests through the gateway are sent to a prefill pod"
+            yield conflict("prefill", message, "Give it a `host`.")
         if spec.fewest != spec.most or spec.scale_on.targets():
-            yield conflict(
-                "replicas", "a disaggregated service has fixed replicas", "Write a number, and remove `scaleOn`."
-            )
+            message = "a disaggregated service has fixed replicas"
+            yield conflict("replicas", message, "Write a number, and remove `scaleOn`.")
         for key in sorted({"command", "ready_path"} & spec.model_fields_set):
-            yield conflict(
-                "prefill", f"KServe's presets set the {key.replace('_', ' ')} of a disaggregated service", "Remove it."
-            )
+            message = f"KServe's presets set the {key.replace('_', ' ')} of a disaggregated service"
+            yield conflict("prefill", message, "Remove it.")
         if service.s3_models:
-            yield conflict(
-                "prefill",
-                "a disaggregated service reads its S3 endpoint only from the Secret",
-                "Give it a `modelStore` with only `secret`.",
-            )
+            message = "a disaggregated service reads its S3 endpoint only from the Secret"
+            yield conflict("prefill", message, "Give it a `modelStore` with only `secret`.")
     for server in service.servers.values():
         if server.placement.gpus and not server.placement.pool.is_nvidia and not spec.image:
-            yield conflict(
-                "pool", "the runtimes' own images are for NVIDIA GPUs", "Give it an `image` for this vendor."
-            )
+            message = "the runtimes' own images are for NVIDIA GPUs"
+            yield conflict("pool", message, "Give it an `image` for this vendor.")
         if server.placement.gpus > 1 and server.placement.pool.mig_config and "vllm" in service.runtime.metrics:
             yield conflict("gpus", "a model cannot be split over MIG slices", "Use one larger slice, or whole GPUs.")
         if server.limits["cpu"] < (request := server.placement.requests["cpu"]):
-            yield conflict(
-                "cpuLimit", "the CPU limit is below the request", f"Write `cpuLimit: {format_cpu(request)}` or more."
-            )
+            message = "the CPU limit is below the request"
+            yield conflict("cpuLimit", message, f"Write `cpuLimit: {format_cpu(request)}` or more.")
 
 
-@RULES.add("settings-conflict", "error", "Remove one of them.")
+@RULES.error("Remove one of them.")
 def settings_conflict(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """KServe would refuse one of these settings, or drop it in silence."""
     hosts: dict[str, str] = {}
@@ -181,17 +150,12 @@ def settings_conflict(compiled: Compiled, found: Found) -> Iterator[Finding]:
         yield from _conflicts(team, service, found)
         if host := service.spec.host:
             if host in hosts:
-                yield found(
-                    service_path(team, service, "host"), f"{host} already leads to {hosts[host]}", "Use another."
-                )
+                message = f"{host} already leads to {hosts[host]}"
+                yield found(service_path(team, service, "host"), message, "Use another.")
             hosts[host] = f"`{team.name}/{service.name}`"
 
 
-@RULES.add(
-    "model-volume-on-one-node",
-    "warning",
-    "Make the volume `ReadWriteMany` or `ReadOnlyMany`, or keep the model in an object store.",
-)
+@RULES.warning("Make the volume `ReadWriteMany` or `ReadOnlyMany`, or keep the model in an object store.")
 def model_volume_on_one_node(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Only one node can mount a ReadWriteOnce volume, so a replica on another never starts."""
     for team, service in compiled.plan.services:
@@ -203,10 +167,8 @@ def model_volume_on_one_node(compiled: Compiled, found: Found) -> Iterator[Findi
                 yield found(service_path(team, service, "model"), message)
 
 
-@RULES.add(
-    "secret-in-spec",
-    "error",
-    "Put it in a Secret, and write `NAME: {secret: its-name}` under `env`. An argument can read it as `$(NAME)`.",
+@RULES.error(
+    "Put it in a Secret, and write `NAME: {secret: its-name}` under `env`. An argument can read it as `$(NAME)`."
 )
 def secret_in_spec(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """The spec is in git, and its values end up in Pulumi's state and in previews."""

@@ -1,17 +1,14 @@
-"""A spec together with the judgement on it."""
-
 from pathlib import Path
 
 from blueprint.checks import apply_rules, pools, references
 from blueprint.checks.kubeconform import validate
 from blueprint.compiler.pipeline import compile_spec
 from blueprint.findings import Finding, SpecError, errors_among, in_reading_order
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Plan
 
 
 def examine(path: Path) -> tuple[Compiled | None, list[Finding]]:
-    """Every check. A spec that cannot be read gives only the findings that say why."""
+    """Runs every check. A spec that cannot be read gives only the findings that say why."""
     try:
         compiled = compile_spec(path)
     except SpecError as error:
@@ -20,7 +17,7 @@ def examine(path: Path) -> tuple[Compiled | None, list[Finding]]:
 
 
 def load_sound(path: Path) -> Compiled:
-    """A spec that passes the rules. This needs no tool."""
+    """Compiles a spec, and raises SpecError if it breaks a rule. This needs no outside tool."""
     compiled = compile_spec(path)
     if errors := errors_among(apply_rules(compiled)):
         raise SpecError(errors)
@@ -28,7 +25,7 @@ def load_sound(path: Path) -> Compiled:
 
 
 def load_plan(path: Path) -> Plan:
-    """For questions about room, which matter most when a spec does not add up. Only its names must be right."""
+    """Plans a spec whose names are right, even if it does not add up, which is when capacity matters most."""
     compiled = compile_spec(path)
     if errors := errors_among(apply_rules(compiled, references.RULES.rules + pools.RULES.rules)):
         raise SpecError(errors)

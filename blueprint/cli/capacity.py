@@ -15,7 +15,7 @@ from blueprint.capacity.what_if import what_if
 from blueprint.checks.verdict import load_plan
 from blueprint.cli.output import format_option, named, print_json, spec_argument
 from blueprint.findings import CannotRunError
-from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.plan import Amounts, PoolPlan
 from blueprint.spec.base import WHOLE, InvalidValueError
 from blueprint.spec.scaling import reading_of
 from blueprint.spec.values import Bytes, Millicores

@@ -12,7 +12,7 @@ from blueprint.checks.verdict import load_sound
 from blueprint.cli.output import conclude, format_option, print_json, spec_argument, strict_option
 from blueprint.findings import CannotRunError, errors_among
 from blueprint.kube.objects import identity
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled
 from blueprint.text.prose import count, listed
 from blueprint.workloads.fields import MalformedError, dotted
 
@@ -97,15 +97,8 @@ def import_command(saved: tuple[Path, ...], context: str, name: str, out: Path |
     if output_format == "json":
         print_json({"spec": text, "notes": notes})
     elif out:
-        click.echo(
-            "\n".join(
-                [
-                    *(f"- {note}" for note in notes),
-                    f"Wrote {out}. Review it, then run `blueprint check` and `blueprint adopt` on it.",
-                ]
-            ),
-            err=True,
-        )
+        last = f"Wrote {out}. Review it, then run `blueprint check` and `blueprint adopt` on it."
+        click.echo("\n".join([*(f"- {note}" for note in notes), last]), err=True)
     else:
         click.echo(text.encode(), nl=False)
 

@@ -52,10 +52,7 @@ def render(spec: Path, out: Path | None) -> None:
         return
     click.echo(yaml_text.dump(*objects).encode(), nl=False)
     if any(item["kind"] == "Node" and "spec" in item for item in objects):
-        click.echo(
-            "Note: `kubectl apply` of these Nodes replaces all their taints. `pulumi up` merges them.",
-            err=True,
-        )
+        click.echo("Note: `kubectl apply` of these Nodes replaces all their taints. `pulumi up` merges them.", err=True)
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Why pods find no node."""
+"""Explains why pods find no node."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -8,11 +8,11 @@ from blueprint.findings import Finding, rules
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of
 from blueprint.kube.quantity import format_amount
-from blueprint.plan.ledger import add_up
-from blueprint.plan.packing import copies_by_resource, copies_in
-from blueprint.plan.pools import Amounts
+from blueprint.plan import Amounts, add_up, copies_in
+from blueprint.plan.packing import copies_by_resource
 from blueprint.text.prose import count, listed, said, suggest
-from blueprint.workloads.pods import PodSpec, node_labels, taint_text, toleration_lines
+from blueprint.workloads import PodSpec
+from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
 
 NO_NODE_HELPS = "More nodes alone would change nothing."
 
@@ -20,7 +20,7 @@ NO_NODE_HELPS = "More nodes alone would change nothing."
 class Waiting(NamedTuple):
     owner: Identity
     needed: Amounts
-    """What its waiting pods request in all."""
+    """The total request of the workload's waiting pods."""
     cause: Finding
     per_pod: Amounts | None = None
 
@@ -53,7 +53,7 @@ def tally(amounts: Counter[str]) -> str:
 
 
 def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> Finding | None:
-    """For all `pods` with the same GPUs together, those that run included."""
+    """Explains why the nodes cannot hold `pods` such pods, counting the owner's running ones, or returns None."""
     requests, (resource, asked) = pod.requests(), next(iter(pod.gpus.items()))
     if not (offering := [node for node in snapshot.nodes if resource in node.gpus]):
         offered = sorted({each for node in snapshot.nodes for each in node.gpus})
@@ -62,15 +62,11 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
         )
     if not (selected := [node for node in offering if pod.selects(node_labels(node.item))]):
         wanted = " or ".join(listed(map(str, choice)) for choice in pod.node_choices)
-        return rules.WAITING_SELECTOR.about(
-            owner,
-            f"none of the {count(len(offering), 'node')} with {resource} has {wanted}",
-            "Correct the selector or the affinity.",
-        )
+        message = f"none of the {count(len(offering), 'node')} with {resource} has {wanted}"
+        return rules.WAITING_SELECTOR.about(owner, message, "Correct the selector or the affinity.")
     if not (open_nodes := [node for node in selected if not node.item["spec"].get("unschedulable")]):
-        return rules.WAITING_CORDON.about(
-            owner, f"each of the {count(len(selected), 'node')} that could run it is cordoned", "Uncordon one."
-        )
+        message = f"each of the {count(len(selected), 'node')} that could run it is cordoned"
+        return rules.WAITING_CORDON.about(owner, message, "Uncordon one.")
     if not (tolerated := [node for node in open_nodes if not pod.untolerated(node.taints)]):
         taints = min((pod.untolerated(node.taints) for node in open_nodes), key=len)
         free = sum(node.free()[resource] for node in open_nodes)

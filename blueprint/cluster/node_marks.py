@@ -1,11 +1,9 @@
-"""Which labels and taints a node has, and which of them we added."""
-
 import json
 
 from blueprint.kube.objects import Object, labels_of
 
 ADDED = "blueprint/added"
-"""On the node: what we added, so that only that is ever removed."""
+"""This annotation on a node lists what Blueprint added, so that nothing else is ever removed."""
 
 
 def added_to(node: Object) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""A cluster's objects at one moment. The rules on a live cluster are functions of one, so they need no cluster."""
+"""A snapshot holds a cluster's objects at one moment, so the rules on a live cluster need no cluster."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,13 +10,12 @@ import yaml
 
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, field_at, group_of, identity
-from blueprint.plan.ledger import add_up
-from blueprint.plan.pools import PODS, Amounts
+from blueprint.plan import PODS, Amounts, add_up
 from blueprint.text.yaml_text import JsonLoader
+from blueprint.workloads import PodSpec, Trait, Workload, kinds_with
 from blueprint.workloads.fields import MalformedError, parsed, shaped
-from blueprint.workloads.kinds import kinds_with, workload_of
-from blueprint.workloads.pods import PodSpec, amounts_of
-from blueprint.workloads.workload import Trait, Workload
+from blueprint.workloads.kinds import workload_of
+from blueprint.workloads.pods import amounts_of
 
 # Parts of the shapes that `shaped` holds a saved object against.
 TAINTS = [{"key!": str, "effect!": str, "value": str}]
@@ -43,7 +42,6 @@ class LivePod:
 
     @property
     def is_daemon(self) -> bool:
-        """A static pod's owner is its node."""
         return self.owner.kind in ("DaemonSet", "Node")
 
 
@@ -76,7 +74,7 @@ class Snapshot:
     kubernetes: str | None = None
     is_saved: bool = False
     unread: dict[str, str] = field(default_factory=dict)
-    """Why each resource that could not be listed was not."""
+    """The error for each resource that could not be listed."""
     served: dict[tuple[str, str], str] = field(default_factory=dict)
     """The plural of each kind that the cluster serves, by API version and kind."""
     secret_names: set[str] = field(default_factory=set)
@@ -119,7 +117,7 @@ class Snapshot:
 
     @cached_property
     def pods(self) -> list[LivePod]:
-        """Those that hold or want a node."""
+        """Returns the pods that hold a node or wait for one."""
         found = []
         for item in self.of_kind("Pod"):
             if item.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
@@ -139,7 +137,7 @@ class Snapshot:
 
     @cached_property
     def gpu_pods(self) -> dict[Identity, list[LivePod]]:
-        """The pods that hold or want GPUs and are not being deleted, by owner."""
+        """Returns the pods that hold or want GPUs and are not being deleted, by owner."""
         found = defaultdict(list)
         for pod in self.pods:
             if pod.gpus and "deletionTimestamp" not in pod.item["metadata"]:
@@ -167,7 +165,7 @@ class Snapshot:
 
     @cached_property
     def resources(self) -> set[str]:
-        """The resources that the cluster serves, as `plural.group`."""
+        """Returns the resources that the cluster serves, as `plural.group`."""
         return {f"{plural}.{api.rpartition('/')[0]}".rstrip(".") for (api, _), plural in self.served.items()}
 
 

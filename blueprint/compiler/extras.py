@@ -1,4 +1,4 @@
-"""The platform owner's own manifests: Jinja2 templates, rendered once for each team."""
+"""Renders the platform owner's own Jinja2 templates, once for each team."""
 
 import re
 import secrets
@@ -13,9 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from blueprint import schedulers
 from blueprint.findings import CannotRunError, SpecError, rules
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import Plan, TeamPlan, names
 from blueprint.spec.loader import Source
 from blueprint.spec.reader import Node, read_bytes
 from blueprint.text.files import shown
@@ -74,10 +72,7 @@ def _parse(text: str, file: str) -> list[tuple[Any, int]]:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", error)
         _refuse(
-            file,
-            mark.line + 1 if mark else 1,
-            f"this is not valid YAML: {problem}",
-            "Check indentation and quotes.",
+            file, mark.line + 1 if mark else 1, f"this is not valid YAML: {problem}", "Check indentation and quotes."
         )
     return [(item, line) for item, line in documents if item is not None]
 
@@ -136,20 +131,12 @@ class _Template:
                 and isinstance(metadata.get("namespace", ""), str)
             ):
                 scope = {} if _CLUSTER_SCOPED.fullmatch(kind) else {"namespace": team.namespace}
-                return {
-                    **item,
-                    "metadata": {**scope, **metadata, "labels": labels | {names.TEAM_LABEL: team.name}},
-                }
-        _refuse(
-            self.file,
-            line,
-            "this is not a Kubernetes object",
-            "Give it `apiVersion`, `kind` and `metadata.name`.",
-        )
+                return {**item, "metadata": {**scope, **metadata, "labels": labels | {names.TEAM_LABEL: team.name}}}
+        _refuse(self.file, line, "this is not a Kubernetes object", "Give it `apiVersion`, `kind` and `metadata.name`.")
 
 
 def _variables(team: TeamPlan) -> dict[str, Any]:
-    """Plain data only, and in a fixed order."""
+    """Returns what a template can read, as plain data in a fixed order."""
     gpus = {held.pool.name: sum(held.guaranteed[each] for each in held.gpu_resources) for held in team.gpu_holdings}
     return {
         "cluster": {

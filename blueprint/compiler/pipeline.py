@@ -1,10 +1,10 @@
-"""The one path from files to objects, which every command takes."""
+"""Every command takes this one path from files to objects."""
 
 from pathlib import Path
 
 from blueprint.objects.build import build_objects
-from blueprint.plan.cluster import Plan, plan_cluster
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Plan
+from blueprint.plan.cluster import plan_cluster
 from blueprint.provisioners import node_maker
 from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.loader import Source, load_source
@@ -16,7 +16,7 @@ def compile_spec(path: Path) -> Compiled:
 
 
 def recompile(compiled: Compiled, **cluster: object) -> Compiled:
-    """The same spec, with other values in its `cluster` block."""
+    """Compiles the same spec with other values in its `cluster` block."""
     spec = compiled.plan.spec
     return _compile(Source(spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)}), compiled.tree))
 

@@ -1,1 +1,1 @@
-"""The Pulumi program, and what it asks of the live cluster first."""
+"""Deploys a spec with Pulumi."""

@@ -1,4 +1,4 @@
-"""A pool's entry in a Cluster API Cluster that someone else owns.
+"""Manages a pool's entry in a Cluster API Cluster that someone else owns.
 
 The provider's patches will not do: they compare lists by position, so beside other entries ours always differs.
 Pulumi's state refers to `EntryProvider` by module and name, so both must stay.
@@ -51,6 +51,6 @@ class EntryProvider(OwnProvider):
 
 
 def _apply(props: dict[str, Any], patch: str) -> None:
-    """Under a field manager of the pool's own, so that what it leaves out is removed, and nothing else."""
+    """Applies under the pool's own field manager, so that what the patch omits is removed, and nothing else."""
     manager = f"--field-manager=blueprint-{props['pool']}"
     connect(props["context"]).run("apply", "--server-side", "--force-conflicts", manager, "--filename=-", stdin=patch)

@@ -1,5 +1,3 @@
-"""Which cluster a deployment goes to."""
-
 import json
 import os
 
@@ -13,7 +11,7 @@ def connect(context: str) -> Kubectl:
 
 
 def current_context() -> str:
-    """Empty inside a pod, where the service account is the credential."""
+    """Returns the kubeconfig's context, or empty text inside a pod, which uses its service account."""
     try:
         return connect("").run("config", "current-context").strip()
     except KubectlError as error:
@@ -25,7 +23,7 @@ def current_context() -> str:
 
 
 def cluster_id(kubectl: Kubectl) -> str:
-    """Stays the same through new credentials and a new address."""
+    """Returns an id that stays the same when the cluster's credentials or address change."""
     return str(json.loads(kubectl.run("get", "--raw=/api/v1/namespaces/kube-system"))["metadata"]["uid"])
 
 

@@ -1,5 +1,3 @@
-"""Declares add-ons' Helm releases."""
-
 import os
 from pathlib import Path
 
@@ -8,16 +6,16 @@ from pulumi_kubernetes.helm import v3
 
 from blueprint.addons.releases import releases_of
 from blueprint.deployment.wrapped_chart import wrap
+from blueprint.plan import Compiled
 from blueprint.plan.addons import AddonPlan
-from blueprint.plan.compiled import Compiled
 
 _TIMEOUT_SECONDS = 900
 
 
 def prepare(compiled: Compiled) -> dict[str, Path]:
-    """The folder of each chart that is on disk, by release. Before anything is declared, since it can fail."""
+    """Returns the folder of each local chart, by release. It can fail, so call it before declaring anything."""
     folders = {}
-    for addon in (addon for addon in compiled.plan.addons.values() if addon.installed):
+    for addon in compiled.plan.installed_addons:
         for release in releases_of(compiled.plan, addon):
             if release.manifests:
                 folders[release.name] = wrap(compiled.plan, release)

@@ -1,4 +1,4 @@
-"""A pool's labels and taints on an existing node.
+"""Manages a pool's labels and taints on an existing node.
 
 The provider's NodePatch will not do: a node's taints are one atomic list, so applying ours erases everyone else's.
 Pulumi's state refers to `NodeProvider` by module and name, so both must stay.
@@ -62,11 +62,7 @@ def _settle(props: dict[str, Any], labels: dict[str, str], taints: list[Object])
             return
         try:
             kubectl.run(
-                "patch",
-                "node",
-                props["node"],
-                "--type=merge",
-                f"--patch={json.dumps(_merge(node, labels, taints))}",
+                "patch", "node", props["node"], "--type=merge", f"--patch={json.dumps(_merge(node, labels, taints))}"
             )
             return
         except KubectlError as error:
@@ -75,7 +71,7 @@ def _settle(props: dict[str, Any], labels: dict[str, str], taints: list[Object])
 
 
 def _merge(node: Object, labels: dict[str, str], taints: list[Object]) -> Object:
-    """A merge patch that holds only while nobody else has written the node."""
+    """Returns a merge patch that applies only if nobody else has written the node since it was read."""
     before = added_to(node)
     # The GPU Operator writes a MIG label of its own on every node that has none.
     foreign_labels = labels_of(node).keys() - {*before["labels"], names.MIG_CONFIG_LABEL}

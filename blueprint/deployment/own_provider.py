@@ -1,5 +1,3 @@
-"""What Blueprint's own Pulumi providers have in common."""
-
 import sys
 from typing import Any
 
@@ -7,8 +5,6 @@ from pulumi import dynamic
 
 
 class OwnProvider(dynamic.ResourceProvider):
-    """An update is a `create` with the new properties."""
-
     serialize_as_secret_always = False
     inputs: tuple[str, ...] = ()
 

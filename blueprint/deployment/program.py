@@ -1,4 +1,4 @@
-"""The Pulumi program: checks first, then one resource for each object."""
+"""The Pulumi program runs every check, and then declares one resource for each object."""
 
 import gc
 from pathlib import Path
@@ -11,11 +11,10 @@ from blueprint.deployment import binding, helm
 from blueprint.deployment.connection import connect, current_context, reach
 from blueprint.deployment.resources import StackResources
 from blueprint.findings import CannotRunError, Finding, errors_among
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, labels_of
 from blueprint.live import preflight
 from blueprint.live.reading import read_for_update
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, names
 from blueprint.plan.manifest import team_of
 from blueprint.text.prose import count
 
@@ -53,21 +52,18 @@ def _report(findings: list[Finding]) -> None:
 
 
 def _declare(compiled: Compiled, nodes: list[Object], charts: dict[str, Path], resources: StackResources) -> None:
-    """Nodes and namespaces, then the add-ons, then all that may need one."""
+    """Declares nodes and namespaces, then the add-ons, and then everything that may need an add-on."""
     objects = nodes + [item for item in compiled.objects if item["kind"] != "Node"]
     early = [item for item in objects if not team_of(item) and item["kind"] in _BEFORE_ADDONS]
     later = [item for item in objects if team_of(item) or item["kind"] not in _BEFORE_ADDONS]
     groundwork = [resources.declare(item, []) for item in early]
     after: list[pulumi.Resource] = []
     # One at a time: while an add-on starts, its webhooks refuse other charts' objects.
-    for addon in (addon for addon in compiled.plan.addons.values() if addon.installed):
+    for addon in compiled.plan.installed_addons:
         after = helm.declare(compiled, addon, charts, resources.provider, after or groundwork)
-        after += [resources.declare(item, after) for item in later if _addon_of(item) == addon.name]
+        after += [
+            resources.declare(item, after) for item in later if labels_of(item).get(names.ADDON_LABEL) == addon.name
+        ]
     for item in later:
-        if not _addon_of(item):
+        if names.ADDON_LABEL not in labels_of(item):
             resources.declare(item, after)
-
-
-def _addon_of(item: Object) -> str | None:
-    addon: str | None = item["metadata"]["labels"].get(names.ADDON_LABEL)
-    return addon

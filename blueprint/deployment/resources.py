@@ -38,7 +38,7 @@ class StackResources:
 
     @property
     def last(self) -> list[pulumi.Resource]:
-        """Those that nothing waits for."""
+        """Returns the resources that no other resource waits for."""
         return [each for group, resources in self.declared.items() if group not in self.awaited for each in resources]
 
     def declare(self, item: Object, after: list[pulumi.Resource]) -> pulumi.Resource:

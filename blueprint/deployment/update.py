@@ -13,12 +13,12 @@ from blueprint.tools.cache import progress
 QUICK_STATE = {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
 _CLIENT_RATE = {"PULUMI_K8S_CLIENT_QPS": "500", "PULUMI_K8S_CLIENT_BURST": "1000"}
 _AFTER_A_FAILURE = """\
-blueprint: the update did not finish. Mend the cause above and run it again: it goes on from what is there.
+blueprint: the update did not finish. Fix the cause above and run it again: it goes on from what is there.
 If the stack is locked, wait for the other update. If that one was killed, run `pulumi cancel` first."""
 
 
 def update(stack: str | None, yes: bool, more: tuple[str, ...]) -> bool:
-    """Whether it succeeded."""
+    """Runs the update, and returns whether it succeeded."""
     if not (pulumi := shutil.which("pulumi")):
         raise CannotRunError("there is no `pulumi` on the PATH. Install it; a sandbox's env.sh has one of its own.")
     command = [

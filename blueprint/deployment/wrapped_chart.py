@@ -6,14 +6,14 @@ from pathlib import Path
 from blueprint.addons.releases import Release
 from blueprint.deployment.connection import connect
 from blueprint.kube.objects import Object
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.text import yaml_text
 from blueprint.text.files import write_tree
 from blueprint.tools.upstream import without_descriptions
 
 
 def wrap(plan: Plan, release: Release) -> Path:
-    """In the project's `.blueprint` folder."""
+    """Writes the chart in the project's `.blueprint` folder, and returns its path."""
     source = release.manifests
     assert source
     location = f"https://{source['module']}//{source['kustomize']}?ref={source['version']}"

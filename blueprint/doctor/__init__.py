@@ -7,14 +7,13 @@ from blueprint.doctor import drift, hygiene
 from blueprint.doctor.holders import exhaustion
 from blueprint.doctor.waiting import waiting_workloads
 from blueprint.findings import Finding, rules
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled
 from blueprint.text.prose import listed
 
 _ALWAYS_SAVED = ("Pod", "ReplicaSet", "ResourceQuota", "HorizontalPodAutoscaler", "PodDisruptionBudget", "Event")
 
 
 def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
-    """Waiting work first."""
     waiting, plan = waiting_workloads(snapshot), compiled.plan if compiled else None
     return [
         *(each.cause for each in waiting),
@@ -31,9 +30,5 @@ def _blind_spots(snapshot: Snapshot) -> Iterator[Finding]:
         yield rules.NOT_EXAMINED.about("cluster", message, "Use one that may.", severity="warning")
     if snapshot.is_saved and (absent := [kind for kind in _ALWAYS_SAVED if not snapshot.of_kind(kind)]):
         message = f"the files hold no {listed(absent)}, so it was assumed that there are none"
-        yield rules.NOT_EXAMINED.about(
-            "cluster",
-            message,
-            "Save those too, if the cluster has any.",
-            severity="warning" if "Pod" in absent else "info",
-        )
+        fix = "Save those too, if the cluster has any."
+        yield rules.NOT_EXAMINED.about("cluster", message, fix, severity="warning" if "Pod" in absent else "info")

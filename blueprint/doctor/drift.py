@@ -1,5 +1,3 @@
-"""Where a cluster differs from its spec."""
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,8 +8,7 @@ from blueprint.kube import quantity
 from blueprint.kube.objects import identity, labels_of
 from blueprint.live.nodes import match_nodes
 from blueprint.objects.lifecycle import is_patch
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, names
 from blueprint.text.prose import count, listed
 
 _DEPLOY = "Run `pulumi up --refresh`, or change the spec."
@@ -42,16 +39,12 @@ def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
             and key.kind != "Node"
             and not live["metadata"].get("ownerReferences")
         ):
-            yield compiled.finding(
-                rules.OBJECT_DIFFERS,
-                ("cluster",),
-                f"{key} is marked as this spec's, and is not in it",
-                "Run `pulumi up`, or delete it.",
-            )
+            message = f"{key} is marked as this spec's, and is not in it"
+            yield compiled.finding(rules.OBJECT_DIFFERS, ("cluster",), message, "Run `pulumi up`, or delete it.")
 
 
 def differences(wanted: Any, live: Any, path: str = "") -> Iterator[str]:
-    """What the cluster adds is no difference, and nor is its own spelling of a quantity."""
+    """Yields the paths that differ, ignoring fields that the cluster adds and its spelling of quantities."""
     if isinstance(wanted, dict) and isinstance(live or {}, dict):
         for key in (key for key in wanted if key != "apiVersion"):
             yield from differences(wanted[key], (live or {}).get(key), f"{path}.{key}".removeprefix("."))

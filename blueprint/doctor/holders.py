@@ -1,4 +1,4 @@
-"""Who holds the GPUs, and whether one more node would end the waiting."""
+"""Says who holds the GPUs, and whether one more node would end the waiting."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,8 +7,8 @@ from typing import Any
 from blueprint.cluster.causes import Waiting, held_by, tally
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
+from blueprint.plan import PODS
 from blueprint.plan.packing import nodes_for
-from blueprint.plan.pools import PODS
 from blueprint.schedulers import SCHEDULERS
 from blueprint.text.prose import count, said
 
@@ -16,7 +16,6 @@ _ORDINALS = {1: "A second", 2: "A third", 3: "A fourth", 4: "A fifth"}
 
 
 def holders(snapshot: Snapshot) -> dict[str, dict[str, Any]]:
-    """By resource."""
     return {
         resource: {
             "total": sum(node.gpus.get(resource, 0) for node in snapshot.nodes),

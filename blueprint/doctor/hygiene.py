@@ -1,4 +1,4 @@
-"""Faults that keep nothing waiting yet."""
+"""Finds the problems that keep nothing waiting yet."""
 
 import shlex
 from collections import defaultdict
@@ -14,14 +14,11 @@ from blueprint.kube.gpus import NVIDIA, NVIDIA_GPU, uncounted_quota_keys
 from blueprint.kube.objects import Identity, condition_of, identity
 from blueprint.lint.disruption import allows_no_eviction
 from blueprint.live.addons import scheduler_faults
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.ledger import add_up
+from blueprint.plan import Plan, add_up, names
 from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.root import Spec
 from blueprint.text.prose import count, listed, said
-from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.workload import Trait
+from blueprint.workloads import Trait, kinds_with
 
 
 def findings(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
@@ -67,9 +64,8 @@ def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
         caution = (
             "" if any(owner.is_a(kind.qualified()) for kind in kinds_with(Trait.SERVICE)) else " That ends their work."
         )
-        yield rules.CPU_POD_ON_GPU_NODE.about(
-            owner, message, f"{first}{'move' if first else 'Move'} them with `{command}`.{caution}", severity="warning"
-        )
+        fix = f"{first}{'move' if first else 'Move'} them with `{command}`.{caution}"
+        yield rules.CPU_POD_ON_GPU_NODE.about(owner, message, fix, severity="warning")
 
 
 def _without_runtime(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
@@ -89,9 +85,8 @@ def _without_runtime(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]
     }
     for owner in sorted(suspects):
         message = f"its GPU pods run without the runtime class `{wanted}`, and so without their driver"
-        yield rules.RUNTIME_CLASS.about(
-            owner, message, f"Add `runtimeClassName: {wanted}` to the pod's spec, beside `containers`."
-        )
+        fix = f"Add `runtimeClassName: {wanted}` to the pod's spec, beside `containers`."
+        yield rules.RUNTIME_CLASS.about(owner, message, fix)
 
 
 def _quotas(snapshot: Snapshot) -> Iterator[Finding]:
@@ -108,11 +103,9 @@ def _quotas(snapshot: Snapshot) -> Iterator[Finding]:
         unlimited = sorted(each for each in resources if not is_limited(snapshot, namespace, each))
         if unlimited or namespace not in covered:
             message = f"no quota or queue limits its {listed(unlimited)}" if unlimited else "it has pods and no quota"
+            fix = "Make it a team in a spec; `blueprint import` drafts one."
             yield rules.NO_QUOTA.about(
-                f"Namespace/{namespace}",
-                message,
-                "Make it a team in a spec; `blueprint import` drafts one.",
-                severity="warning" if unlimited else "info",
+                f"Namespace/{namespace}", message, fix, severity="warning" if unlimited else "info"
             )
 
 
@@ -128,9 +121,8 @@ def _autoscalers_and_budgets(snapshot: Snapshot) -> Iterator[Finding]:
     for budget in snapshot.of_kind("PodDisruptionBudget"):
         if allows_no_eviction(budget, pods := budget.get("status", {}).get("expectedPods", 0)):
             message = f"it lets none of its {count(pods, 'pod')} go, so a drain never ends"
-            yield rules.BUDGET_DEADLOCK.about(
-                identity(budget), message, "Give it `maxUnavailable: 1` in place of what it has."
-            )
+            fix = "Give it `maxUnavailable: 1` in place of what it has."
+            yield rules.BUDGET_DEADLOCK.about(identity(budget), message, fix)
 
 
 def _schedulers(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
@@ -140,10 +132,7 @@ def _schedulers(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
 
 
 def _plain_plan(scheduler: str) -> Plan:
-    """What every spec asks of its scheduler."""
+    """Returns a minimal plan, which asks of its scheduler only what every spec does."""
     cluster = {"name": "any", "kubernetes": "1.34", "scheduler": scheduler}
-    return plan_spec(
-        Spec.model_validate(
-            {"version": 1, "cluster": cluster, "pools": {"any": {"nodes": 1, "cpu": 1, "memory": "1Gi"}}}
-        )
-    )
+    pools = {"any": {"nodes": 1, "cpu": 1, "memory": "1Gi"}}
+    return plan_spec(Spec.model_validate({"version": 1, "cluster": cluster, "pools": pools}))

@@ -1,4 +1,4 @@
-"""GPUs that are held and not used, by Prometheus's account."""
+"""Asks Prometheus which GPUs are held and not used."""
 
 import json
 import urllib.parse
@@ -36,9 +36,8 @@ def idle_gpus(snapshot: Snapshot, address: str) -> Iterator[Finding]:
         yield rules.GPU_IDLE.about(owner, message, "Scale it down, or move it to a shared card.")
     if unmeasured := len(holding.keys() - peaks.keys()):
         message = f"Prometheus has no GPU use for {unmeasured} of the {count(len(holding), 'pod')} that hold GPUs"
-        yield rules.NOT_EXAMINED.about(
-            "cluster", message, "Scrape the DCGM exporter. Shared cards have no figure for each pod."
-        )
+        fix = "Scrape the DCGM exporter. Shared cards have no figure for each pod."
+        yield rules.NOT_EXAMINED.about("cluster", message, fix)
 
 
 def _query(address: str, expression: str) -> list[dict[str, dict[str | int, str]]]:

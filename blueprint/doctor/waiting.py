@@ -7,11 +7,10 @@ from blueprint.cluster.causes import NO_NODE_HELPS, Waiting, unscheduled
 from blueprint.cluster.snapshot import Snapshot, live_workload
 from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Identity, condition_of
-from blueprint.plan.ledger import times
+from blueprint.plan import times
 from blueprint.schedulers import SCHEDULERS
 from blueprint.text.prose import count
-from blueprint.workloads.pods import PodSpec
-from blueprint.workloads.workload import Trait
+from blueprint.workloads import PodSpec, Trait
 
 _QUOTA = re.compile(
     r"exceeded quota: (\S+), requested: ([^=]+)=([^, ]+).*?, used: [^=]+=([^, ]+).*?, limited: [^=]+=([^, ]+)"
@@ -60,11 +59,9 @@ def _refusal(owner: Identity, message: str, missing: int, pod: PodSpec) -> Findi
         )
         return rules.WAITING_QUOTA.about(owner, sentence, f"Raise the quota, or run fewer. {NO_NODE_HELPS}")
     if "RuntimeClass" in message and "not found" in message:
+        fix = "Correct `runtimeClassName`, or create the class."
         return rules.WAITING_RUNTIME_CLASS.about(
-            owner,
-            f"{lead}: the cluster has no RuntimeClass `{pod.runtime_class_name}`",
-            "Correct `runtimeClassName`, or create the class.",
+            owner, f"{lead}: the cluster has no RuntimeClass `{pod.runtime_class_name}`", fix
         )
-    return rules.WAITING_REFUSED.about(
-        owner, f"{lead}: {message.partition('is forbidden: ')[2] or message}", "Change the pod as that says."
-    )
+    fix = "Change the pod as that says."
+    return rules.WAITING_REFUSED.about(owner, f"{lead}: {message.partition('is forbidden: ')[2] or message}", fix)

@@ -1,4 +1,4 @@
-"""What Blueprint reports, and the two ways in which it gives up."""
+"""Every problem that Blueprint reports is a Finding, unless it cannot run at all."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ Severity = Literal["error", "warning", "info"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing to know, at the line that causes it. For a live object, `file` names it and `line` is 0."""
+    """A finding is one problem, at the line that causes it. For a live object, `file` names it and `line` is 0."""
 
     rule: str
     severity: Severity

@@ -1,4 +1,4 @@
-"""Findings in the forms that other programs read."""
+"""Formats findings for GitHub, GitLab and SARIF readers."""
 
 import hashlib
 from pathlib import Path

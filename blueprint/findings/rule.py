@@ -1,5 +1,3 @@
-"""What a rule is, and how it reports a finding."""
-
 from dataclasses import dataclass
 from typing import Protocol
 

@@ -1,4 +1,4 @@
-"""The rules that commands report as they go. The rules on a spec are declared with their checks, in `checks/`."""
+"""Declares the rules that commands report as they go. The rules on a spec are declared in `checks/`."""
 
 from collections.abc import Callable
 

@@ -1,12 +1,9 @@
-"""A team's guide: what it holds, what a pod needs, and manifests that run as they are."""
+"""Writes a team's guide, which says what it holds and what a pod needs, and its starter manifests."""
 
 from blueprint.guide import distributed, single_node
 from blueprint.kube.objects import present
 from blueprint.kube.quantity import format_amount, format_amounts, format_bytes
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.ledger import Holding
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import Holding, Plan, TeamPlan, names
 from blueprint.schedulers import scheduler_of
 from blueprint.text import templates, yaml_text
 from blueprint.workloads.starters import StarterPods

@@ -1,5 +1,3 @@
-"""Starters that run as a gang of pods."""
-
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present

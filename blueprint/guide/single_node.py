@@ -1,5 +1,3 @@
-"""Starters that run in one pod."""
-
 import json
 from collections.abc import Iterator
 

@@ -1,1 +1,1 @@
-"""Kubernetes' own vocabulary and kubectl. Nothing here knows Blueprint's spec."""
+"""Models Kubernetes' own vocabulary and runs kubectl, without knowing Blueprint's spec."""

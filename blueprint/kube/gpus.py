@@ -1,5 +1,3 @@
-"""What counts as a GPU among a pod's or a node's resources."""
-
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 

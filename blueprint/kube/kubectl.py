@@ -15,14 +15,13 @@ class KubectlError(CannotRunError):
         self.output = output
 
     def is_reason(self, reason: str) -> bool:
-        """Whether the API server answered with this status reason, such as `NotFound`."""
+        """Says whether the API server answered with this status reason, such as `NotFound`."""
         return f"Error from server ({reason})" in str(self)
 
 
 @dataclass(frozen=True)
 class Kubectl:
     command: tuple[str, ...]
-    """The program, and the flags that choose the cluster."""
 
     def run(self, *arguments: str, stdin: str = "") -> str:
         try:
@@ -34,7 +33,7 @@ class Kubectl:
         return done.stdout
 
     def get(self, *arguments: str) -> Any:
-        """None if the named object does not exist."""
+        """Returns None if the named object does not exist."""
         return json.loads(self.run("get", "--output=json", "--ignore-not-found", *arguments) or "null")
 
     def items(self, *arguments: str) -> list[Object]:
@@ -42,7 +41,7 @@ class Kubectl:
         return found
 
     def server_version(self) -> str:
-        """Such as `1.34`. Hosted clusters report a minor version of `34+`."""
+        """Returns a version such as `1.34`, without the `+` that hosted clusters add."""
         version = json.loads(self.run("get", "--raw=/version"))
         return f"{version['major']}.{version['minor'].rstrip('+')}"
 
@@ -56,7 +55,7 @@ class Kubectl:
             return error.output.splitlines()
 
     def existing(self, *objects: Object) -> set[str]:
-        """Those that exist, as `namespace/name`. Nothing else of them is read back."""
+        """Returns the objects that exist, as `namespace/name`, without reading their data."""
         columns = "--output=custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name"
         table = self.run("get", "--ignore-not-found", "--no-headers", columns, "--filename=-", stdin=_as_list(objects))
         return {"/".join(line.split()) for line in table.splitlines()}

@@ -1,5 +1,3 @@
-"""What every Kubernetes object has in common."""
-
 from typing import Any, NamedTuple
 
 Object = dict[str, Any]
@@ -33,8 +31,13 @@ def labels_of(item: Object) -> dict[str, str]:
     return item["metadata"].get("labels") or {}
 
 
+def within(key: str, *domains: str) -> bool:
+    """Says whether a label's key has one of these domains, or a subdomain of one, as its prefix."""
+    return f".{key.rpartition('/')[0]}".endswith(tuple(f".{domain}" for domain in domains))
+
+
 def present(**fields: Any) -> Object:
-    """The fields that are set. Zero and False count as set; an empty mapping or list does not."""
+    """Returns the fields that are set. Zero and False count as set; an empty mapping or list does not."""
     return {key: value for key, value in fields.items() if value is not None and value != {} and value != []}
 
 

@@ -1,5 +1,3 @@
-"""Kubernetes quantities, exactly."""
-
 import re
 from fractions import Fraction
 from functools import cache
@@ -12,7 +10,7 @@ MI, GI = BINARY["Mi"], BINARY["Gi"]
 
 
 def parse(text: str) -> Fraction | None:
-    """The value of a quantity as Kubernetes spells it, or None if it is not one."""
+    """Returns the value of a quantity as Kubernetes spells it, or None if the text is not a quantity."""
     match = _QUANTITY.fullmatch(text)
     if not match:
         return None
@@ -28,7 +26,7 @@ def format_cpu(millicores: int) -> str:
 
 
 def format_number(number: float) -> str:
-    """To the thousandth, as Kubernetes writes it back."""
+    """Rounds to the thousandth, as Kubernetes does when it writes the number back."""
     return format_cpu(round(number * 1000))
 
 

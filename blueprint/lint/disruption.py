@@ -1,4 +1,4 @@
-"""Rollouts and disruption budgets that deadlock."""
+"""Finds rollouts and disruption budgets that deadlock."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -9,12 +9,11 @@ from pydantic import ValidationError
 from blueprint.findings import rules
 from blueprint.kube.objects import Object, field_at
 from blueprint.lint.room import most_pods
-from blueprint.plan.pools import PoolPlan
+from blueprint.plan import PoolPlan
 from blueprint.text.prose import count
+from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload
 from blueprint.workloads.fields import dotted, value_at
 from blueprint.workloads.pods import Part, Requirement
-from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Trait, Workload
 
 
 class _Selector(Part):
@@ -47,13 +46,8 @@ def rollout_faults(workload: Workload, pods: PodSet, pools: list[PoolPlan], targ
             "its next rollout deadlocks: it starts a new pod first, and its "
             f"{count(pods.count, 'pod')} take all that the team can get"
         )
-        yield target.predict(
-            rules.ROLLOUT_DEADLOCK,
-            "runs",
-            path,
-            message,
-            f"Write under {dotted(path)}: `rollingUpdate: {{maxSurge: 0, maxUnavailable: 1}}`",
-        )
+        fix = f"Write under {dotted(path)}: `rollingUpdate: {{maxSurge: 0, maxUnavailable: 1}}`"
+        yield target.risk(rules.ROLLOUT_DEADLOCK, path, message, fix)
 
 
 def allows_no_eviction(budget: Object, replicas: int) -> bool:
@@ -79,10 +73,5 @@ def budget_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[
                 f"PodDisruptionBudget `{budget['metadata'].get('name')}` lets none of its "
                 f"{count(pods.count, 'pod')} go, so a drain never ends"
             )
-            yield target.predict(
-                rules.BUDGET_DEADLOCK,
-                "runs",
-                ("spec", "replicas"),
-                message,
-                "Give the budget `maxUnavailable: 1` in place of what it has.",
-            )
+            fix = "Give the budget `maxUnavailable: 1` in place of what it has."
+            yield target.risk(rules.BUDGET_DEADLOCK, ("spec", "replicas"), message, fix)

@@ -9,14 +9,13 @@ from blueprint.findings import Finding, SpecError, in_reading_order, rules
 from blueprint.kube.objects import Object
 from blueprint.lint.files import Document, directive_line, documents
 from blueprint.lint.judge import judge, verdict
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import Compiled, TeamPlan
 from blueprint.spec.reader import Node
 from blueprint.text.prose import listed
+from blueprint.workloads import Prediction, Target, is_variable
 from blueprint.workloads.fields import MalformedError, dotted
 from blueprint.workloads.kinds import workload_of
-from blueprint.workloads.pods import VARIABLE, is_variable
-from blueprint.workloads.target import Prediction, Target
+from blueprint.workloads.pods import VARIABLE
 
 _FATES = {
     "refused": "would be refused",
@@ -97,9 +96,8 @@ def _judge(document: Document, target: Target) -> tuple[Judged, list[Finding]] |
             faults = None
         else:
             faults = [
-                target.predict(
+                target.refused(
                     rules.MALFORMED,
-                    "refused",
                     error.path,
                     f"{dotted(error.path)} needs {error}",
                     "Correct it, or its indentation, dashes or quotes.",
@@ -124,6 +122,5 @@ def _findings(subject: str, faults: list[Prediction], document: Document) -> Ite
         yield Finding(fault.rule, fault.severity, message, fault.fix, fault.file, fault.line)
     if VARIABLE in json.dumps(document.item):
         message = f"{subject} has variables. Each was taken to be right, and a count to be 1"
-        yield rules.NOT_JUDGED.at(
-            node, message, "For a sure verdict, expand them and pipe the result in.", severity="info"
-        )
+        fix = "For a sure verdict, expand them and pipe the result in."
+        yield rules.NOT_JUDGED.at(node, message, fix, severity="info")

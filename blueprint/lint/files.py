@@ -22,7 +22,7 @@ class Document(NamedTuple):
 
 
 def directive_line(data: bytes) -> int | None:
-    """For a file that is not YAML: where it turns out to be a template."""
+    """Returns the line of the first Helm or Jinja2 directive, or None if the file has none."""
     found = _DIRECTIVE.search(data)
     return data.count(b"\n", 0, found.start()) + 1 if found else None
 

@@ -1,4 +1,4 @@
-"""What the platform's admission policies add to a pod, and what they refuse. The sandbox tests hold the two in step."""
+"""Predicts what the admission policies add to a pod and what they reject. The sandbox tests compare the two."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,14 +7,13 @@ from blueprint.findings import rules
 from blueprint.findings.rule import Rule
 from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import TeamPlan, names
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed, said, suggest
+from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
 from blueprint.workloads.fields import dotted
-from blueprint.workloads.pods import DEFAULT_SCHEDULER, Toleration, is_variable, toleration_lines
-from blueprint.workloads.target import Outcome, Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload
+from blueprint.workloads.pods import DEFAULT_SCHEDULER, Toleration, toleration_lines
+from blueprint.workloads.target import Outcome
 
 
 def _taint(vendor: Vendor) -> Object:
@@ -22,7 +21,7 @@ def _taint(vendor: Vendor) -> Object:
 
 
 def completed(workload: Workload, pods: PodSet, target: Target) -> PodSet:
-    """With what a GPU pod needs, as injection adds it."""
+    """Returns the pods with the fields that injection adds to a GPU pod."""
     pod, wanted = pods.pod, target.vendors_of(pods.pod)
     added = [Toleration(key=each["key"], operator="Exists") for each in pod.untolerated(map(_taint, wanted))]
     changes: Object = {"tolerations": [*pod.tolerations, *added]}
@@ -37,29 +36,18 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterat
     if not (team := target.team):
         if target.vendors_of(pods.pod) and target.namespace not in target.plan.gpu_namespaces:
             message = f"GPUs are shared out among teams, and namespace `{target.namespace}` is no team's"
-            yield target.guardrail(
-                rules.OUTSIDE_TEAMS,
-                pods.path,
-                message,
-                "Use a team's namespace, or add this one to `cluster.guardrails.gpuNamespaces`.",
-                "runs",
-            )
+            fix = "Use a team's namespace, or add this one to `cluster.guardrails.gpuNamespaces`."
+            yield target.guardrail(rules.OUTSIDE_TEAMS, pods.path, message, fix, "runs")
         return
     if team.spec.retired:
-        yield target.predict(
-            rules.TEAM_RETIRED,
-            "refused",
-            ("metadata",),
-            f"team `{team.name}` is retired",
-            "Use another team's namespace.",
-        )
+        message = f"team `{team.name}` is retired"
+        yield target.refused(rules.TEAM_RETIRED, ("metadata",), message, "Use another team's namespace.")
         return
     pods = completed(workload, pods, target) if target.plan.injects else pods
     if pods.pod.node_name:
         fix = f"Remove it, and write `nodeSelector: {{{target.plan.cluster.pool_label}: <pool>}}`."
-        yield target.guardrail(
-            rules.NODE_NAME, (*pods.path, "nodeName"), "nodeName skips the queue and the taints", fix, "runs"
-        )
+        message = "nodeName skips the queue and the taints"
+        yield target.guardrail(rules.NODE_NAME, (*pods.path, "nodeName"), message, fix, "runs")
     yield from _gpu_nodes(workload, pods, target)
     yield from _pools(pods, target, team)
     yield from _priorities(workload, pods, target, team)
@@ -69,8 +57,8 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterat
 def _lacking(rule: Rule, target: Target, pods: PodSet, lines: str, message: str, if_only_warned: Outcome) -> Prediction:
     fix = f"Add to {pods.place_of(lines.partition(':')[0])}: `{lines}`"
     if pods.is_partial:
-        return target.predict(
-            rule, "runs", pods.path, f"unless its runtime, which is not among the files, sees to it, {message}", fix
+        return target.risk(
+            rule, pods.path, f"unless its runtime, which is not among the files, sees to it, {message}", fix
         )
     return target.guardrail(rule, pods.path, message, fix, if_only_warned)
 
@@ -110,9 +98,7 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Pre
             f"the spec knows no runtime class `{pod.runtime_class_name}`, and its pods are "
             "refused unless the cluster has one"
         )
-        yield target.predict(
-            rules.RUNTIME_CLASS, "runs", (*pods.path, "runtimeClassName"), message, "Check its spelling."
-        )
+        yield target.risk(rules.RUNTIME_CLASS, (*pods.path, "runtimeClassName"), message, "Check its spelling.")
     named, needed = workload.scheduler_of(pod), plan.scheduler.pod_scheduler
     if wanted and needed not in (None, named) and not is_variable(named):
         yield _lacking(
@@ -162,13 +148,8 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]
             )
             if all(pool.shares_per_card for pool, slot in offered if slot.resource == resource):
                 message += ", since the cards are shared and two slices may be the same card"
-            yield target.guardrail(
-                rules.POD_TOO_LARGE,
-                path,
-                message,
-                f"Write `{resource}: {max(most.values())}`, and use more pods.",
-                "pending",
-            )
+            fix = f"Write `{resource}: {max(most.values())}`, and use more pods."
+            yield target.guardrail(rules.POD_TOO_LARGE, path, message, fix, "pending")
         elif asked > min(most.values()) and not is_variable(selected):
             message = (
                 f"it could be sent to `{min(most, key=lambda each: most[each])}`, which gives a pod "

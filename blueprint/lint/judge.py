@@ -1,4 +1,4 @@
-"""Every fault of one workload, in the order in which the cluster would meet them."""
+"""Finds every problem of one workload, in the order in which the cluster would meet them."""
 
 from collections.abc import Iterator
 from typing import get_args
@@ -10,8 +10,8 @@ from blueprint.lint.room import size_faults
 from blueprint.lint.scheduling import usable_pools
 from blueprint.lint.validity import validity_faults
 from blueprint.schedulers import scheduler_of
-from blueprint.workloads.target import Outcome, Prediction, Target
-from blueprint.workloads.workload import Trait, Workload
+from blueprint.workloads import Prediction, Target, Trait, Workload
+from blueprint.workloads.target import Outcome
 
 # With one of these, a search for a node would only say the same again.
 _SETTLED_BY = [

@@ -1,24 +1,21 @@
-"""Whether the team can get room for all of a workload's pods."""
+"""Predicts whether the team can get room for all of a workload's pods."""
 
 from collections.abc import Iterator
 from itertools import islice, product
 
 from blueprint.findings import rules
 from blueprint.kube.quantity import format_amount
-from blueprint.plan.ledger import add_up, times
-from blueprint.plan.packing import copies_in, pack
-from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.plan import Amounts, PoolPlan, add_up, copies_in, pack, times
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import count, listed, said
+from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload
 from blueprint.workloads.fields import number_at
-from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Trait, Workload
 
 _MOST_COMBINATIONS = 64
 
 
 def obtainable(pool: PoolPlan, target: Target) -> Amounts:
-    """The most that new work can get: the team's ceiling, less what services and unlent guarantees hold."""
+    """Returns the most that new work can get: the team's ceiling, less what services and unlent guarantees hold."""
     load = target.plan.loads[pool.name]
     if not (held := load.holdings.get(target.team.name) if target.team else None):
         return pool.total
@@ -56,13 +53,8 @@ def size_faults(
                 if total > 1
                 else str(obstacles[0]).replace("they need", "it needs")
             )
-            yield target.predict(
-                rules.TOO_MANY_PODS,
-                "pending",
-                ("spec",),
-                message,
-                "Use fewer or smaller pods, or ask for a higher `max`.",
-            )
+            fix = "Use fewer or smaller pods, or ask for a higher `max`."
+            yield target.pending(rules.TOO_MANY_PODS, ("spec",), message, fix)
         return
     for pods, pools in placed:
         if (most := most_pods(pods, pools, target)) < pods.count:
@@ -75,12 +67,9 @@ def size_faults(
                 f"at most {most} of its {count(pods.count, 'pod')} can run at once in "
                 f"{listed(f'`{pool.name}`' for pool in pools)}"
             )
+            fix = "Use fewer or smaller pods, or ask for a higher `max`."
             yield target.predict(
-                rules.TOO_MANY_PODS,
-                "pending" if waits else "runs",
-                ("spec", "replicas"),
-                message,
-                "Use fewer or smaller pods, or ask for a higher `max`.",
+                rules.TOO_MANY_PODS, "pending" if waits else "runs", ("spec", "replicas"), message, fix
             )
 
 

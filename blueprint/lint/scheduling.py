@@ -1,34 +1,18 @@
-"""Which pools an admitted pod can run in."""
+"""Finds the pools that an admitted pod can run in."""
 
 from blueprint.findings import rules
+from blueprint.kube.objects import within
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import names
-from blueprint.plan.packing import copies_in
-from blueprint.plan.pools import PoolPlan
+from blueprint.plan import PoolPlan, copies_in, names
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed, said, suggest
-from blueprint.workloads.pods import (
-    DEFAULT_SCHEDULER,
-    LabelValues,
-    is_variable,
-    taint_text,
-    toleration_lines,
-)
-from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload
+from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
+from blueprint.workloads.pods import DEFAULT_SCHEDULER, LabelValues, taint_text, toleration_lines
 
 # Kubernetes, the clouds and node discovery set labels of these domains, and a spec does not list them.
 _UNLISTED_DOMAINS = (
-    "kubernetes.io",
-    "k8s.io",
-    "nvidia.com",
-    "amd.com",
-    "amazonaws.com",
-    "google.com",
-    "gke.io",
-    "azure.com",
-    "karpenter.sh",
-    "k8s.aws",
+    *("kubernetes.io", "k8s.io", "nvidia.com", "amd.com"),
+    *("amazonaws.com", "k8s.aws", "karpenter.sh", "google.com", "gke.io", "azure.com"),
 )
 
 
@@ -49,8 +33,9 @@ def pool_labels(pool: PoolPlan) -> LabelValues:
         )
 
     def values_of(key: str) -> list[str] | None:
-        is_unlisted = f".{key.rpartition('/')[0]}".endswith(tuple(f".{each}" for each in _UNLISTED_DOMAINS))
-        is_open = key in (pool.fabric_label, "metadata.name") or (is_unlisted and key not in pool.selector)
+        is_open = key in (pool.fabric_label, "metadata.name") or (
+            within(key, *_UNLISTED_DOMAINS) and key not in pool.selector
+        )
         return known.get(key, None if is_open else [])
 
     return values_of
@@ -61,13 +46,8 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
     scheduler = workload.scheduler_of(pod)
     if scheduler not in (DEFAULT_SCHEDULER, plan.scheduler.pod_scheduler) and not is_variable(scheduler):
         fix = "Use a batch/v1 Job." if workload.kind.job_settings else "Remove `schedulerName`."
-        return target.predict(
-            rules.SCHEDULER,
-            "pending",
-            (*pods.path, "schedulerName"),
-            f"this cluster has no scheduler `{scheduler}`",
-            fix,
-        )
+        message = f"this cluster has no scheduler `{scheduler}`"
+        return target.pending(rules.SCHEDULER, (*pods.path, "schedulerName"), message, fix)
     pools, whose = _reachable(workload, pods, target)
     offers = {
         pool.name: {*pool.gpu_resources, pool.spec.fabric.resource if pool.spec.fabric else None}
@@ -76,22 +56,14 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
     extended = {each for each in requests if "/" in each and not is_variable(each)}
     if unknown := sorted(extended.difference(*offers.values())):
         known = sorted({each for offered in offers.values() for each in offered if each})
-        return target.predict(
-            rules.RESOURCE_NAME,
-            "pending",
-            pods.path_of_request(unknown[0]),
-            f"no pool offers {unknown[0]}",
-            suggest(unknown[0], known),
+        message = f"no pool offers {unknown[0]}"
+        return target.pending(
+            rules.RESOURCE_NAME, pods.path_of_request(unknown[0]), message, suggest(unknown[0], known)
         )
     if not (offering := [pool for pool in pools if extended <= offers[pool.name]]):
         fix = scheduler_of(plan).lint.OTHER_POOL_FIX
-        return target.predict(
-            rules.RESOURCE_NAME,
-            "pending",
-            pods.path,
-            f"no pool {whose} offers {listed(sorted(extended)) if extended else 'it a node'}",
-            fix,
-        )
+        message = f"no pool {whose} offers {listed(sorted(extended)) if extended else 'it a node'}"
+        return target.pending(rules.RESOURCE_NAME, pods.path, message, fix)
     if not (selected := [pool for pool in offering if pod.selects(pool_labels(pool))]):
         wanted = " or ".join(listed(map(str, choice)) for choice in pod.node_choices)
         fix = (
@@ -99,32 +71,19 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             f"{listed(pool.label_value for pool in offering)}. If the nodes do carry that "
             "label, add it to the pool's `labels`."
         )
-        return target.predict(
-            rules.NO_MATCHING_POOL,
-            "pending",
-            (*pods.path, "nodeSelector" if pod.node_selector else "affinity"),
-            f"no pool that could run it has {wanted}",
-            fix,
+        message = f"no pool that could run it has {wanted}"
+        return target.pending(
+            rules.NO_MATCHING_POOL, (*pods.path, "nodeSelector" if pod.node_selector else "affinity"), message, fix
         )
     barred = {pool.name: pod.untolerated(taint.model_dump() for taint in pool.taints) for pool in selected}
     if not (tolerated := [pool for pool in selected if not barred[pool.name] or pods.is_partial]):
         name, taints = min(barred.items(), key=lambda each: len(each[1]))
         if plan.has_cpu_pool and plan.pools[name].slots and not pod.gpus:
-            return target.predict(
-                rules.NO_MATCHING_POOL,
-                "pending",
-                pods.path,
-                f"it requests no GPU, and selects only GPU nodes (`{name}`)",
-                "Request a GPU, or select a CPU pool.",
-            )
+            message = f"it requests no GPU, and selects only GPU nodes (`{name}`)"
+            return target.pending(rules.NO_MATCHING_POOL, pods.path, message, "Request a GPU, or select a CPU pool.")
         message = f"it does not tolerate {listed(map(taint_text, taints))} of `{name}`"
-        return target.predict(
-            rules.TOLERATION,
-            "pending",
-            pods.path,
-            message,
-            f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`",
-        )
+        fix = f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`"
+        return target.pending(rules.TOLERATION, pods.path, message, fix)
     counted = target.counted_requests(pods)
     if not (large_enough := [pool for pool in tolerated if copies_in(pool.room, counted)]):
         pool, resource = max(
@@ -135,9 +94,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             f"it never fits: a pod asks for {said(resource, counted[resource])}, sidecars included, and "
             f"a node of `{pool.name}` has {format_amount(resource, pool.room[resource])}"
         )
-        return target.predict(
-            rules.POD_TOO_LARGE, "pending", pods.path_of_request(resource), message, "Ask for at most that."
-        )
+        return target.pending(rules.POD_TOO_LARGE, pods.path_of_request(resource), message, "Ask for at most that.")
     return large_enough
 
 

@@ -1,4 +1,4 @@
-"""What Kubernetes itself refuses in a pod: quantities, misplaced keys, Pod Security and LimitRanges."""
+"""Predicts what Kubernetes itself rejects in a pod: quantities, misplaced keys, Pod Security and LimitRanges."""
 
 from collections.abc import Iterator
 
@@ -10,12 +10,12 @@ from blueprint.kube.objects import field_at
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.values import Bytes
 from blueprint.text.prose import listed, suggest
+from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
 from blueprint.workloads.fields import dotted, value_at
-from blueprint.workloads.pods import Container, amount_of, is_variable
-from blueprint.workloads.target import Outcome, Prediction, Target
-from blueprint.workloads.workload import PodSet, Workload
+from blueprint.workloads.pods import SCHEDULING_KEYS, Container, amount_of
+from blueprint.workloads.target import Outcome
 
-_POD_KEYS = ("runtimeClassName", "tolerations", "nodeSelector", "affinity", "priorityClassName", "schedulerName")
+_POD_KEYS = ("runtimeClassName", *SCHEDULING_KEYS)
 _OWN_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 _BASELINE_CAPABILITIES = {
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
@@ -35,13 +35,8 @@ def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterato
         yield from _limit_ranges(workload, (*path, "resources"), container, target)
     if target.team and not target.team.spec.rdma and (found := sorted(set(_beyond_baseline(pods)))):
         rdma = " For RDMA, the team needs `rdma: true` in the spec." if "the capability IPC_LOCK" in found else ""
-        yield target.predict(
-            rules.POD_SECURITY,
-            "refused",
-            pods.path,
-            f"Pod Security `baseline` forbids {listed(found)}",
-            f"Remove it.{rdma}",
-        )
+        message = f"Pod Security `baseline` forbids {listed(found)}"
+        yield target.refused(rules.POD_SECURITY, pods.path, message, f"Remove it.{rdma}")
 
 
 def _misplaced(
@@ -56,9 +51,7 @@ def _misplaced(
                 "it schedules, and then fails without its driver" if key == "runtimeClassName" else "it has no effect"
             )
             message = f"{dotted((*path, key))} is no field. kubectl refuses it; where that is off, {dropped}"
-            yield target.predict(
-                rules.MISPLACED_KEY, "refused", (*path, key), message, f"Move it to {dotted((*pods.path, key))}."
-            )
+            yield target.refused(rules.MISPLACED_KEY, (*path, key), message, f"Move it to {dotted((*pods.path, key))}.")
 
 
 def _filled_in(workload: Workload) -> str:
@@ -71,13 +64,8 @@ def _quantities(workload: Workload, path: KeyPath, container: Container, target:
     requests, limits = container.resources.requests, container.resources.limits
     for key in container.resources.model_extra or {}:
         if key != "claims":
-            yield target.predict(
-                rules.MISPLACED_KEY,
-                "refused",
-                (*path, key),
-                f"`resources` has no field {key}",
-                "Put it under `limits` or `requests`.",
-            )
+            message = f"`resources` has no field {key}"
+            yield target.refused(rules.MISPLACED_KEY, (*path, key), message, "Put it under `limits` or `requests`.")
     for side, amounts in (("requests", requests), ("limits", limits)):
         for resource, written in amounts.items():
             if not is_variable(resource) and not is_variable(written):
@@ -88,26 +76,16 @@ def _quantities(workload: Workload, path: KeyPath, container: Container, target:
             continue
         if "/" in resource and (limit is None or amount_of(resource, limit) != amount_of(resource, written)):
             message = f"the request for {resource} needs a limit of the same amount"
-            yield target.predict(
-                rules.RESOURCE_AMOUNT,
-                "refused",
-                (*path, "requests", resource),
-                message,
-                f"Write `limits: {{{resource}: {written}}}`.",
-            )
+            fix = f"Write `limits: {{{resource}: {written}}}`."
+            yield target.refused(rules.RESOURCE_AMOUNT, (*path, "requests", resource), message, fix)
         elif (
             limit is not None
             and quantity.parse(limit) is not None
             and amount_of(resource, written) > amount_of(resource, limit)
         ):
             message = f"the {resource} request of {written} is above its limit of {limit}{_filled_in(workload)}"
-            yield target.predict(
-                rules.RESOURCE_AMOUNT,
-                "refused",
-                path,
-                message,
-                f"Write `{resource}: {written}` under both `requests` and `limits`.",
-            )
+            fix = f"Write `{resource}: {written}` under both `requests` and `limits`."
+            yield target.refused(rules.RESOURCE_AMOUNT, path, message, fix)
 
 
 def _quantity(path: KeyPath, resource: str, written: str, target: Target) -> Iterator[Prediction]:
@@ -116,25 +94,17 @@ def _quantity(path: KeyPath, resource: str, written: str, target: Target) -> Ite
         known = {"gpu": target.plan.gpu_resources, "gpus": target.plan.gpu_resources}.get(
             resource.lower()
         ) or _OWN_RESOURCES
-        yield target.predict(
-            rules.RESOURCE_NAME, "refused", path, f"`{resource}` is not a resource", suggest(resource, known)
-        )
+        yield target.refused(rules.RESOURCE_NAME, path, f"`{resource}` is not a resource", suggest(resource, known))
     elif value is None or value < 0:
         fix = _size_fix(written) if resource == "memory" else "Write a number."
-        yield target.predict(rules.RESOURCE_AMOUNT, "refused", path, f"{written!r} is not a quantity", fix)
+        yield target.refused(rules.RESOURCE_AMOUNT, path, f"{written!r} is not a quantity", fix)
     elif "/" in resource and value.denominator != 1:
-        yield target.predict(
-            rules.RESOURCE_AMOUNT,
-            "refused",
-            path,
-            f"{resource} comes only in whole numbers",
-            "For part of a card, use a pool that shares them.",
-        )
+        message = f"{resource} comes only in whole numbers"
+        yield target.refused(rules.RESOURCE_AMOUNT, path, message, "For part of a card, use a pool that shares them.")
     elif resource == "memory" and 0 < value < quantity.MI:
         outcome: Outcome = "fails" if path[-2] == "limits" else "runs"
-        yield target.predict(
-            rules.RESOURCE_AMOUNT, outcome, path, f"{written} of memory is {float(value):g} bytes", _size_fix(written)
-        )
+        message = f"{written} of memory is {float(value):g} bytes"
+        yield target.predict(rules.RESOURCE_AMOUNT, outcome, path, message, _size_fix(written))
 
 
 def _size_fix(written: str) -> str:
@@ -172,13 +142,8 @@ def _limit_ranges(workload: Workload, path: KeyPath, container: Container, targe
                         f"the {resource} {side} of {amount}{_filled_in(workload)} is {relation} of "
                         f"{bound} in LimitRange `{name}`"
                     )
-                    yield target.predict(
-                        rules.LIMIT_RANGE,
-                        "refused",
-                        path,
-                        message,
-                        f"Write `{resource}: {bound}` under both `requests` and `limits`.",
-                    )
+                    fix = f"Write `{resource}: {bound}` under both `requests` and `limits`."
+                    yield target.refused(rules.LIMIT_RANGE, path, message, fix)
 
 
 def _beyond_baseline(pods: PodSet) -> Iterator[str]:

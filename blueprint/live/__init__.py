@@ -1,1 +1,1 @@
-"""Reads a cluster into a snapshot, and holds a spec against it."""
+"""Reads a cluster into a snapshot, and compares a spec with it."""

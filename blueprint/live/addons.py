@@ -1,4 +1,4 @@
-"""Holds the spec's add-ons against what the cluster runs."""
+"""Compares the spec's add-ons with what the cluster runs."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,10 +8,8 @@ from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Object, field_at, group_of, identity, labels_of
 from blueprint.live.objects import owned
-from blueprint.plan import names
+from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.addons import AddonPlan
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import count, listed
 
@@ -81,14 +79,13 @@ def _removal(compiled: Compiled, snapshot: Snapshot, record: Object, releases: s
     name, namespace = record["metadata"]["labels"][names.ADDON_LABEL], record["metadata"]["namespace"]
     addon, path = compiled.plan.addons.get(name), ("addons", name)
     if addon and not addon.installed:
-        yield compiled.finding(
-            rules.ADDON_IN_USE,
-            path,
-            f"Blueprint installed `{name}`, and would uninstall it now that the spec expects it to exist",
+        message = f"Blueprint installed `{name}`, and would uninstall it now that the spec expects it to exist"
+        fix = (
             "To hand it over, run `pulumi state delete --force` on its Release "
             f"resources ({listed(sorted(releases))}), "
-            f"and `kubectl delete configmap {record['metadata']['name']} -n {namespace}`.",
+            f"and `kubectl delete configmap {record['metadata']['name']} -n {namespace}`."
         )
+        yield compiled.finding(rules.ADDON_IN_USE, path, message, fix)
         return
     staying = {identity(item) for item in compiled.objects}
     in_namespace = snapshot.in_namespace(namespace, "PersistentVolumeClaim")

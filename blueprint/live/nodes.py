@@ -11,10 +11,7 @@ from blueprint.kube import quantity
 from blueprint.kube.gpus import NVIDIA
 from blueprint.kube.objects import Object, labels_of
 from blueprint.objects.nodes import node_patch
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.pools import PoolPlan
+from blueprint.plan import Compiled, Plan, PoolPlan, names
 from blueprint.text.prose import count, listed, suggest
 
 _Report = Callable[[str, str], Finding]
@@ -50,10 +47,8 @@ def _clashes(name: str, node: Object, patch: Object, found: _Report) -> Iterator
     ours = set(added_to(node)["labels"]) - {names.OWNER_LABEL} | {names.MIG_CONFIG_LABEL}
     for key, value in labels_of(patch).items():
         if (current := labels_of(node).get(key, value)) != value and key not in ours:
-            yield found(
-                f"node `{name}` has {key}={current}, which this spec did not set, and would get {value}",
-                f"Change the spec, or run `kubectl label node {name} {key}-`.",
-            )
+            message = f"node `{name}` has {key}={current}, which this spec did not set, and would get {value}"
+            yield found(message, f"Change the spec, or run `kubectl label node {name} {key}-`.")
 
 
 def _differences(
@@ -84,34 +79,27 @@ def _differences(
         labels = labels_of(node)
         product = re.sub(r"(-MIG-.*)?(-SHARED)?$", "", labels.get(names.PRODUCT_LABEL, ""))
         if product and pool.card and pool.card.products and product not in pool.card.products:
-            yield found(
-                f"node `{name}` has {product}, which is not the pool's model",
-                "Correct `gpu.model`, or extend `gpuModels`.",
-            )
+            message = f"node `{name}` has {product}, which is not the pool's model"
+            yield found(message, "Correct `gpu.model`, or extend `gpuModels`.")
         if names.MIG_CONFIG_LABEL in pool.labels and labels.get(names.MIG_CONFIG_LABEL) != pool.mig_config:
-            yield found(
-                f"the cards of `{name}` will be repartitioned, which needs them idle and may reboot it",
-                "Drain it first.",
-            )
+            message = f"the cards of `{name}` will be repartitioned, which needs them idle and may reboot it"
+            yield found(message, "Drain it first.")
     if pool.fabric_label and (
         bare := [name for name, node in members.items() if pool.fabric_label not in labels_of(node)]
     ):
-        yield found(
-            f"these nodes lack the fabric's label {pool.fabric_label}: {listed(bare)}", "Label each with its segment."
-        )
+        message = f"these nodes lack the fabric's label {pool.fabric_label}: {listed(bare)}"
+        yield found(message, "Label each with its segment.")
     if clashing := sorted(
         {labels_of(node).get(pool.fabric_label or "", "") for node in members.values()} & members.keys()
     ):
-        yield found(
-            f"Kueue loses a fabric segment that has a node's name: {listed(clashing)}", "Give the segment another name."
-        )
+        message = f"Kueue loses a fabric segment that has a node's name: {listed(clashing)}"
+        yield found(message, "Give the segment another name.")
 
 
 def _unprepared(pool: PoolPlan, members: dict[str, Object], found: _Report) -> Iterator[Finding]:
-    """For a pool whose nodes something else labels and taints."""
+    """Reports the labels and taints that are missing from nodes which Blueprint does not patch."""
     for name, node in members.items():
         wanted = {"metadata": {"labels": pool.labels}, "spec": {"taints": [each.model_dump() for each in pool.taints]}}
         if lacking := lacking_from(node, wanted):
-            yield found(
-                f"node `{name}` lacks {listed(lacking)}", "Name or select it under `nodes`, and Blueprint adds them."
-            )
+            message = f"node `{name}` lacks {listed(lacking)}"
+            yield found(message, "Name or select it under `nodes`, and Blueprint adds them.")

@@ -1,4 +1,4 @@
-"""Holds the spec's objects against those in the cluster: whose they are, and which would be lost."""
+"""Compares the spec's objects with the cluster's, to find whose they are and which would be lost."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,9 +7,7 @@ from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Object, field_at, identity, labels_of
 from blueprint.objects.lifecycle import how_to_remove, immutable_fields, is_patch, is_protected
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.manifest import team_of
 
 

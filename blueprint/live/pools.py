@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Object, identity
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, names
 from blueprint.provisioners import nkp
 
 
@@ -26,6 +25,5 @@ def check_pool(compiled: Compiled, item: Object, snapshot: Snapshot) -> Iterator
             yield compiled.finding(rules.NOT_OURS, item, message, "Rename the pool, or remove its `nkp` block.")
     if before and before != item["metadata"]["annotations"][annotation]:
         message = f"this changes how the nodes of `{pool}` are made, so they are drained and replaced"
-        yield compiled.finding(
-            rules.NODES_REPLACED, ("pools", pool), message, "Apply it when their work can be interrupted."
-        )
+        fix = "Apply it when their work can be interrupted."
+        yield compiled.finding(rules.NODES_REPLACED, ("pools", pool), message, fix)

@@ -1,4 +1,4 @@
-"""Holds the spec against the live cluster, before anything is changed."""
+"""Validates the spec against the live cluster, before anything is changed."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,8 +11,7 @@ from blueprint.live.nodes import match_nodes
 from blueprint.live.objects import data_at_risk, foreign_objects, not_ours
 from blueprint.live.pools import check_pool
 from blueprint.objects.lifecycle import is_patch
-from blueprint.plan import names
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, names
 from blueprint.text.prose import listed
 
 _PROVIDERS = {
@@ -41,16 +40,14 @@ def inspect(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], list[
 def _version_differs(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     if (live := snapshot.kubernetes) != (stated := compiled.plan.cluster.kubernetes):
         message = f"the spec was checked against Kubernetes {stated}, and the cluster runs {live}"
-        yield compiled.finding(
-            rules.CLUSTER_VERSION, ("cluster", "kubernetes"), message, f'Write `kubernetes: "{live}"`.'
-        )
+        fix = f'Write `kubernetes: "{live}"`.'
+        yield compiled.finding(rules.CLUSTER_VERSION, ("cluster", "kubernetes"), message, fix)
 
 
 def _missing_kinds(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     objects = [item for item in compiled.objects if not is_patch(item)]
     missing: dict[str, dict[str, Object]] = {}
-    installing = (addon for addon in compiled.plan.addons.values() if addon.installed)
-    coming = {resource.partition(".")[2] for addon in installing for resource in addon.provides}
+    coming = {resource.partition(".")[2] for addon in compiled.plan.installed_addons for resource in addon.provides}
     coming |= {
         item["apiVersion"].partition("/")[0] for item in objects if names.ADDON_LABEL in item["metadata"]["labels"]
     }

@@ -10,13 +10,10 @@ from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.kube.objects import Object, identity, labels_of
 from blueprint.live.addons import HELM_RELEASES, goes_with, leaving_releases, new_addons
 from blueprint.objects.lifecycle import is_patch
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.manifest import manifest
 from blueprint.schedulers import SCHEDULERS, scheduler_of
-from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.workload import Trait
+from blueprint.workloads import Trait, kinds_with
 
 RESOURCES = (
     *("nodes", "namespaces", "resourcequotas", "limitranges", "persistentvolumeclaims"),

@@ -14,9 +14,8 @@ from blueprint.kube.objects import Object, identity
 from blueprint.schedulers import SCHEDULERS
 from blueprint.text.files import shown
 from blueprint.text.yaml_text import JsonLoader
+from blueprint.workloads import Trait, kinds_with
 from blueprint.workloads.fields import shaped
-from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.workload import Trait
 
 _OBJECT = {
     "kind!": str,
@@ -33,10 +32,7 @@ _SHAPES: list[tuple[str, Object]] = [
     ("ResourceQuota", {**NAMESPACED, "spec": {"hard": {}}}),
     ("ConfigMap", {"data": {str: str}}),
     ("Event", {"involvedObject": {"uid": str}, "regarding": {"uid": str}}),
-    (
-        "Event",
-        dict.fromkeys(("lastTimestamp", "message", "note"), str),
-    ),
+    ("Event", dict.fromkeys(("lastTimestamp", "message", "note"), str)),
     ("RoleBinding", {"roleRef!": {"kind!": str, "name!": str}, "subjects": [{"kind!": str, "name!": str}]}),
     ("PodDisruptionBudget", _COUNTS),
     ("Prometheus", {**NAMESPACED, "spec": {"podMonitorSelector": {"matchLabels": {str: str}}}}),

@@ -1,1 +1,1 @@
-"""Plan in, Kubernetes objects out, as plain data: one module for each upstream system."""
+"""Turns a plan into Kubernetes objects, as plain data, with one module for each upstream system."""

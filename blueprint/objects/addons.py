@@ -1,18 +1,15 @@
-"""What stands beside an installed add-on's Helm releases."""
-
 from collections.abc import Iterator
 
 from blueprint.addons.releases import releases_of
 from blueprint.addons.resources import RESOURCES
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.plan.manifest import manifest
 
 
 def objects(plan: Plan) -> Iterator[Object]:
     namespaces: dict[str, bool] = {}
-    for addon in (addon for addon in plan.addons.values() if addon.installed):
+    for addon in plan.installed_addons:
         own = {names.ADDON_LABEL: addon.name}
         namespaces[addon.namespace] = namespaces.get(addon.namespace, False) or addon.entry.privileged
         # A release carries no label of ours, so this says whose it is, and what goes when the add-on is turned off.

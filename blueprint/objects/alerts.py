@@ -1,13 +1,10 @@
-"""Prometheus alerts. The cluster's read kube-state-metrics and the GPU exporter; a team's read its servers."""
+"""Generates alerts. The cluster's read kube-state-metrics and the GPU exporter, and a team's read its servers."""
 
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
-from blueprint.plan import signals
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, ServicePlan, TeamPlan, signals
 from blueprint.plan.manifest import in_namespace, manifest
-from blueprint.plan.services import ServicePlan
-from blueprint.plan.teams import TeamPlan
 
 _API = "monitoring.coreos.com/v1"
 _NAME = "blueprint-alerts"

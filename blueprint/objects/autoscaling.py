@@ -1,14 +1,9 @@
-"""HPAs or KEDA ScaledObjects: one for each service that scales."""
-
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_number
-from blueprint.plan import names, signals
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, ServicePlan, TeamPlan, names, signals
 from blueprint.plan.manifest import for_service
-from blueprint.plan.services import ServicePlan
-from blueprint.plan.teams import TeamPlan
 from blueprint.spec.scaling import Pace
 
 

@@ -22,8 +22,7 @@ from blueprint.objects import (
     rbac,
     tenancy,
 )
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.plan.manifest import service_of, team_of
 from blueprint.provisioners import objects as node_pools
 from blueprint.schedulers import scheduler_of

@@ -1,12 +1,11 @@
-"""Grafana dashboards, as ConfigMaps that kube-prometheus-stack's sidecar loads."""
+"""Generates Grafana dashboards, as ConfigMaps that kube-prometheus-stack's sidecar loads."""
 
 import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from blueprint.kube.objects import Object
-from blueprint.plan import signals
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, signals
 from blueprint.plan.manifest import manifest
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
@@ -17,7 +16,7 @@ class Panel(NamedTuple):
     title: str
     unit: str
     queries: dict[str, str]
-    """By legend."""
+    """The PromQL of each series, by its legend."""
 
 
 def objects(plan: Plan) -> Iterator[Object]:
@@ -30,10 +29,7 @@ def objects(plan: Plan) -> Iterator[Object]:
         "query": namespaces,
         "refresh": 1,
     }
-    for name, panels, variables in (
-        ("cluster", _cluster_panels(plan), []),
-        ("team", _team_panels(plan), [team]),
-    ):
+    for name, panels, variables in (("cluster", _cluster_panels(plan), []), ("team", _team_panels(plan), [team])):
         dashboard = {
             "uid": f"blueprint-{name}",
             "title": f"Blueprint / {name.capitalize()}",
@@ -57,9 +53,7 @@ def _cluster_panels(plan: Plan) -> Iterator[Panel]:
     allocatable = f"sum by (resource) (kube_node_status_allocatable{{{signals.GPU_RESOURCES}}})"
     held = signals.held_gpus("")
     yield Panel(
-        "GPUs",
-        "none",
-        {"{{resource}} in all": allocatable, "{{resource}} held": f"sum by (resource) ({held})"},
+        "GPUs", "none", {"{{resource}} in all": allocatable, "{{resource}} held": f"sum by (resource) ({held})"}
     )
     yield Panel("GPUs held", "none", {"{{namespace}}": f"sum by (namespace) ({held})"})
     yield Panel("GPUs waited for", "none", {"{{namespace}}": f"sum by (namespace) ({signals.pending_gpu_pods('')})"})

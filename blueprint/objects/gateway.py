@@ -1,10 +1,9 @@
-"""Gateway API routes to the services that have a host, split between a service and its canary."""
+"""Generates a Gateway API route for each service that has a host, split between it and its canary."""
 
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.plan.manifest import for_service
 
 

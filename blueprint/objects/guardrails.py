@@ -1,4 +1,4 @@
-"""ValidatingAdmissionPolicies that refuse a workload when it is submitted, and say what to write instead."""
+"""These ValidatingAdmissionPolicies reject a workload when it is submitted, and say what to write instead."""
 
 from collections.abc import Iterator
 
@@ -8,8 +8,7 @@ from blueprint.admission.grants import GPUS_PER_POD, POOLS, PRIORITY_CLASSES
 from blueprint.admission.policies import among, binding, granted, policy, policy_for_teams, validation
 from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.schedulers import scheduler_of
 
 _TEAMS = "blueprint-workloads"
@@ -26,11 +25,7 @@ _NEW_OR_CHANGED = {
 
 
 def objects(plan: Plan) -> Iterator[Object]:
-    checks = [
-        *_placement(plan),
-        *_grants(plan),
-        *scheduler_of(plan).guardrails.validations(),
-    ]
+    checks = [*_placement(plan), *_grants(plan), *scheduler_of(plan).guardrails.validations()]
     wants_gpus = cel.wants_gpus("t", *plan.vendors)
     variables = {
         "pods": cel.templates(),

@@ -1,4 +1,4 @@
-"""A MutatingAdmissionPolicy that adds what a GPU pod lacks, where the cluster can."""
+"""This MutatingAdmissionPolicy adds what a GPU pod lacks, on clusters that support it."""
 
 from collections.abc import Iterator
 
@@ -6,8 +6,8 @@ from blueprint.admission import cel
 from blueprint.admission.cel import HAS_JOB_SETTINGS, text
 from blueprint.kube.gpus import NVIDIA
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS, Plan
+from blueprint.plan import Plan, names
+from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS
 from blueprint.plan.manifest import manifest
 
 _NAME = "blueprint-gpu-pods"

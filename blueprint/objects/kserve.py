@@ -1,16 +1,12 @@
-"""KServe InferenceServices, and what each needs beside it."""
-
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_bytes
 from blueprint.objects import model_server
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, Server, ServicePlan, TeamPlan, names
 from blueprint.plan.manifest import for_service, manifest
 from blueprint.plan.runtimes import CONFIG_FOLDER
-from blueprint.plan.services import PROBE_SECONDS, Server, ServicePlan
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan.services import PROBE_SECONDS
 
 _CA_FOLDER = "/etc/ssl/model-store"
 
@@ -102,10 +98,7 @@ def _knative(service: ServicePlan) -> tuple[dict[str, str], Object]:
         "timeout": service.request_seconds,
     }
     for signal, target in service.spec.scale_on.targets().items():
-        scaling |= {
-            "scaleMetric": "rps" if signal == "requestRate" else "concurrency",
-            "scaleTarget": int(target),
-        }
+        scaling |= {"scaleMetric": "rps" if signal == "requestRate" else "concurrency", "scaleTarget": int(target)}
     return annotations, scaling
 
 

@@ -1,15 +1,13 @@
-"""KServe LLMInferenceServices: prefill and decode in separate pods."""
+"""Generates KServe LLMInferenceServices, which run prefill and decode in separate pods."""
 
 import json
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.objects import model_server
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, Server, ServicePlan, TeamPlan, names
 from blueprint.plan.manifest import for_service
-from blueprint.plan.services import PROBE_SECONDS, Server, ServicePlan
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan.services import PROBE_SECONDS
 
 # KServe's presets leave out the connector that moves the KV cache from one side to the other.
 _KV_TRANSFER = json.dumps({"kv_connector": "NixlConnector", "kv_role": "kv_both"}, separators=(",", ":"))

@@ -1,4 +1,4 @@
-"""What an update does to an object: its resource's name, when it is replaced, and whether it may be deleted."""
+"""Says what an update does to an object: its resource's name, when it is replaced, and if it may be deleted."""
 
 from blueprint import provisioners
 from blueprint.kube.objects import FieldPath, Object, field_at, identity
@@ -12,7 +12,7 @@ REPLACED_ON: dict[str, list[FieldPath]] = {
     **{kind.name: list(kind.replaced_on) for kind in CONTRIBUTED},
     "InferenceService": [("metadata", "annotations", names.DEPLOYMENT_MODE_ANNOTATION)],
 }
-"""Immutable fields that Pulumi's provider does not know of."""
+"""These fields are immutable, and Pulumi's provider does not know that."""
 
 
 def _in_spec(*keys: str) -> list[FieldPath]:
@@ -53,7 +53,7 @@ def is_retained(item: Object) -> bool:
 
 
 def is_precious(item: Object) -> bool:
-    """Whether deleting it loses data or nodes."""
+    """Says whether deleting the object loses data or nodes."""
     return item["kind"] in (*HOLDS_DATA, *provisioners.KINDS) and not is_retained(item)
 
 
@@ -80,5 +80,5 @@ def how_to_remove(item: Object) -> str:
 
 
 def is_patch(item: Object) -> bool:
-    """Whether it is our part of an object that someone else owns."""
+    """Says whether the object is only Blueprint's part of one that someone else owns."""
     return item["kind"] == "Node" or nkp.is_patch(item)

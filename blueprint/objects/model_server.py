@@ -1,10 +1,7 @@
-"""The parts of a model server's pod that KServe's kinds have in common."""
-
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amounts
-from blueprint.plan import names
-from blueprint.plan.services import Server, ServicePlan
-from blueprint.plan.teams import Routing, TeamPlan
+from blueprint.plan import Server, ServicePlan, TeamPlan, names
+from blueprint.plan.teams import Routing
 
 
 def routing(team: TeamPlan, service: ServicePlan, server: Server) -> Routing:
@@ -17,10 +14,7 @@ def pod_labels(team: TeamPlan, service: ServicePlan, server: Server) -> dict[str
 
 
 def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dict[str, str]) -> Object:
-    spec: Object = {
-        **routing(team, service, server).placement,
-        "serviceAccountName": service.account,
-    }
+    spec: Object = {**routing(team, service, server).placement, "serviceAccountName": service.account}
     if service.spec.mode != "knative":
         # Knative refuses it, and waits for requests by itself.
         spec["terminationGracePeriodSeconds"] = service.grace_seconds
@@ -47,10 +41,7 @@ def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dic
 
 def resources(server: Server) -> Object:
     disk = {"ephemeral-storage": server.disk} if server.disk else {}
-    return {
-        "requests": format_amounts(server.placement.requests | disk),
-        "limits": format_amounts(server.limits),
-    }
+    return {"requests": format_amounts(server.placement.requests | disk), "limits": format_amounts(server.limits)}
 
 
 def environment(service: ServicePlan) -> list[Object]:
@@ -65,8 +56,4 @@ def environment(service: ServicePlan) -> list[Object]:
 
 def disruption_budget(own_pods: dict[str, str]) -> Object:
     # maxUnavailable, because a minAvailable as high as the replicas would block every drain.
-    return {
-        "maxUnavailable": 1,
-        "unhealthyPodEvictionPolicy": "AlwaysAllow",
-        "selector": {"matchLabels": own_pods},
-    }
+    return {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": own_pods}}

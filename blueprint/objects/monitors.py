@@ -1,13 +1,10 @@
-"""The path of a metric from a pod to an HPA: PodMonitors, recording rules and prometheus-adapter's rules."""
+"""Generates what carries a metric from a pod to an HPA: PodMonitors, recording rules and the adapter's rules."""
 
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
-from blueprint.plan import names, signals
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, ServicePlan, TeamPlan, names, signals
 from blueprint.plan.manifest import for_service, manifest
-from blueprint.plan.services import ServicePlan
-from blueprint.plan.teams import TeamPlan
 from blueprint.text import yaml_text
 
 _API = "monitoring.coreos.com/v1"
@@ -28,7 +25,7 @@ def objects(plan: Plan) -> Iterator[Object]:
 
 
 def adapter_configuration(plan: Plan) -> Object:
-    """The same rules whatever the services are, because the adapter reads them only when it starts."""
+    """Returns rules that do not depend on the services, because the adapter reads them only when it starts."""
     # Found through `up`: a histogram may not exist until the first request.
     scraped = f'up{{{signals.SERVICE_TARGET_LABEL}!=""}}'
     rules = [_rule(signal, scraped, {"namespace": "namespace", "pod": "pod"}) for signal in signals.SERVER_SIGNALS]
@@ -56,10 +53,7 @@ def _monitor(service: ServicePlan) -> Object:
         "interval": "15s",
         "relabelings": [{"action": "replace", "sourceLabels": [source], "targetLabel": signals.SERVICE_TARGET_LABEL}],
     }
-    return {
-        "selector": {"matchLabels": {names.SERVICE_LABEL: service.name}},
-        "podMetricsEndpoints": [endpoint],
-    }
+    return {"selector": {"matchLabels": {names.SERVICE_LABEL: service.name}}, "podMetricsEndpoints": [endpoint]}
 
 
 def _recording(team: TeamPlan, service: ServicePlan) -> Object:

@@ -1,10 +1,9 @@
-"""NetworkPolicies. They limit ingress only: jobs reach registries, object stores and DNS as they please."""
+"""These NetworkPolicies limit only ingress, so jobs can reach registries, object stores and DNS."""
 
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.plan.manifest import for_service, in_namespace
 from blueprint.spec.network import Caller
 

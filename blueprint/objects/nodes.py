@@ -1,12 +1,10 @@
-"""Patches for existing nodes. These are parts of a Node, never the whole."""
+"""Generates the patches for existing nodes, which are parts of a Node and never the whole."""
 
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, PoolPlan, names
 from blueprint.plan.manifest import manifest
-from blueprint.plan.pools import PoolPlan
 
 
 def objects(plan: Plan) -> Iterator[Object]:

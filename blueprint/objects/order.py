@@ -1,4 +1,4 @@
-"""Which kinds must exist before which."""
+"""Says which kinds must exist before which."""
 
 from blueprint import provisioners, schedulers
 from blueprint.kube.objects import Object, identity
@@ -49,5 +49,5 @@ def prerequisites(kind: str) -> tuple[str, ...]:
 
 
 def sort_key(item: Object) -> tuple[object, ...]:
-    """Shared objects first, then each team's, in an order that `kubectl apply` can follow."""
+    """Sorts shared objects first and then each team's, in an order that `kubectl apply` can follow."""
     return team_of(item), _RANK.get(item["kind"], len(_RANK)), identity(item)

@@ -1,13 +1,9 @@
-"""ResourceQuotas and LimitRanges."""
-
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
 from blueprint.kube.quantity import format_amounts, format_bytes
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, TeamPlan, names
 from blueprint.plan.manifest import in_namespace
-from blueprint.plan.teams import TeamPlan
 from blueprint.spec.teams import Tier
 
 # One quota for each, so that pods waiting in a lower tier never keep a higher one's from being created.
@@ -38,16 +34,9 @@ def objects(plan: Plan) -> Iterator[Object]:
 def _compute_quotas(plan: Plan, team: TeamPlan) -> Iterator[Object]:
     for scope, (operator, tiers) in _SCOPES.items():
         amounts = dict.fromkeys(["cpu", "memory", *plan.gpu_resources], 0) | team.backstop(scope == "serving")
-        classes = {
-            "scopeName": "PriorityClass",
-            "operator": operator,
-            "values": [*map(names.priority_class, tiers)],
-        }
+        classes = {"scopeName": "PriorityClass", "operator": operator, "values": [*map(names.priority_class, tiers)]}
         hard = {f"requests.{resource}": amount for resource, amount in format_amounts(amounts).items()}
         if scope != "serving" and "pods" in team.spec.quota.objects:
             hard["pods"] = str(team.spec.quota.objects["pods"])
-        spec = {
-            "hard": hard,
-            "scopeSelector": {"matchExpressions": [classes]},
-        }
+        spec = {"hard": hard, "scopeSelector": {"matchExpressions": [classes]}}
         yield in_namespace(team, "v1", "ResourceQuota", f"blueprint-{scope}", spec=spec)

@@ -1,4 +1,4 @@
-"""What a team's members may do.
+"""Generates the roles of a team's members.
 
 The built-in `edit` role is not used: it can rewrite NetworkPolicies, and add-ons aggregate their own rights into it.
 """
@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.plan.manifest import in_namespace, manifest
 from blueprint.schedulers import SCHEDULERS
+from blueprint.workloads import Trait
 from blueprint.workloads.kinds import KINDS
-from blueprint.workloads.workload import Trait
 
 _RBAC = "rbac.authorization.k8s.io"
 _API = f"{_RBAC}/v1"

@@ -1,14 +1,10 @@
-"""Namespaces, priority classes, service accounts and volumes."""
-
 from collections.abc import Iterator
 
 from blueprint.admission.grants import grant_annotations
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_bytes
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, TeamPlan, names
 from blueprint.plan.manifest import for_service, in_namespace, manifest
-from blueprint.plan.teams import TeamPlan
 from blueprint.schedulers import scheduler_of
 
 _TIER_DESCRIPTIONS = {

@@ -13,14 +13,14 @@ class Chart:
     chart: str | None = None
     repository: str | None = None
     manifests: dict[str, Any] | None = None
-    """For a project that publishes no chart: its repository, tag and Kustomize folder."""
+    """The repository, tag and Kustomize folder of a project that publishes no chart."""
     values: dict[str, Any] = field(default_factory=dict)
     tolerations: list[str] = field(default_factory=list)
-    """Paths of values that take the GPU pools' tolerations when there is no CPU pool."""
+    """The paths of the values that take the GPU pools' tolerations when there is no CPU pool."""
     every_node: list[str] = field(default_factory=list)
-    """Paths of values that take every pool's tolerations."""
+    """The paths of the values that take every pool's tolerations."""
     images: dict[str, str] = field(default_factory=dict)
-    """Paths of values that hold a registry, with their defaults."""
+    """The paths of the values that hold a registry, each with its default."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Entry:
     privileged: bool = False
     needs: list[str] = field(default_factory=list)
     after: list[str] = field(default_factory=list)
-    """What must stand before it in the file, beside what it needs."""
+    """The add-ons that must come earlier in the file, in addition to those in `needs`."""
     provides: list[str] = field(default_factory=list)
     oldest_minor: int = 0
 

@@ -1,4 +1,4 @@
-"""Which add-ons a spec needs, who installs each, and in which order."""
+"""Decides which add-ons a spec needs, who installs each, and in which order."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Need(NamedTuple):
     addon: str
     where: KeyPath
     essential: bool = True
-    """Otherwise something that Blueprint does not know of may do the job, and the add-on may be off."""
+    """If this is false, another product may do the job, so the add-on may be off."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class AddonPlan:
     namespace: str
     installed: bool
     is_stated: bool
-    """Whether `addons` mentions it."""
+    """This is true if the spec's `addons` lists the add-on."""
 
     @property
     def default_namespace(self) -> str:
@@ -68,7 +68,7 @@ def needs_of_features(spec: Spec, makers: Mapping[str, NodeTraits | None]) -> It
 
 
 def entry_of(name: str, spec: Spec) -> Entry | None:
-    """None for a name that is not in the catalogue and has no chart of its own."""
+    """Returns None for a name that is not in the catalogue and has no chart of its own."""
     settings = spec.addons.get(name)
     return ADDONS.get(name) or (Entry(name, {name: Chart()}) if settings and settings.chart else None)
 
@@ -96,6 +96,6 @@ def plan_addons(spec: Spec, makers: Mapping[str, NodeTraits | None]) -> dict[str
 
 
 def _fixed_namespace(name: str, spec: Spec) -> str | None:
-    """Where `cluster` already says where it runs."""
+    """Returns the add-on's namespace if the `cluster` block already states it."""
     monitoring, gateway = spec.cluster.monitoring.namespace, spec.cluster.gateway.proxy_namespace
     return {"kube-prometheus-stack": monitoring, "prometheus-adapter": monitoring, "envoy-gateway": gateway}.get(name)

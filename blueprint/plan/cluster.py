@@ -1,5 +1,3 @@
-"""The plan for the whole cluster."""
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +24,7 @@ class Plan:
     pools: dict[str, PoolPlan]
     teams: dict[str, TeamPlan]
     addons: dict[str, AddonPlan]
-    """Those that are installed or expected to exist, in the order of installation."""
+    """The add-ons that are installed or expected to exist, in the order of installation."""
 
     @property
     def cluster(self) -> Cluster:
@@ -38,7 +36,7 @@ class Plan:
 
     @cached_property
     def secrets(self) -> dict[tuple[str, str], KeyPath]:
-        """The path of a service that refers to each Secret, by the Secret's namespace and name."""
+        """Returns the path of a service that refers to each Secret, by the Secret's namespace and name."""
         return {
             (team.namespace, secret): ("teams", team.name, "services", service.name)
             for team, service in self.services
@@ -51,12 +49,16 @@ class Plan:
         return {name: PoolLoad(pool, list(self.teams.values())) for name, pool in self.pools.items()}
 
     @cached_property
+    def installed_addons(self) -> list[AddonPlan]:
+        return [addon for addon in self.addons.values() if addon.installed]
+
+    @cached_property
     def has_cpu_pool(self) -> bool:
         return any(not pool.slots for pool in self.pools.values())
 
     @cached_property
     def topology_aware(self) -> bool:
-        """All pools or none: Kueue keeps plain jobs off a topology flavor unless every flavor is one."""
+        """This covers all pools or none, as Kueue keeps plain jobs off a topology flavor unless all are such."""
         return self.cluster.admit_by_node or any(pool.fabric_label for pool in self.pools.values())
 
     @cached_property
@@ -65,7 +67,7 @@ class Plan:
 
     @cached_property
     def trusted_namespaces(self) -> list[str]:
-        """Those whose pods may connect to every team."""
+        """Returns the namespaces whose pods may connect to every team."""
         cluster = self.cluster
         own = {cluster.monitoring.namespace, cluster.gateway.proxy_namespace, *cluster.operator_namespaces}
         own |= {
@@ -75,18 +77,17 @@ class Plan:
 
     @cached_property
     def gpu_namespaces(self) -> list[str]:
-        """Those of no team that may request GPUs."""
+        """Returns the namespaces outside the teams that may request GPUs."""
         operator = [addon.namespace for addon in self.addons.values() if addon.name == "gpu-operator"]
         return sorted({*names.GPU_OPERATOR_NAMESPACES, *operator, *self.cluster.guardrails.gpu_namespaces})
 
     @cached_property
     def vendors(self) -> list[Vendor]:
-        """NVIDIA, and each other vendor whose cards a pool has."""
         return [NVIDIA, *(Vendor(each, (each,)) for each in self.gpu_resources if not NVIDIA.offers(each))]
 
     @property
     def mig_strategy(self) -> str:
-        """`single` where nothing is partitioned, because MPS fails under `mixed`."""
+        """Returns `single` if no pool is partitioned, because MPS fails under `mixed`."""
         return self.cluster.mig_strategy if any(pool.mig_config for pool in self.pools.values()) else "single"
 
     @property
@@ -95,7 +96,7 @@ class Plan:
 
     @cached_property
     def tolerations(self) -> list[dict[str, str]]:
-        """For what must run on every node."""
+        """Returns the tolerations that a pod needs in order to run on every node."""
         found = {(each["key"], each["effect"]): each for pool in self.pools.values() for each in pool.tolerations}
         return [found[key] for key in sorted(found)]
 

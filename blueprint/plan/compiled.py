@@ -1,5 +1,3 @@
-"""A spec together with its plan, its objects, and the place in its files of each."""
-
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,14 +12,14 @@ from blueprint.spec.reader import KeyPath, Node
 
 @dataclass(frozen=True)
 class Compiled:
-    """Not yet judged: until the rules pass, the objects may be incomplete."""
+    """A compiled spec is not yet validated, so its objects may be incomplete until the rules pass."""
 
     tree: Node
     plan: Plan
     objects: list[Object]
     crds: list[Object]
     templates: dict[int, Node]
-    """Where each object from `extras` was written, by the object's `id`."""
+    """The place where each object from `extras` was written, by the object's `id`."""
 
     def origin(self, where: KeyPath | Object) -> Node:
         if isinstance(where, tuple):

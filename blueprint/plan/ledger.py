@@ -1,5 +1,3 @@
-"""One ledger per team and pool, which training and serving both draw on."""
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -16,15 +14,15 @@ class Holding:
     kept: Amounts
     """The part of the guarantee that is never lent."""
     serving_floor: Amounts
-    """What its services hold at their minimum replicas."""
+    """The amounts that the team's services hold at their minimum replicas."""
     serving_peak: Amounts
-    """What they hold at their maximum."""
+    """The amounts that the team's services hold at their maximum replicas."""
     is_closed: bool = False
-    """A retired team's. It keeps its ceiling, so that running jobs can still replace their pods."""
+    """This is true for a retired team, which keeps its ceiling so that running jobs can replace their pods."""
 
     @property
     def slots(self) -> list[Slot]:
-        """The kinds of GPU here that the team may use."""
+        """Returns the kinds of GPU in this pool that the team may use."""
         return [slot for slot in self.pool.slots.values() if self.ceiling[slot.resource]]
 
     @property
@@ -37,12 +35,12 @@ class Holding:
 
     @property
     def withheld(self) -> Amounts:
-        """What no other team can ever get."""
+        """Returns the amounts that no other team can ever get."""
         return {resource: max(amount, self.serving_floor[resource]) for resource, amount in self.kept.items()}
 
     @property
     def admissible(self) -> Amounts:
-        """The most that its queue lets in."""
+        """Returns the most that the team's queue admits."""
         return dict.fromkeys(self.ceiling, 0) if self.is_closed else self.ceiling
 
     @property
@@ -54,7 +52,7 @@ class Holding:
         return replace(self, guaranteed=nothing, kept=nothing, is_closed=True)
 
     def has_spare_replica(self, placement: Placement) -> bool:
-        """Whether one more replica can start. For GPUs, on the team's own guarantee alone."""
+        """Says whether one more replica can start. With GPUs, it must start on the team's own guarantee."""
         if not placement.slot:
             # CPU is borrowed freely and batch work gives way, so it is enough that there can be room.
             peak = add_up([self.serving_peak, placement.footprint])
@@ -86,10 +84,7 @@ def plan_holding(team: Team, pool: PoolPlan, placements: list[Placement], lends_
     peak = nothing | add_up(times(each.footprint, each.most) for each in placements)
     if not pool.slots:
         guaranteed, ceiling = {}, dict(pool.total)
-        shares: dict[str, Share | None] = {
-            "cpu": team.cpu.get(pool.name),
-            "memory": team.memory.get(pool.name),
-        }
+        shares: dict[str, Share | None] = {"cpu": team.cpu.get(pool.name), "memory": team.memory.get(pool.name)}
         for resource, share in shares.items():
             # One replica more than the minimum, so that a rollout can start.
             needed = floor[resource] + max((each.footprint[resource] for each in placements), default=0)

@@ -1,5 +1,3 @@
-"""One pool as all teams load it together."""
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,13 +19,13 @@ class Placed(NamedTuple):
 
 
 class Reach(NamedTuple):
-    """How far one service can scale while the others stay at their minimum."""
+    """A reach says how far one service can scale while the others stay at their minimum."""
 
     replicas: int
     cause: str
     is_teams_own_limit: bool = False
     is_certain: bool = True
-    """Otherwise another arrangement of the pods might hold more."""
+    """If this is false, another arrangement of the pods might hold more replicas."""
 
 
 def at_minimum(placed: Iterable[Placed]) -> list[tuple[Amounts, int]]:
@@ -95,7 +93,7 @@ class PoolLoad:
 
     @cached_property
     def packing(self) -> Packing:
-        """Of every service's minimum replicas."""
+        """Packs every service's minimum replicas onto the pool's nodes."""
         return pack(self.pool.room, self.pool.nodes, at_minimum(self.placed))
 
     @cached_property
@@ -103,11 +101,11 @@ class PoolLoad:
         return pack(self.pool.room, max(self.pool.nodes - 1, 0), at_minimum(self.placed))
 
     def nodes_to_add_for_a_drain(self, pods: list[tuple[Amounts, int]]) -> int:
-        """So that these pods have a place while one node is out."""
+        """Counts the nodes to add so that these pods all fit while one node is drained."""
         return nodes_for(self.pool.room, pods) + 1 - self.pool.nodes
 
     def kept_idle(self, but_for: TeamPlan) -> list[tuple[Amounts, int]]:
-        """The other teams' GPUs that are neither lent nor serving, as pods."""
+        """Returns the other teams' GPUs that are neither lent nor serving, as one-GPU pods."""
         own = self.holdings[but_for.name]
         idle = {
             each: self.withheld[each] - self.serving[each] - own.withheld[each] + own.serving_floor[each]
@@ -116,7 +114,7 @@ class PoolLoad:
         return [(self.pool.default_requests(slot, 1), idle[slot.resource]) for slot in self.pool.slots.values()]
 
     def room_for(self, requests: Amounts) -> int:
-        """How many more such pods fit beside the services' minimums."""
+        """Counts how many more such pods fit beside the services' minimum replicas."""
         if (shape := shape_of(requests)) not in self._room_by_shape:
             in_use = self.packing.free
             empty = (self.pool.nodes - len(in_use)) * copies_in(self.pool.room, requests)

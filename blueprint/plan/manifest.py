@@ -9,7 +9,7 @@ from blueprint.plan.teams import TeamPlan
 
 
 def team_of(item: Object) -> str:
-    """Empty for an object that all teams share."""
+    """Returns the object's team, or empty text if all teams share the object."""
     return str(item["metadata"]["labels"].get(names.TEAM_LABEL, ""))
 
 
@@ -30,12 +30,7 @@ def manifest(
 ) -> Object:
     metadata = present(name=name, namespace=namespace)
     metadata["labels"] = ({names.TEAM_LABEL: team.name} if team else {}) | (labels or {})
-    return {
-        "apiVersion": api_version,
-        "kind": kind,
-        "metadata": metadata | present(annotations=annotations),
-        **body,
-    }
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata | present(annotations=annotations), **body}
 
 
 def in_namespace(team: TeamPlan, api_version: str, kind: str, name: str, **fields: Any) -> Object:
@@ -56,14 +51,14 @@ def for_service(
 
 
 class ObjectKind(NamedTuple):
-    """A kind of object that a scheduler or a provisioner adds to a platform."""
+    """This describes a kind of object that a scheduler or a provisioner adds to a platform."""
 
     name: str
     stage: Literal["nodes", "priorities", "queues", "namespace"]
-    """Where it stands in the order of application. Only the kinds of the last stage are namespaced."""
+    """The kind's place in the order of application. Only the kinds of the last stage are namespaced."""
     waits_for: tuple[str, ...] = ()
     precedes: Literal["namespaces", "pods"] | None = None
     replaced_on: tuple[FieldPath, ...] = ()
-    """Its immutable fields."""
+    """The immutable fields, whose change replaces the object."""
     ready_when: str | None = None
-    """What an update waits for, as a value of the annotation `pulumi.com/waitFor`."""
+    """The condition that an update waits for, as a value of the annotation `pulumi.com/waitFor`."""

@@ -1,4 +1,4 @@
-"""Names and keys that deployed objects carry. Changing one replaces users' objects."""
+"""Deployed objects carry these names and keys, so a change to one replaces users' objects."""
 
 from typing import get_args
 
@@ -11,7 +11,6 @@ NODE_POOL_LABEL = "blueprint/node-pool"
 ADDON_LABEL = "blueprint/addon"
 GUARDRAILS_LABEL = "blueprint/guardrails"
 RETIRED = "retired"
-"""A value of that label."""
 DELETABLE_ANNOTATION = "blueprint/deletable"
 
 DEVICE_PLUGIN_LABEL = "nvidia.com/device-plugin.config"
@@ -65,7 +64,7 @@ def node_template_annotation(pool: str) -> str:
 
 
 def predictor(service: str) -> str:
-    """What KServe calls an InferenceService's Deployment and Service."""
+    """Returns the name that KServe gives an InferenceService's Deployment and Service."""
     return f"{service}-predictor"
 
 

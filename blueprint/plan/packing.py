@@ -9,7 +9,7 @@ from blueprint.plan.pools import PODS, Amounts
 
 Verdict = Literal["fits", "not proven", "cannot fit"]
 Shape = tuple[tuple[str, int], ...]
-"""A pod's requests, as a key."""
+"""A shape is a pod's requests in a hashable form."""
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Packing:
     verdict: Verdict
     """`fits` comes with an arrangement, and `cannot fit` with a bound that no arrangement beats."""
     free: list[Amounts]
-    """What is left of each node in use. The other nodes are empty."""
+    """The amounts left on each node that is in use. The other nodes are empty."""
     placed: list[Counter[Shape]]
     unplaced: Counter[Shape]
 
@@ -56,7 +56,7 @@ def pack(room: Amounts, nodes: int, pods: Iterable[tuple[Amounts, int]]) -> Pack
 
 
 def nodes_for(room: Amounts, pods: Iterable[tuple[Amounts, int]]) -> int:
-    """A number of nodes that is enough, for the pods that one node can hold."""
+    """Returns a number of nodes that is enough for the pods, leaving out any that no node can hold."""
     listed = list(pods)
     return len(pack(room, sum(number for _, number in listed), listed).free)
 

@@ -1,5 +1,3 @@
-"""Where a service's replicas run, and what each takes."""
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -20,7 +18,7 @@ _OCI_SIDECAR = {"cpu": 10, "memory": 15 * MI}
 
 @dataclass(frozen=True)
 class Placement:
-    """One set of identical replicas."""
+    """A placement says where one set of identical replicas runs, and what each replica requests."""
 
     role: Role
     pool: PoolPlan
@@ -28,9 +26,9 @@ class Placement:
     gpus: int
     gpu_memory: int | None
     requests: Amounts
-    """Of the model server's container."""
+    """The requests of the model server's container."""
     footprint: Amounts
-    """Of the whole pod, with the containers that are added to it."""
+    """The requests of the whole pod, including the containers that KServe adds to it."""
     fewest: int
     most: int
 
@@ -58,7 +56,7 @@ def pool_of(size: Size, team: Team, pools: dict[str, PoolPlan]) -> str | None:
 
 
 def slot_of(size: Size, pool: PoolPlan, team: Team) -> tuple[Slot, int] | None:
-    """The kind of GPU that a replica gets, and how many; None if the pool has no such kind."""
+    """Returns the kind of GPU that a replica gets and how many, or None if the pool has no such kind."""
     wanted = {profile: count for profile, count in size.gpus.items() if count}
     profile, count = next(iter(wanted.items()), (WHOLE, 1))
     if len(wanted) > 1 or not pool.slots:

@@ -1,4 +1,4 @@
-"""What each pool offers, in the units that the scheduler counts."""
+"""Works out what each pool offers, in the units that the scheduler counts."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,26 +14,26 @@ from blueprint.spec.root import Spec
 from blueprint.text.prose import count, listed, said
 
 Amounts = dict[str, int]
-"""By resource name: millicores, bytes, or GPUs."""
+"""Amounts are keyed by resource name, and counted in millicores, bytes or GPUs."""
 
 PODS = "pods"
 
 
 @dataclass(frozen=True)
 class Slot:
-    """One kind of schedulable GPU: a card, a time slice or a MIG slice."""
+    """A slot is one kind of schedulable GPU: a card, a time slice or a MIG slice."""
 
     resource: str
     per_node: int
     per_pod: int
     memory: int
-    """Its GPU memory; 0 if the model is unknown."""
+    """The GPU memory of one slot, or 0 if the model is unknown."""
     weight: int
-    """Its claim on the node's CPU and memory, against the node's other slots."""
+    """The slot's claim on the node's CPU and memory, relative to the node's other slots."""
 
 
 class NodeTraits:
-    """What planning must know about the nodes that a provisioner makes."""
+    """These traits tell planning about the nodes that a provisioner creates."""
 
     brings_drivers = True
     brings_device_plugin = False
@@ -50,7 +50,7 @@ class PoolPlan:
     taints: list[Taint]
     card: GpuModel | None
     slots: dict[str, Slot]
-    """By MIG profile, or under `WHOLE`."""
+    """The pool's kinds of GPU, by MIG profile or under `WHOLE`."""
     maker: NodeTraits | None
 
     @property
@@ -59,7 +59,7 @@ class PoolPlan:
 
     @property
     def device_plugin_config(self) -> str | None:
-        """Named by its content: the device plugin notices a new name, and not an edit."""
+        """Returns a name made from the settings, because the device plugin notices a new name and not an edit."""
         gpu = self.spec.gpu
         return (
             f"{'mps' if gpu.mps else 'time-slicing'}-{self.shares_per_card}" if gpu and self.shares_per_card else None
@@ -101,13 +101,13 @@ class PoolPlan:
 
     @cached_property
     def per_node(self) -> Amounts:
-        """What is left for the teams."""
+        """Returns what one node offers the teams, after the reserve for DaemonSets."""
         reserve = self.spec.reserve
         return self.allocatable | {"cpu": self.spec.cpu - reserve.cpu, "memory": self.spec.memory - reserve.memory}
 
     @cached_property
     def room(self) -> Amounts:
-        """All that the scheduler counts on an empty node, the number of pods included."""
+        """Returns all that the scheduler counts on an empty node, including the number of pods."""
         return self.per_node | {PODS: self.spec.max_pods - self.spec.reserve.pods}
 
     @cached_property
@@ -149,13 +149,13 @@ class PoolPlan:
         return sum(slot.weight * gpus.get(slot.resource, 0) for slot in self.slots.values())
 
     def in_nodes(self, amounts: Amounts) -> float:
-        """How many nodes' worth these are: by GPUs, or else by the larger of CPU and memory."""
+        """Converts amounts to a number of nodes, by GPUs or else by the larger of CPU and memory."""
         if self.slots:
             return self._weight(amounts) / self._weight(self.per_node)
         return max(amounts.get(resource, 0) / amount for resource, amount in self.per_node.items())
 
     def with_node_share(self, gpus: Amounts) -> Amounts:
-        """These GPUs, and the CPU and memory that they bring."""
+        """Returns these GPUs with their proportional share of the node's CPU and memory."""
         held, whole = self._weight(gpus), self._weight(self.per_node)
         return {
             "cpu": self.per_node["cpu"] * held // whole,
@@ -164,7 +164,7 @@ class PoolPlan:
         }
 
     def default_requests(self, slot: Slot, gpus: int) -> Amounts:
-        """Three quarters of the GPUs' share, so that a full node still has room for DaemonSets and sidecars."""
+        """Returns three quarters of the GPUs' share, so that a full node has room for DaemonSets and sidecars."""
         share = self.with_node_share({slot.resource: gpus})
         steps = {"cpu": 100, "memory": 64 * MI}
         return share | {key: max(share[key] * 3 // 4 // step, 1) * step for key, step in steps.items()}
@@ -205,7 +205,7 @@ def shareable(card_memory: int) -> int:
 
 
 def profile_size(profile: str) -> tuple[int, int]:
-    """A MIG profile's compute slices and bytes."""
+    """Returns a MIG profile's compute slices and bytes."""
     match = MIG_PROFILE.fullmatch(profile)
     assert match
     return int(match[1]), int(match[2]) * GI

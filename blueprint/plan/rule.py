@@ -1,4 +1,4 @@
-"""How a rule on a spec is declared: as a function whose docstring gives the reason for the rule."""
+"""A rule on a spec is a function. Its name is the rule's id, and its docstring is the reason for the rule."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -36,13 +36,19 @@ class RuleSet:
     title: str
     rules: list[SpecRule] = field(default_factory=list)
 
-    def add(self, rule_id: str, severity: Severity, remedy: str) -> Callable[[Check], SpecRule]:
-        def register(check: Check) -> SpecRule:
-            reason = " ".join((check.__doc__ or "").split())
-            self.rules.append(rule := SpecRule(rule_id, severity, reason, remedy, check=check))
-            return rule
+    def error(self, remedy: str) -> Callable[[Check], SpecRule]:
+        return partial(self._declare, "error", remedy)
 
-        return register
+    def warning(self, remedy: str) -> Callable[[Check], SpecRule]:
+        return partial(self._declare, "warning", remedy)
+
+    def info(self, remedy: str) -> Callable[[Check], SpecRule]:
+        return partial(self._declare, "info", remedy)
+
+    def _declare(self, severity: Severity, remedy: str, check: Check) -> SpecRule:
+        rule_id, reason = check.__name__.replace("_", "-"), " ".join((check.__doc__ or "").split())
+        self.rules.append(rule := SpecRule(rule_id, severity, reason, remedy, check=check))
+        return rule
 
 
 def service_path(team: TeamPlan, service: ServicePlan, *keys: str, role: Role = "main") -> KeyPath:

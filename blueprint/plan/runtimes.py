@@ -1,4 +1,4 @@
-"""What each model server needs, at KServe v0.20.0."""
+"""Lists what each model server needs, at KServe v0.20.0."""
 
 from dataclasses import dataclass, field, replace
 
@@ -15,16 +15,16 @@ class Runtime:
     cpu_image: str = ""
     gpu_image: str = ""
     ready_path: str | None = None
-    """`{name}` stands for the served model's name."""
+    """The path of the readiness probe, in which `{name}` stands for the served model's name."""
     name_flag: str | None = None
-    """Sets the served model's name, so that a canary answers to its service's."""
+    """The flag that sets the served model's name, so that a canary answers to its service's name."""
     metrics_port: int | None = HTTP_PORT
     metrics: tuple[str, ...] = ()
-    """The families in `signals` that it exposes."""
+    """The families in `signals` that the server exposes."""
     args: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
-    """Mounted in `CONFIG_FOLDER`."""
+    """The files to mount in `CONFIG_FOLDER`, by name."""
     streams: bool = False
 
 

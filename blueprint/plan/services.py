@@ -1,5 +1,3 @@
-"""Everything that is decided about one service."""
-
 import re
 from dataclasses import dataclass
 
@@ -22,7 +20,7 @@ _KNATIVE_SIGNALS = ["concurrency", "requestRate"]
 
 @dataclass(frozen=True)
 class Server:
-    """One set of replicas, and what they run."""
+    """A server is one set of replicas, with what they run."""
 
     name: str
     placement: Placement
@@ -33,7 +31,7 @@ class Server:
     disk: int
     surges: bool
     weight: int
-    """Its percent of the service's traffic."""
+    """The percentage of the service's traffic that these replicas get."""
 
     @property
     def shared_memory(self) -> int:
@@ -63,7 +61,7 @@ class ServicePlan:
 
     @property
     def metrics_port_name(self) -> str | None:
-        """The declared port that Prometheus scrapes. Knative renames the only one that it allows."""
+        """Returns the declared port that Prometheus scrapes. Knative renames the only one that it allows."""
         if self.spec.mode == "knative":
             return "user-port" if self.metrics_port == self.port else None
         return None if self.metrics_port is None else "http" if self.metrics_port == self.port else "metrics"
@@ -83,7 +81,7 @@ class ServicePlan:
 
     @property
     def s3_models(self) -> list[str]:
-        """Those that need the store's endpoint, region or CA."""
+        """Returns the S3 models that need the store's endpoint, region or CA."""
         store = self.store
         models = {server.model or "" for server in self.servers.values()}
         special = store.endpoint or store.region or store.ca_config_map
@@ -113,7 +111,7 @@ class ServicePlan:
 
     @property
     def alert_thresholds(self) -> dict[str, float]:
-        """By signal, for those that its runtime reports."""
+        """Returns the threshold of each alert signal that the runtime reports."""
         if self.spec.prefill or not self.metrics_port_name:
             return {}
         alerts, target = self.spec.alerts, self.spec.scale_on.p95_latency
@@ -122,7 +120,7 @@ class ServicePlan:
         return {name: limit for name, limit in wanted.items() if signals.supplied(name, self.runtime.metrics)}
 
     def summed_signal(self, signal: str, namespace: str, monitoring: Monitoring) -> str:
-        """PromQL for one figure: the signal added up over the replicas."""
+        """Returns PromQL for the signal, summed over the replicas."""
         if signal == "custom" and self.spec.scale_on.custom:
             # On lines of its own, so that a comment in it ends before the bracket.
             return f"sum(\n{self.spec.scale_on.custom.query}\n)"

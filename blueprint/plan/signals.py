@@ -1,4 +1,4 @@
-"""The PromQL behind each signal, for each family of metrics that a runtime exposes."""
+"""Builds the PromQL behind each signal, for each family of metrics that a runtime exposes."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -73,13 +73,13 @@ FAMILIES: dict[str, dict[str, Callable[[_Scope], str]]] = {
         # MIG slices report only the second metric.
         "gpuUtilization": lambda of: (
             f"{of.gauge('avg', 'DCGM_FI_DEV_GPU_UTIL')} or 100 * {of.gauge('avg', 'DCGM_FI_PROF_GR_ENGINE_ACTIVE')}"
-        ),
+        )
     },
 }
 
 SERVER_SIGNALS = ("queueDepth", "concurrency", "p95Latency", "requestRate", "kvCache")
 SERVICE_TARGET_LABEL = "blueprint_service"
-"""On every series scraped from a service: the name of its InferenceService."""
+"""This label holds the InferenceService's name on every series that is scraped from it."""
 
 # From kube-state-metrics, which exports no namespace labels by default; every team has this quota.
 TEAM_NAMESPACES = 'kube_resourcequota{resourcequota="blueprint-serving"}'
@@ -97,12 +97,12 @@ def query(signal: str, matchers: str, group_by: str, families: Iterable[str] = F
 
 
 def metric_name(signal: str) -> str:
-    """What an HPA asks prometheus-adapter for."""
+    """Returns the name under which an HPA asks prometheus-adapter for a signal."""
     return "blueprint_" + to_snake(signal).replace("p_95", "p95")
 
 
 def gpu_pod_labels(monitoring: Monitoring) -> tuple[str, str]:
-    """The labels that name the workload's namespace and pod, not the exporter's, on GPU series."""
+    """Returns the labels on GPU series that name the workload's namespace and pod, and not the exporter's."""
     return ("namespace", "pod") if monitoring.dcgm_honor_labels else ("exported_namespace", "exported_pod")
 
 

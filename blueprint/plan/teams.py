@@ -1,4 +1,4 @@
-"""Everything that is decided about one team. Nothing here depends on another team's share."""
+"""Plans one team. Nothing here depends on another team's share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -15,17 +15,17 @@ from blueprint.spec.teams import Team, Tier
 
 @dataclass(frozen=True)
 class Routing:
-    """What a pod carries to reach a team's queue for one pool."""
+    """A routing is what a pod carries to reach a team's queue for one pool."""
 
     labels: dict[str, str]
     annotations: dict[str, str]
     placement: dict[str, object] = field(default_factory=dict)
-    """Fields of the pod's spec."""
+    """The fields to put in the pod's spec."""
 
 
 @dataclass(frozen=True)
 class SchedulerTraits:
-    """What planning, and the code that all schedulers share, must know about a scheduler."""
+    """These traits tell planning, and the code that all schedulers share, how a scheduler behaves."""
 
     title: str
     route: Callable[["TeamPlan", PoolPlan, Tier], Routing]
@@ -34,11 +34,11 @@ class SchedulerTraits:
     pod_scheduler: str | None = None
     """The `schedulerName` that pods need, if the default scheduler does not place them."""
     reclaims_loans: bool = True
-    """Whether an owner always gets lent GPUs back. If not, a guarantee is lent only by choice."""
+    """This is true if an owner always gets lent GPUs back. If not, a guarantee is lent only by choice."""
     picks_nodes: bool = False
-    """Whether its topology-aware admission picks each pod's node, and so ignores spread constraints."""
+    """This is true if topology-aware admission picks each pod's node, and so ignores spread constraints."""
     node_group_label: str | None = None
-    """A node label that it needs, with the pool's name as the value."""
+    """The key of a node label that the scheduler needs, with the pool's name as the value."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class TeamPlan:
     cluster: Cluster
     scheduler: SchedulerTraits
     holdings: dict[str, Holding]
-    """By pool: CPU pools first, and the default pool first among its kind."""
+    """The team's holding in each pool, with CPU pools first, and the default pool first among its kind."""
     services: list[ServicePlan]
 
     @property
@@ -89,7 +89,7 @@ class TeamPlan:
         return self.holdings.get(self.spec.default_pool or "", fallback)
 
     def backstop(self, serving: bool) -> Amounts:
-        """A ResourceQuota that stays above whatever the queue admits and has waiting."""
+        """Returns ResourceQuota amounts that stay above whatever the queue admits and has waiting."""
         held = self.holdings.values()
         ceilings = times(add_up(holding.ceiling for holding in held), self.spec.quota.backlog)
         # Twice the peak: a rollout's old pods count until they have stopped.
@@ -97,10 +97,7 @@ class TeamPlan:
         return add_up([ceilings, peaks])
 
     def routing(self, pool: PoolPlan, tier: Tier, gpus: bool) -> Routing:
-        placement: dict[str, object] = {
-            "priorityClassName": names.priority_class(tier),
-            "nodeSelector": pool.selector,
-        }
+        placement: dict[str, object] = {"priorityClassName": names.priority_class(tier), "nodeSelector": pool.selector}
         if pool.tolerations:
             placement["tolerations"] = pool.tolerations
         if gpus and pool.is_nvidia and self.cluster.runtime_class:

@@ -1,4 +1,4 @@
-"""What makes a pool's nodes. Each provisioner's facts stay in its own module."""
+"""A provisioner creates a pool's nodes, and its facts stay in its own module."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,11 +1,11 @@
-"""What a provisioner's module gives."""
-
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from blueprint.findings import Finding
+from blueprint.kube.objects import within
 from blueprint.kube.quantity import GI
-from blueprint.plan.pools import NodeTraits, PoolPlan
+from blueprint.plan import PoolPlan
+from blueprint.plan.pools import NodeTraits
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Provisioner
 
@@ -16,12 +16,12 @@ class Draft(NamedTuple):
     name: str
     spec: dict[str, Any]
     node_template: Any = None
-    """The part whose change replaces running nodes."""
+    """The part of the spec whose change replaces running nodes."""
     namespace: str | None = None
 
 
 Report = Callable[[str, str, str], Finding]
-"""Makes a finding from a key of the pool, a message and a fix."""
+"""A report makes a finding from a key of the pool, a message and a fix."""
 
 
 class NodeMaker(NodeTraits):
@@ -29,11 +29,11 @@ class NodeMaker(NodeTraits):
         raise NotImplementedError
 
     def refusals(self, pool: PoolPlan, cluster: Cluster, found: Report) -> Iterator[Finding]:
-        """What would fail, or give nodes that no queue can use."""
+        """Reports the settings that would fail, or give nodes that no queue can use."""
         raise NotImplementedError
 
     def limitations(self, pool: PoolPlan, found: Report) -> Iterator[Finding]:
-        """What it accepts and does not honour."""
+        """Reports the settings that the provisioner accepts and does not honour."""
         return iter(())
 
 
@@ -41,16 +41,8 @@ def disk_gibibytes(settings: Provisioner) -> int:
     return -(-settings.disk // GI)
 
 
-def label_domain(key: str) -> str:
-    return key.rpartition("/")[0]
-
-
-def within(key: str, *domains: str) -> bool:
-    return any(f".{label_domain(key)}".endswith(f".{domain}") for domain in domains)
-
-
 def boot_label_refusals(pool: PoolPlan, found: Report, *reserved: str) -> Iterator[Finding]:
-    """For provisioners whose kubelets label their own nodes."""
+    """Reports the labels that a kubelet may not give its own node."""
     for key in pool.labels:
         kubelets_may = within(key, "node.kubernetes.io", "kubelet.kubernetes.io")
         if within(key, *reserved) or (within(key, "kubernetes.io", "k8s.io") and not kubelets_may):

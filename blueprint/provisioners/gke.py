@@ -1,4 +1,4 @@
-"""GKE compute classes. GKE installs the driver and the device plugin, and shares the cards itself."""
+"""Generates GKE compute classes. GKE installs the driver and the device plugin, and shares the cards itself."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any
 
 from blueprint.findings import Finding
 from blueprint.kube.gpus import NVIDIA_GPU
-from blueprint.plan.pools import PoolPlan
+from blueprint.plan import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Gke
@@ -65,9 +65,8 @@ class ComputeClass(NodeMaker):
             yield found("gke", "GKE needs its own name for the card", "Add `gpuType`, such as `nvidia-l4`.")
         if gpu.mig and (cluster.mig_strategy != "single" or (pool.card and gpu.mig.items() - pool.card.mig.items())):
             message = "GKE fills a card with one MIG profile, and advertises it as nvidia.com/gpu"
-            yield found(
-                "gpu", message, "Use the most slices of one profile, and `migStrategy: single` under `cluster`."
-            )
+            fix = "Use the most slices of one profile, and `migStrategy: single` under `cluster`."
+            yield found("gpu", message, fix)
 
     def limitations(self, pool: PoolPlan, found: Report) -> Iterator[Finding]:
         if not pool.slots:

@@ -1,10 +1,10 @@
-"""Karpenter v1.14, on EKS and on AKS."""
+"""Generates the objects of Karpenter v1.14, on EKS and on AKS."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from blueprint.findings import Finding
-from blueprint.plan.pools import PoolPlan
+from blueprint.plan import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Aks, Eks

@@ -1,13 +1,14 @@
-"""Cluster API as Nutanix NKP uses it: one entry in a Cluster that lives on a management cluster."""
+"""Generates a pool's entry in the Cluster API Cluster that Nutanix NKP keeps on a management cluster."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from blueprint.findings import Finding
+from blueprint.kube.objects import within
 from blueprint.kube.quantity import format_bytes, format_cpu
-from blueprint.plan.pools import PoolPlan
-from blueprint.provisioners.base import Draft, NodeMaker, Report, disk_gibibytes, within
+from blueprint.plan import PoolPlan
+from blueprint.provisioners.base import Draft, NodeMaker, Report, disk_gibibytes
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Nkp
 
@@ -40,7 +41,7 @@ class MachineDeployment(NodeMaker):
         yield Draft(API, "Cluster", self.settings.cluster, spec, machines, self.settings.namespace)
 
     def _machine(self, pool: PoolPlan) -> dict[str, Any]:
-        """All of it, because an override replaces the whole variable."""
+        """Returns every detail of the machine, because an override replaces the whole variable."""
 
         def named(name: str | None) -> dict[str, str]:
             return {"type": "name", "name": name or ""}
@@ -100,7 +101,7 @@ def is_patch(item: dict[str, Any]) -> bool:
 
 
 def as_whole_objects(patch: dict[str, Any]) -> list[dict[str, Any]]:
-    """For a schema to judge: the patch with the fields that the real Cluster has, and the variable inside it."""
+    """Returns objects that a schema can validate: the patch as a whole Cluster, and the variable inside it."""
     topology = patch["spec"]["topology"]
     (machines,) = topology["workers"]["machineDeployments"]
     whole = patch | {"spec": {"topology": {"classRef": {"name": "any"}, "version": "v1.0.0", **topology}}}

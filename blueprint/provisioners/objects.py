@@ -1,12 +1,11 @@
-"""The objects that have a provisioner make a pool's nodes."""
+"""Generates the objects that make a provisioner create a pool's nodes."""
 
 import hashlib
 import json
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.plan.manifest import manifest
 from blueprint.provisioners import node_maker
 

@@ -8,7 +8,7 @@ from blueprint.capacity.overview import NodeLoad, PoolOverview, guarantee_cost, 
 from blueprint.capacity.views import PACKING_VERDICTS
 from blueprint.findings import Finding
 from blueprint.kube.quantity import format_amount
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.text import templates
 from blueprint.text.prose import count, money, money_range, said
 

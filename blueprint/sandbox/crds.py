@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from blueprint.kube.objects import Object, group_of
 from blueprint.loopback.site import Site
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.provisioners import gke
 from blueprint.provisioners import objects as node_pools
 from blueprint.text import yaml_text

@@ -12,7 +12,7 @@ from blueprint.deployment.update import QUICK_STATE
 from blueprint.findings import CannotRunError, SpecError, errors_among
 from blueprint.guide import guide_files
 from blueprint.loopback.site import Site
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.sandbox import lifecycle, shell
 from blueprint.scaffold import write_project
 from blueprint.schedulers import DEFAULT

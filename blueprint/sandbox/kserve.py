@@ -4,7 +4,7 @@ import json
 
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.site import Site, core_object, of_kind, upstream_objects, webhooks_on_loopback
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.tools import programs
 
 PROGRAMS = [programs.KSERVE]

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from blueprint.findings import CannotRunError
 from blueprint.loopback.site import Site, core_object
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.sandbox import control_plane, crds, kserve, metrics, nodes, shell
 from blueprint.schedulers import scheduler_of
 from blueprint.schedulers.protocol import SandboxComponent

@@ -7,16 +7,12 @@ from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, core_object, encoded
 from blueprint.objects.monitors import adapter_configuration
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.tools import programs
 
 PROGRAMS = [programs.PROMETHEUS_OPERATOR, programs.PROMETHEUS_ADAPTER]
 PROJECTS = ["prometheus-operator"]
-_APIS = (
-    ("custom.metrics.k8s.io", "v1beta1"),
-    ("custom.metrics.k8s.io", "v1beta2"),
-    ("metrics.k8s.io", "v1beta1"),
-)
+_APIS = (("custom.metrics.k8s.io", "v1beta1"), ("custom.metrics.k8s.io", "v1beta2"), ("metrics.k8s.io", "v1beta1"))
 
 
 def start(site: Site, plan: Plan) -> None:
@@ -38,15 +34,7 @@ def start(site: Site, plan: Plan) -> None:
     (site.folder / "prometheus/url").write_text(url)
     processes.wait_for_port("Prometheus", port)
     honor = str(plan.cluster.monitoring.dcgm_honor_labels)
-    relay = [
-        sys.executable,
-        "-m",
-        "blueprint.sandbox.relay",
-        namespace,
-        str(prometheus),
-        honor,
-        *site.kubectl.command,
-    ]
+    relay = [sys.executable, "-m", "blueprint.sandbox.relay", namespace, str(prometheus), honor, *site.kubectl.command]
     processes.start("model-servers", relay)
     _start_adapter(site, plan, url)
 
@@ -90,11 +78,7 @@ def _start_adapter(site: Site, plan: Plan, prometheus_url: str) -> None:
     )
     site.processes.wait_for_port("prometheus-adapter", port)
     service = {"name": "adapter", "namespace": namespace, "port": port}
-    trust = {
-        "caBundle": encoded(certificates / "ca.crt"),
-        "groupPriorityMinimum": 100,
-        "versionPriority": 100,
-    }
+    trust = {"caBundle": encoded(certificates / "ca.crt"), "groupPriorityMinimum": 100, "versionPriority": 100}
     site.kubectl.apply(
         core_object("Service", "adapter", namespace, spec={"type": "ExternalName", "externalName": "localhost"}),
         *(

@@ -7,9 +7,7 @@ from blueprint.kube.objects import Object
 from blueprint.kube.quantity import format_amounts
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, upstream_objects
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.pools import PoolPlan
+from blueprint.plan import Plan, PoolPlan, names
 from blueprint.text import yaml_text
 from blueprint.tools import programs
 

@@ -50,21 +50,13 @@ def _scrape_jobs(generated: list[Object], address: str, honor_gpu_labels: bool) 
         job["relabel_configs"] += [
             {"source_labels": ["__address__"], "target_label": "instance"},
             {"source_labels": ["__meta_kubernetes_pod_uid"], "target_label": "__param_pod"},
-            {
-                "source_labels": ["__meta_kubernetes_pod_container_port_number"],
-                "target_label": "__param_port",
-            },
+            {"source_labels": ["__meta_kubernetes_pod_container_port_number"], "target_label": "__param_port"},
             {"target_label": "__address__", "replacement": address},
         ]
     exporter = {"targets": [address], "labels": {"namespace": "gpu-operator", "pod": "dcgm-exporter"}}
     return [
         *generated,
-        {
-            "job_name": "gpus",
-            "metrics_path": "/gpus",
-            "honor_labels": honor_gpu_labels,
-            "static_configs": [exporter],
-        },
+        {"job_name": "gpus", "metrics_path": "/gpus", "honor_labels": honor_gpu_labels, "static_configs": [exporter]},
         {"job_name": "containers", "metrics_path": "/containers", "static_configs": [{"targets": [address]}]},
     ]
 

@@ -7,12 +7,7 @@ from pathlib import Path
 from blueprint.loopback.site import Site
 from blueprint.tools import programs
 
-_CLEARED = (
-    "PULUMI_ACCESS_TOKEN",
-    "PULUMI_CONFIG_PASSPHRASE_FILE",
-    "PULUMI_IGNORE_AMBIENT_PLUGINS",
-    "PULUMI_STACK",
-)
+_CLEARED = ("PULUMI_ACCESS_TOKEN", "PULUMI_CONFIG_PASSPHRASE_FILE", "PULUMI_IGNORE_AMBIENT_PLUGINS", "PULUMI_STACK")
 
 
 def _tools() -> str:

@@ -1,8 +1,8 @@
-"""One package for each scheduler that the spec can name. protocol.py says what a package provides."""
+"""Each scheduler that the spec can name has one package, which provides what protocol.py lists."""
 
 from typing import get_args
 
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.schedulers.protocol import Scheduler
 from blueprint.spec.cluster import Cluster
 

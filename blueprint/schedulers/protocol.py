@@ -1,4 +1,4 @@
-"""What a scheduler's package provides: one module for each attribute of `Scheduler`."""
+"""A scheduler's package provides one module for each attribute of `Scheduler`."""
 
 from __future__ import annotations
 
@@ -12,15 +12,12 @@ if TYPE_CHECKING:
     from blueprint.findings import Finding
     from blueprint.kube.objects import Identity, Object
     from blueprint.loopback.site import Site
-    from blueprint.plan.cluster import Plan
+    from blueprint.plan import Found, Plan, PoolPlan, RuleSet, TeamPlan
     from blueprint.plan.manifest import ObjectKind
-    from blueprint.plan.pools import PoolPlan
-    from blueprint.plan.rule import Found, RuleSet
-    from blueprint.plan.teams import SchedulerTraits, TeamPlan
+    from blueprint.plan.teams import SchedulerTraits
     from blueprint.tools.go import GoProgram
+    from blueprint.workloads import PodSet, Prediction, Target, Workload
     from blueprint.workloads.starters import Starter, StarterPods
-    from blueprint.workloads.target import Prediction, Target
-    from blueprint.workloads.workload import PodSet, Workload
 
 
 class Objects(Protocol):
@@ -35,7 +32,7 @@ class Objects(Protocol):
     def helm_values(self, plan: Plan) -> Object: ...
 
 
-class Guardrails(Protocol):
+class Admission(Protocol):
     def grants(self, team: TeamPlan) -> dict[str, list[str]]:
         """Returns the namespace annotations that list the team's queues."""
 
@@ -71,7 +68,7 @@ class Lint(Protocol):
 
 class Doctor(Protocol):
     RESOURCES: list[str]
-    """What a snapshot lists for this scheduler."""
+    """The resources that a snapshot lists for this scheduler."""
     SHAPES: dict[str, Object]
     """The fields that this package reads from each kind, and under `config` those of the scheduler's configuration."""
 
@@ -115,7 +112,7 @@ class Scheduler:
     """Imports each module of a scheduler's package on first use, so that a command loads only what it needs."""
 
     objects: Objects
-    guardrails: Guardrails
+    guardrails: Admission
     rules: Rules
     lint: Lint
     doctor: Doctor

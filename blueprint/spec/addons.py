@@ -6,6 +6,7 @@ from blueprint.spec.base import Model, OrOne
 from blueprint.spec.values import DnsName, Line, Name, matching
 
 AddonMode = Literal["install", "existing", "off"]
+_REPOSITORY = matching(r"(oci|https?)://[-\w.:/]+", "a repository", "Write `oci://host/path`.")
 
 
 def _mode(value: Any) -> Any:
@@ -16,9 +17,7 @@ def _mode(value: Any) -> Any:
 class Mirror(Model):
     """A mirror holds the copies of charts and images that an air-gapped site uses."""
 
-    charts: Annotated[str, matching(r"(oci|https?)://[-\w.:/]+", "a repository", "Write `oci://host/path`.")] | None = (
-        None
-    )
+    charts: Annotated[str, _REPOSITORY] | None = None
     """The OCI path or Helm repository that holds each add-on's chart under the chart's own name."""
     images: Annotated[str, matching(r"[-\w.]+(:\d+)?(/[-\w.]+)*", "a registry", "Write `host/path`.")] | None = None
     """The prefix for the full name of each default image, as in `PREFIX/docker.io/vllm/vllm-openai`."""

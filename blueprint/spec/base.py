@@ -27,11 +27,7 @@ class InvalidValueError(ValueError):
 
 class Model(BaseModel):
     model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        alias_generator=to_camel,
-        protected_namespaces=(),
-        defer_build=True,
+        extra="forbid", frozen=True, alias_generator=to_camel, protected_namespaces=(), defer_build=True
     )
 
     short_form: ClassVar[JsonSchemaValue | None] = None
@@ -122,9 +118,4 @@ class ByProfile:
 
     def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
         many = handler(schema)
-        return {
-            "anyOf": [
-                many["additionalProperties"],
-                {**many, "propertyNames": {"pattern": MIG_PROFILE.pattern}},
-            ]
-        }
+        return {"anyOf": [many["additionalProperties"], {**many, "propertyNames": {"pattern": MIG_PROFILE.pattern}}]}

@@ -17,10 +17,8 @@ GuardrailMode = Annotated[Literal["enforce", "warn"], BeforeValidator(lowercased
 def minor_version(value: Any) -> str:
     match = re.fullmatch(r"v?1\.(\d{1,3})(?:\.\d+(?:[-+].*)?)?", str(value), re.ASCII)
     if not match or not OLDEST_MINOR <= int(match[1]) <= NEWEST_MINOR:
-        raise InvalidValueError(
-            f"{value!r} is not a Kubernetes version that Blueprint knows",
-            f'Write a version from "1.{OLDEST_MINOR}" to "1.{NEWEST_MINOR}".',
-        )
+        cause = f"{value!r} is not a Kubernetes version that Blueprint knows"
+        raise InvalidValueError(cause, f'Write a version from "1.{OLDEST_MINOR}" to "1.{NEWEST_MINOR}".')
     return f"1.{int(match[1])}"
 
 
@@ -86,9 +84,8 @@ class Priorities(Model):
     @model_validator(mode="after")
     def _are_in_order(self) -> Self:
         if self.critical <= self.serving:
-            raise InvalidValueError(
-                "`critical` is not above `serving`", f"Write `critical: {self.serving + 1}` or more."
-            )
+            cause = "`critical` is not above `serving`"
+            raise InvalidValueError(cause, f"Write `critical: {self.serving + 1}` or more.")
         return self
 
     def by_tier(self) -> dict[str, int]:

@@ -18,19 +18,10 @@ _EXPECTED = {
     "float": ("a number", "Write one, such as `1.5`."),
     "finite": ("a number", "Write one, such as `1.5`."),
     "bool": ("true or false", "Write `true` or `false`."),
-    "string": (
-        "text",
-        'Write one value. Quote it if it holds `: ` or starts with `{` or `[`; `""` is empty text.',
-    ),
+    "string": ("text", 'Write one value. Quote it if it holds `: ` or starts with `{` or `[`; `""` is empty text.'),
     "list": ("a list", "Write `[first, second]`."),
-    "dict": (
-        "a mapping",
-        "Write `name: value` pairs, indented under this key, with a space after each colon.",
-    ),
-    "model": (
-        "a mapping",
-        "Write `key: value` pairs, indented under this key, with a space after each colon.",
-    ),
+    "dict": ("a mapping", "Write `name: value` pairs, indented under this key, with a space after each colon."),
+    "model": ("a mapping", "Write `key: value` pairs, indented under this key, with a space after each colon."),
 }
 _BOUNDS = {
     "greater_than": ("gt", "above"),

@@ -13,10 +13,8 @@ def _model_address(text: str) -> str:
     scheme, _, rest = text.partition("://")
     # Neither message repeats the address, which may hold a secret.
     if re.match(r"[^/]*:[^/]*@", rest) or "?" in rest:
-        raise InvalidValueError(
-            "the address holds a password or a signature",
-            "Remove it, and name a Secret in `modelStore.secret`.",
-        )
+        cause = "the address holds a password or a signature"
+        raise InvalidValueError(cause, "Remove it, and name a Secret in `modelStore.secret`.")
     if scheme.lower() not in _SCHEMES or not re.fullmatch(r"[^\s{}/][^\s{}]*", rest):
         raise InvalidValueError(
             "this is not a model's address",

@@ -35,8 +35,6 @@ class Caller(Model):
     @model_validator(mode="after")
     def _names_one_source(self) -> Self:
         if sum(map(bool, (self.team, self.namespace, self.cidr))) != 1 or (self.cidr and self.pods):
-            raise InvalidValueError(
-                "a caller is one team, one namespace or one address block",
-                "Write exactly one of `team`, `namespace` and `cidr`; `pods` goes with the first two.",
-            )
+            fix = "Write exactly one of `team`, `namespace` and `cidr`; `pods` goes with the first two."
+            raise InvalidValueError("a caller is one team, one namespace or one address block", fix)
         return self

@@ -177,9 +177,8 @@ class Pool(Model):
             fix = "Keep one of `eks`, `aks`, `gke`, `nkp`, and nodes by name or selector."
             raise InvalidValueError("its nodes come from more than one place", fix)
         if (self.zones or self.spot) and not provisioners:
-            raise InvalidValueError(
-                "`zones` and `spot` do nothing to existing nodes", "Remove them, or add a provisioner."
-            )
+            cause = "`zones` and `spot` do nothing to existing nodes"
+            raise InvalidValueError(cause, "Remove them, or add a provisioner.")
         return self
 
     @model_validator(mode="after")

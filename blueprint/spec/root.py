@@ -24,10 +24,8 @@ ObjectName = Annotated[
 
 def _format_version(value: Any) -> int:
     if str(value) not in (f"{FORMAT_VERSION}", f"{FORMAT_VERSION}.0"):
-        raise InvalidValueError(
-            f"this release reads format {FORMAT_VERSION}, not {value!r}",
-            f"Write `version: {FORMAT_VERSION}`, or upgrade Blueprint.",
-        )
+        cause = f"this release reads format {FORMAT_VERSION}, not {value!r}"
+        raise InvalidValueError(cause, f"Write `version: {FORMAT_VERSION}`, or upgrade Blueprint.")
     return FORMAT_VERSION
 
 

@@ -18,9 +18,8 @@ def _latency_seconds(value: Any) -> float:
 
 def _percent(value: Any) -> Any:
     if re.fullmatch(r"0?\.\d+", str(value), re.ASCII):
-        raise InvalidValueError(
-            f"{value} could be a fraction or a percentage", f"Write `{float(value) * 100:g}%`, or `{value}%`."
-        )
+        cause = f"{value} could be a fraction or a percentage"
+        raise InvalidValueError(cause, f"Write `{float(value) * 100:g}%`, or `{value}%`.")
     return value.removesuffix("%") if isinstance(value, str) else value
 
 
@@ -31,9 +30,8 @@ def _one_expression(query: str) -> str:
     while (paired := re.sub(r"\(\)|\[\]|\{\}", "", brackets)) != brackets:
         brackets = paired
     if brackets or not code.strip():
-        raise InvalidValueError(
-            "the query is empty, or its brackets or quotes do not pair up", "Write one PromQL expression."
-        )
+        cause = "the query is empty, or its brackets or quotes do not pair up"
+        raise InvalidValueError(cause, "Write one PromQL expression.")
     return query.strip()
 
 

@@ -32,10 +32,8 @@ def _runtime_name(value: Any) -> Any:
 
 def _not_a_go_template(text: str) -> str:
     if "{{" in text:
-        raise InvalidValueError(
-            "KServe would run `{{` as a Go template",
-            "Put the text in a file beside the model, or in a Secret.",
-        )
+        cause = "KServe would run `{{` as a Go template"
+        raise InvalidValueError(cause, "Put the text in a file beside the model, or in a Secret.")
     return text
 
 

@@ -70,10 +70,8 @@ class GpuShare(Share):
     @model_validator(mode="after")
     def _lends_its_own(self) -> Self:
         if (self.lend or 0) > self.guaranteed:
-            raise InvalidValueError(
-                f"it lends {self.lend} GPUs but is guaranteed {self.guaranteed}",
-                f"Write `lend: {self.guaranteed}`.",
-            )
+            cause = f"it lends {self.lend} GPUs but is guaranteed {self.guaranteed}"
+            raise InvalidValueError(cause, f"Write `lend: {self.guaranteed}`.")
         return self
 
 

@@ -65,10 +65,8 @@ def _bytes(value: Any) -> int:
             raise InvalidValueError(f"{value} is {float(size):g} bytes: `m` means thousandths", f"Write `{meant}`.")
         elif byte or quantity.parse(text) is None:
             decimal = number + prefix.upper().replace("K", "k")
-            raise InvalidValueError(
-                f"{value} could count in 1024s or in 1000s",
-                f"Write `{meant}` (1024s) or `{decimal}` (1000s).",
-            )
+            cause = f"{value} could count in 1024s or in 1000s"
+            raise InvalidValueError(cause, f"Write `{meant}` (1024s) or `{decimal}` (1000s).")
     size = quantity.parse(text)
     if size is None or not 0 <= size < 2**60:
         raise InvalidValueError(f"{value!r} is not a size", "Write a number and a unit: `512Mi`, `20Gi`, `2Ti`.")
@@ -88,10 +86,8 @@ def _seconds(value: Any) -> int:
 def _monthly_price(value: Any) -> float:
     match = re.fullmatch(r"(\d{1,9}(?:\.\d{1,6})?) ?(?:/|per) ?(h|hr|hour|mo|month)", str(value).lower(), re.ASCII)
     if not match:
-        raise InvalidValueError(
-            f"{value!r} is not a price",
-            "Write a plain number and a period: `4.20/hour`, `3000/month`. `cluster.currency` names the currency.",
-        )
+        fix = "Write a plain number and a period: `4.20/hour`, `3000/month`. `cluster.currency` names the currency."
+        raise InvalidValueError(f"{value!r} is not a price", fix)
     return float(match[1]) * (HOURS_A_MONTH if match[2].startswith("h") else 1)
 
 
@@ -113,8 +109,7 @@ Name = Annotated[
 ]
 DnsName = Annotated[str, matching(_DNS_NAME, "a DNS name", "Use lowercase letters, digits, dashes and dots.")]
 LabelKey = Annotated[
-    str,
-    matching(rf"(?:{_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_LABEL_PART}", "a label key", "Write `example.com/name`."),
+    str, matching(rf"(?:{_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_LABEL_PART}", "a label key", "Write `example.com/name`.")
 ]
 ResourceName = Annotated[LabelKey, matching(r".+/.+", "an extended resource", "Write it like `example.com/name`.")]
 LabelValue = Annotated[

@@ -47,14 +47,7 @@ class GoProgram:
         source = module_folder(self.module, self.version) if self.module else _SHARED_MODULE
         if self.edit:
             source = _edited_copy(source, folder / "source", *self.edit)
-        _run(
-            source,
-            "build",
-            *(() if self.optimised else _QUICK_BUILD),
-            "-o",
-            str(folder / self.name),
-            self.package,
-        )
+        _run(source, "build", *(() if self.optimised else _QUICK_BUILD), "-o", str(folder / self.name), self.package)
         if self.edit:
             shutil.rmtree(source)
 

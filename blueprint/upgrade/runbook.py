@@ -1,5 +1,3 @@
-"""Assembles an upgrade's checks and steps into a runbook."""
-
 from dataclasses import dataclass
 
 from blueprint.checks import apply_rules
@@ -7,9 +5,7 @@ from blueprint.checks.kubeconform import validate
 from blueprint.compiler.pipeline import recompile
 from blueprint.findings import Finding
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
+from blueprint.plan import Compiled, Plan, names
 from blueprint.text import templates, yaml_text
 from blueprint.upgrade.versions import Targets, checks_by_hand, minors_to_pass, version_findings
 from blueprint.upgrade.waves import PoolWave, drain_findings, pool_waves
@@ -92,12 +88,6 @@ def _smoke_jobs(plan: Plan) -> list[Object]:
         pod = {**routing.placement, "restartPolicy": "Never", "containers": [container]}
         template = {"metadata": {"labels": labels, "annotations": routing.annotations}, "spec": pod}
         metadata = {"generateName": "smoke-test-", "namespace": team.namespace, "labels": labels | routing.labels}
-        jobs.append(
-            {
-                "apiVersion": "batch/v1",
-                "kind": "Job",
-                "metadata": metadata,
-                "spec": {"backoffLimit": 0, "template": template},
-            }
-        )
+        spec = {"backoffLimit": 0, "template": template}
+        jobs.append({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
     return jobs

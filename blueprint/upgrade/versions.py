@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from blueprint.findings import Finding, rules
+from blueprint.plan import Compiled, Plan
 from blueprint.plan.addons import AddonPlan
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
 from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.gpu_models import CATALOGUE, find_model
 from blueprint.text import yaml_text
@@ -50,12 +49,8 @@ def version_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
     wanted = targets.kubernetes or plan.cluster.kubernetes
     if release_of(wanted) < release_of(plan.cluster.kubernetes):
         message = f"a control plane cannot go back from {plan.cluster.kubernetes} to {wanted}"
-        yield compiled.finding(
-            rules.UPGRADE_UNSUPPORTED,
-            ("cluster", "kubernetes"),
-            message,
-            "Build a new cluster, or restore an etcd backup.",
-        )
+        fix = "Build a new cluster, or restore an etcd backup."
+        yield compiled.finding(rules.UPGRADE_UNSUPPORTED, ("cluster", "kubernetes"), message, fix)
     for addon in plan.addons.values():
         (version, known), path = _listed_for(addon, targets), ("addons", addon.name)
         if addon.name in _NOT_BELOW_THE_PIN and release_of(version) < release_of(pinned_version(addon)):
@@ -71,12 +66,9 @@ def version_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
         )
         if release_of(wanted) < release_of(oldest):
             message = f"`{addon.name}` {version}{assumed} needs Kubernetes {oldest}, and the target is {wanted}"
+            fix = f"Add `--kubernetes {oldest}`, or keep an older version."
             yield compiled.finding(
-                rules.UPGRADE_UNSUPPORTED,
-                path,
-                message,
-                f"Add `--kubernetes {oldest}`, or keep an older version.",
-                severity="warning" if assumed else "error",
+                rules.UPGRADE_UNSUPPORTED, path, message, fix, severity="warning" if assumed else "error"
             )
         elif newest and release_of(wanted) > release_of(newest):
             later = [
@@ -89,12 +81,8 @@ def version_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
                 if later
                 else "Look for a later release, and try it on staging."
             )
-            yield compiled.finding(
-                rules.UPGRADE_UNTESTED,
-                path,
-                f"`{addon.name}` {version}{assumed} lists Kubernetes up to {newest}, and the target is {wanted}",
-                fix,
-            )
+            message = f"`{addon.name}` {version}{assumed} lists Kubernetes up to {newest}, and the target is {wanted}"
+            yield compiled.finding(rules.UPGRADE_UNTESTED, path, message, fix)
     yield from _driver_findings(compiled, targets) if targets.driver else ()
 
 
@@ -104,9 +92,8 @@ def _driver_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
         model = find_model(pool.spec.gpu.model, CATALOGUE) if pool.spec.gpu else None
         if branch < (oldest := _KNOWN["cards"].get(model, {}).get("driver", 0)):
             message = f"the {model} cards of `{pool.name}` need driver {oldest}, and the target is {targets.driver}"
-            yield compiled.finding(
-                rules.UPGRADE_UNSUPPORTED, ("pools", pool.name, "gpu"), message, f"Aim at {oldest} or later."
-            )
+            fix = f"Aim at {oldest} or later."
+            yield compiled.finding(rules.UPGRADE_UNSUPPORTED, ("pools", pool.name, "gpu"), message, fix)
     by_cuda: dict[int, list[str]] = {}
     for team, service in plan.services:
         if (
@@ -121,22 +108,14 @@ def _driver_findings(compiled: Compiled, targets: Targets) -> Iterator[Finding]:
                 f"the images of {listed(services, 5)} use CUDA {cuda}, which needs driver {oldest} "
                 "unless they bring a compatibility package"
             )
-            yield compiled.finding(
-                rules.UPGRADE_UNSUPPORTED,
-                ("teams",),
-                message,
-                f"Aim at {oldest} or later, or give them an older `image`.",
-            )
+            fix = f"Aim at {oldest} or later, or give them an older `image`."
+            yield compiled.finding(rules.UPGRADE_UNSUPPORTED, ("teams",), message, fix)
     if operator := plan.addons.get("gpu-operator"):
         version, known = _listed_for(operator, targets)
         if known and branch not in map(int, known["drivers"]):
             message = f"`gpu-operator` {version} does not list driver {branch}"
-            yield compiled.finding(
-                rules.UPGRADE_UNTESTED,
-                ("addons", "gpu-operator"),
-                message,
-                f"Aim at one of: {listed(map(str, known['drivers']))}.",
-            )
+            fix = f"Aim at one of: {listed(map(str, known['drivers']))}."
+            yield compiled.finding(rules.UPGRADE_UNTESTED, ("addons", "gpu-operator"), message, fix)
 
 
 def checks_by_hand(plan: Plan, targets: Targets) -> Iterator[str]:

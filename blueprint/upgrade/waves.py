@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 from blueprint.capacity.advice import add_nodes
 from blueprint.findings import Finding, rules
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.load import PoolLoad, at_maximum, at_minimum
-from blueprint.plan.packing import pack
+from blueprint.plan import Compiled, Plan, PoolLoad, pack
+from blueprint.plan.load import at_maximum, at_minimum
 from blueprint.text.prose import listed
 
 
@@ -53,6 +51,5 @@ def drain_findings(compiled: Compiled, waves: list[PoolWave]) -> Iterator[Findin
             message = (
                 f"these have one replica, and are down while it moves off a node of `{pool.name}`: {listed(lone, 6)}"
             )
-            yield compiled.finding(
-                rules.DRAIN_DOWNTIME, path, message, "Give them 2 replicas for the upgrade, or accept it."
-            )
+            fix = "Give them 2 replicas for the upgrade, or accept it."
+            yield compiled.finding(rules.DRAIN_DOWNTIME, path, message, fix)

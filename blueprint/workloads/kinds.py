@@ -1,4 +1,4 @@
-"""The table of workload kinds. Guardrails, injection, RBAC, `lint`, `doctor`, `import` and `adopt` all read it."""
+"""Guardrails, injection, RBAC, `lint`, `doctor`, `import` and `adopt` all read this table of workload kinds."""
 
 from collections.abc import Callable, Iterator
 

@@ -1,37 +1,19 @@
-"""The pods of kinds that have no pod template, as their operators would make them."""
+"""Works out the pods of kinds that have no pod template, as their operators would create them."""
 
 import re
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
 from blueprint.workloads.fields import dotted, entries_at, number_at, parsed, typed_at, value_at
-from blueprint.workloads.pods import Metadata, PodSpec
+from blueprint.workloads.pods import SCHEDULING_KEYS, Metadata, PodSpec
 from blueprint.workloads.workload import PodSet, WorkloadKind
 
 _KSERVE_CONTAINERS = (
-    "model",
-    "sklearn",
-    "xgboost",
-    "tensorflow",
-    "pytorch",
-    "triton",
-    "onnx",
-    "huggingface",
-    "pmml",
-    "lightgbm",
-    "paddle",
-    "art",
+    *("model", "sklearn", "xgboost", "tensorflow", "pytorch", "triton"),
+    *("onnx", "huggingface", "pmml", "lightgbm", "paddle", "art"),
 )
 _KSERVE_DEFAULTS = {"cpu": "1", "memory": "2Gi"}
-_SPARK_POD_KEYS = (
-    "tolerations",
-    "nodeSelector",
-    "affinity",
-    "priorityClassName",
-    "schedulerName",
-    "hostNetwork",
-    "initContainers",
-)
+_SPARK_POD_KEYS = (*SCHEDULING_KEYS, "hostNetwork", "initContainers")
 
 
 def inference_service(_kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Iterator[PodSet]:
@@ -56,13 +38,8 @@ def inference_service(_kind: WorkloadKind, item: Object, _neighbours: list[Objec
             for key in ("labels", "annotations")
         }
         pod = parsed(PodSpec, spec | {"containers": containers}, path)
-        yield PodSet(
-            max(number_at(item, (*path, "minReplicas")), 1),
-            pod,
-            parsed(Metadata, metadata, path),
-            path,
-            {"resources": dotted((*places[0], "resources"))},
-        )
+        count, elsewhere = number_at(item, (*path, "minReplicas")), {"resources": dotted((*places[0], "resources"))}
+        yield PodSet(max(count, 1), pod, parsed(Metadata, metadata, path), path, elsewhere)
 
 
 def spark_application(_kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Iterator[PodSet]:
@@ -93,13 +70,8 @@ def spark_application(_kind: WorkloadKind, item: Object, _neighbours: list[Objec
         )
         count = number_at(item, (*path, "instances"))
         elsewhere = {"runtimeClassName": f"spec.{role}.template.spec"}
-        yield PodSet(
-            count,
-            parsed(PodSpec, spec | {"containers": containers}, path),
-            parsed(Metadata, settings, path),
-            path,
-            elsewhere,
-        )
+        pod = parsed(PodSpec, spec | {"containers": containers}, path)
+        yield PodSet(count, pod, parsed(Metadata, settings, path), path, elsewhere)
 
 
 def _spark_mebibytes(written: object) -> int:
@@ -108,7 +80,7 @@ def _spark_mebibytes(written: object) -> int:
 
 
 def train_job(_kind: WorkloadKind, item: Object, neighbours: list[Object]) -> Iterator[PodSet]:
-    """Its pods come from a runtime, which Kubeflow Trainer 2.2 lets it patch."""
+    """A TrainJob's pods come from a runtime, which Kubeflow Trainer 2.2 lets the job patch."""
     name, kind = (value_at(item, ("spec", "runtimeRef", key)) for key in ("name", "kind"))
     wanted = (kind or "ClusterTrainingRuntime", name)
     runtime = next((each for each in neighbours if (each["kind"], each["metadata"].get("name")) == wanted), None)

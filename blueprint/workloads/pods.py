@@ -1,4 +1,4 @@
-"""The parts of a pod that decide where and whether it runs."""
+"""Models the parts of a pod that decide where and whether it runs."""
 
 import math
 import re
@@ -11,16 +11,16 @@ from pydantic.alias_generators import to_camel
 from blueprint.kube import quantity
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Object, labels_of
-from blueprint.plan.ledger import add_up
-from blueprint.plan.pools import Amounts
+from blueprint.plan import Amounts, add_up
 
 DEFAULT_SCHEDULER = "default-scheduler"
+SCHEDULING_KEYS = ("tolerations", "nodeSelector", "affinity", "priorityClassName", "schedulerName")
 VARIABLE = "__VARIABLE__"
-"""Stands where a file has `${NAME}` or `{{ name }}`."""
+"""This text takes the place of each `${NAME}` or `{{ name }}` in a file."""
 _VARIABLE = re.compile(rf"{VARIABLE}|\$[A-Za-z_(]")
 
 LabelValues = Callable[[str], Iterable[str] | None]
-"""The values that a node may have for a label: none if it lacks the label, and None if there is no telling."""
+"""This gives a node's possible values for a label: none if it lacks the label, and None if they are unknown."""
 
 
 def is_variable(value: object) -> bool:
@@ -28,7 +28,7 @@ def is_variable(value: object) -> bool:
 
 
 def amount_of(resource: str, written: object) -> int:
-    """A variable is taken for the least that makes sense."""
+    """Parses an amount, and takes a variable for the least amount that makes sense."""
     if is_variable(written):
         return int("/" in resource)
     return math.ceil((quantity.parse(str(written)) or 0) * (1000 if resource == "cpu" else 1))
@@ -147,7 +147,7 @@ class PodSpec(Part):
     volumes: list[dict[str, Any]] = []
 
     def requests(self, defaults: Amounts | None = None) -> Amounts:
-        """As the scheduler counts them: a limit is also a request, and init containers run one at a time."""
+        """Sums as the scheduler does: a limit is also a request, and init containers run one at a time."""
 
         def of(container: Container) -> Amounts:
             return (defaults or {}) | amounts_of(container.resources.limits | container.resources.requests)

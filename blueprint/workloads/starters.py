@@ -1,11 +1,10 @@
-"""The pod templates that starters are made of. They carry what real nodes need."""
+"""Builds the pod templates of the starter manifests, with what real nodes need."""
 
 from typing import NamedTuple
 
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import MI, format_amounts, format_bytes
-from blueprint.plan import names
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import TeamPlan, names
 from blueprint.text import templates
 
 WORKERS = 2

@@ -1,4 +1,4 @@
-"""Where a workload is submitted, and what `lint` predicts for it there."""
+"""A target is the namespace that a workload is submitted to, and makes `lint`'s predictions for it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,32 +8,27 @@ from blueprint.findings import Finding, rules
 from blueprint.findings.rule import Rule
 from blueprint.kube.gpus import Vendor
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.pools import Amounts
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import Amounts, Plan, TeamPlan, names
 from blueprint.spec.reader import KeyPath, Node
 from blueprint.text.prose import listed
 from blueprint.workloads.pods import PodSpec, is_variable
 from blueprint.workloads.workload import PodSet
 
 Outcome = Literal["refused", "pending", "fails", "runs"]
-"""What becomes of a workload, worst first. A finding whose workload still `runs` is a warning."""
+"""The outcomes of a workload are listed worst first. A finding whose workload still `runs` is a warning."""
 
 
 @dataclass(frozen=True)
 class Prediction(Finding):
-    """A finding about a workload, with what it does to that workload."""
+    """A prediction is a finding about a workload, with its outcome for that workload."""
 
     outcome: Outcome
     if_only_warned: Outcome | None
-    """For a guardrail's finding, the outcome when guardrails warn and do not reject."""
+    """The outcome of a guardrail's finding when guardrails warn and do not reject."""
 
 
 @dataclass(frozen=True)
 class Target:
-    """Where a workload is submitted."""
-
     plan: Plan
     namespace: str
     team: TeamPlan | None
@@ -47,6 +42,15 @@ class Target:
     ) -> Prediction:
         place, severity = self.source.at(path), "warning" if outcome == "runs" else rule.severity
         return Prediction(rule.id, severity, message, fix, place.file, place.line, outcome, if_only_warned)
+
+    def refused(self, rule: Rule, path: KeyPath, message: str, fix: str) -> Prediction:
+        return self.predict(rule, "refused", path, message, fix)
+
+    def pending(self, rule: Rule, path: KeyPath, message: str, fix: str) -> Prediction:
+        return self.predict(rule, "pending", path, message, fix)
+
+    def risk(self, rule: Rule, path: KeyPath, message: str, fix: str) -> Prediction:
+        return self.predict(rule, "runs", path, message, fix)
 
     def guardrail(self, rule: Rule, path: KeyPath, message: str, fix: str, if_only_warned: Outcome) -> Prediction:
         """Predicts that a guardrail rejects the workload, unless the namespace's guardrails only warn."""

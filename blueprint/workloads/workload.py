@@ -1,5 +1,3 @@
-"""A workload as sets of identical pods, and what is known about its kind."""
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Flag, auto
@@ -17,17 +15,17 @@ class PodSet:
     pod: PodSpec
     metadata: Metadata
     path: KeyPath
-    """Of the mapping that takes a pod's settings."""
+    """The path of the mapping that takes the pod's settings."""
     elsewhere: dict[str, str] = field(default_factory=dict)
-    """Where a setting goes instead, in words."""
+    """The place, in words, of each setting that does not go under `path`."""
     is_partial: bool = False
-    """Its template is in an object that we have not seen."""
+    """This is true if the pods' template is in an object that is not among the files."""
 
     def place_of(self, key: str) -> str:
         return self.elsewhere.get(key) or dotted(self.path)
 
     def path_of_request(self, resource: str) -> KeyPath:
-        """In the container that asks for the most of it."""
+        """Returns the path of the resource in the container that requests the most of it."""
         written: dict[KeyPath, int] = {
             (key, index, "resources", side, resource): amount_of(resource, amounts[resource])
             for key, containers in (("containers", self.pod.containers), ("initContainers", self.pod.init_containers))

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from blueprint.cluster.snapshot import QueueQuota, Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Identity, Object, field_at, identity
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan, names
 from blueprint.schedulers.kueue import LOCAL_QUEUE
 from blueprint.schedulers.kueue.doctor import flavor_labels, quota_bounds
 from blueprint.schedulers.kueue.objects import CONFIG, configuration

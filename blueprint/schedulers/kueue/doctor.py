@@ -9,14 +9,13 @@ from blueprint.findings import Finding, rules
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of, field_at, identity, labels_of
 from blueprint.kube.quantity import format_amount
-from blueprint.plan.cluster import Plan
-from blueprint.plan.ledger import add_up, times
-from blueprint.plan.pools import Amounts
+from blueprint.plan import Amounts, Plan, add_up, times
 from blueprint.schedulers.kueue import QUEUE_LABEL
 from blueprint.schedulers.kueue.objects import configuration
 from blueprint.text.prose import listed, said
+from blueprint.workloads import PodSpec
 from blueprint.workloads.fields import parsed
-from blueprint.workloads.pods import PodSpec, Toleration, amount_of, amounts_of, taint_text, toleration_lines
+from blueprint.workloads.pods import Toleration, amount_of, amounts_of, taint_text, toleration_lines
 
 RESOURCES = [f"{each}.kueue.x-k8s.io" for each in ("clusterqueues", "localqueues", "resourceflavors", "workloads")]
 _QUOTAS = [{"name!": str, "resources!": [{"name!": str, "nominalQuota!": str}]}]
@@ -84,7 +83,7 @@ def queued(snapshot: Snapshot) -> Iterator[Waiting]:
 
 
 def quota_bounds(queue: Object, quota: Object) -> tuple[int, int | None]:
-    """A ClusterQueue's guarantee and ceiling for one resource of one flavor. Only one in a cohort can borrow."""
+    """Returns a ClusterQueue's guarantee and ceiling for one resource. Only a queue in a cohort can borrow."""
     own, spec = amount_of(quota["name"], quota["nominalQuota"]), queue["spec"]
     limit = quota.get("borrowingLimit") if spec.get("cohortName") or spec.get("cohort") else 0
     return own, None if limit is None else own + amount_of(quota["name"], limit)
@@ -93,19 +92,14 @@ def quota_bounds(queue: Object, quota: Object) -> tuple[int, int | None]:
 def _queue_cause(
     snapshot: Snapshot, owner: Identity, workload: Object, pod: PodSpec, needed: Amounts
 ) -> Finding | None:
-    """`needed` is for the pods that wait."""
     if workload["spec"].get("active") is False:
-        return rules.WAITING_QUEUE.about(
-            owner, "its Workload is deactivated, so Kueue passes it over", "Set `spec.active: true` on it."
-        )
+        message = "its Workload is deactivated, so Kueue passes it over"
+        return rules.WAITING_QUEUE.about(owner, message, "Set `spec.active: true` on it.")
     name, namespace = workload["spec"].get("queueName", ""), workload["metadata"]["namespace"]
     if not (local := snapshot.get("LocalQueue", name, namespace)):
         queues = [each["metadata"]["name"] for each in snapshot.in_namespace(namespace, "LocalQueue")]
-        return rules.WAITING_QUEUE.about(
-            owner,
-            f"namespace `{namespace}` has no LocalQueue `{name}`",
-            f"Set the label {QUEUE_LABEL} to one of: {listed(queues)}.",
-        )
+        message = f"namespace `{namespace}` has no LocalQueue `{name}`"
+        return rules.WAITING_QUEUE.about(owner, message, f"Set the label {QUEUE_LABEL} to one of: {listed(queues)}.")
     name = local["spec"]["clusterQueue"]
     if (
         not (queue := snapshot.get("ClusterQueue", name))
@@ -121,9 +115,8 @@ def _queue_cause(
         for each in group["flavors"]
     ]
     if not flavors:
-        return rules.WAITING_QUEUE.about(
-            owner, f"ClusterQueue `{name}` has no quota for {gpu}", f"Give it some. {NO_NODE_HELPS}"
-        )
+        message = f"ClusterQueue `{name}` has no quota for {gpu}"
+        return rules.WAITING_QUEUE.about(owner, message, f"Give it some. {NO_NODE_HELPS}")
     if not (suitable := [flavor for flavor in flavors if _suits(snapshot, flavor, pod)]):
         sentence = (
             f"it selects none of the flavors of ClusterQueue `{name}`: {listed(each['name'] for each in flavors)}"
@@ -188,11 +181,9 @@ def _flavor_cause(
             f"{format_amount(resource, used.get(resource, 0))}"
         )
         if most is not None and wanted > most:
-            return rules.WAITING_QUEUE.about(
-                owner,
-                f"{figures} of the {format_amount(resource, most)} that it may",
-                f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}",
-            )
+            message = f"{figures} of the {format_amount(resource, most)} that it may"
+            fix = f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}"
+            return rules.WAITING_QUEUE.about(owner, message, fix)
         if is_gpu(resource):
             holders = tally(held_by(snapshot.nodes, resource))
             sentence = f"{figures} with {own} guaranteed; too few are idle to borrow, and they are held by {holders}"

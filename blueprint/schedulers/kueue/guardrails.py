@@ -1,11 +1,9 @@
-"""The guardrails on Kueue's labels."""
-
 from collections.abc import Iterator
 
 from blueprint.admission.grants import PRIORITY_CLASSES, QUEUES
 from blueprint.admission.policies import absent_or_granted, validation
 from blueprint.kube.objects import Object
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import TeamPlan
 from blueprint.schedulers.kueue import LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
 
 

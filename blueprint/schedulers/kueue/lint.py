@@ -1,16 +1,11 @@
-"""Predicts what Kueue does with a workload."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import rules
-from blueprint.plan.ledger import times
-from blueprint.plan.pools import PoolPlan
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import PoolPlan, TeamPlan, times
 from blueprint.schedulers.kueue import LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
 from blueprint.text.prose import said
-from blueprint.workloads.pods import amount_of, is_variable
-from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Trait, Workload
+from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
+from blueprint.workloads.pods import amount_of
 
 POOL_NOUN = "pool and flavor"
 OTHER_POOL_FIX = "Ask for what one pool has."
@@ -69,10 +64,5 @@ def _default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterato
                     f"Kueue gives it the default request of {said(resource, default)}, "
                     f"which is above its limit of {limit}"
                 )
-                yield target.predict(
-                    rules.RESOURCE_AMOUNT,
-                    "pending",
-                    (*pods.path, "containers"),
-                    message,
-                    f"Add `requests: {{{resource}: {limit}}}`.",
-                )
+                fix = f"Add `requests: {{{resource}: {limit}}}`."
+                yield target.pending(rules.RESOURCE_AMOUNT, (*pods.path, "containers"), message, fix)

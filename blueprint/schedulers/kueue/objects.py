@@ -1,21 +1,17 @@
-"""Kueue's flavors, cohorts and queues, and the configuration that its controller needs."""
+"""Generates Kueue's flavors, cohorts and queues, and the configuration that its controller needs."""
 
 import hashlib
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.ledger import Holding
+from blueprint.plan import Holding, Plan, PoolPlan, TeamPlan, names
 from blueprint.plan.manifest import ObjectKind, in_namespace, manifest
-from blueprint.plan.pools import PoolPlan
-from blueprint.plan.teams import Routing, SchedulerTraits, TeamPlan
+from blueprint.plan.teams import Routing, SchedulerTraits
 from blueprint.schedulers.kueue import LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
 from blueprint.spec.teams import Tier
 from blueprint.text import yaml_text
-from blueprint.workloads.kinds import kinds_with
-from blueprint.workloads.workload import Trait
+from blueprint.workloads import Trait, kinds_with
 
 _API = "kueue.x-k8s.io/v1beta2"
 _DISK = "ephemeral-storage"
@@ -71,9 +67,7 @@ def configuration(plan: Plan) -> Object:
         "metrics": {"bindAddress": ":8443"},
         "webhook": {"port": 9443},
         "leaderElection": {"leaderElect": True, "resourceName": "c1f6bfd2.kueue.x-k8s.io"},
-        "controller": {
-            "groupKindConcurrency": dict.fromkeys(("Job.batch", "Pod", "Workload.kueue.x-k8s.io"), 5),
-        },
+        "controller": {"groupKindConcurrency": dict.fromkeys(("Job.batch", "Pod", "Workload.kueue.x-k8s.io"), 5)},
         "clientConnection": {"qps": 300, "burst": 500},
         # New jobs get the default queue either way. On, it also stops the running jobs of an adopted namespace.
         "manageJobsWithoutQueueName": plan.cluster.guardrails.mode == "enforce",
@@ -132,10 +126,7 @@ def _cluster_queue(plan: Plan, team: TeamPlan) -> Object:
     # Disk is covered but not shared out: the scheduler finds a node with room.
     disk = {"name": _DISK, "nominalQuota": "1Pi"}
     flavors = [
-        {
-            "name": flavor_name(plan, held.pool),
-            "resources": [*(_quota(held, each) for each in counted), disk],
-        }
+        {"name": flavor_name(plan, held.pool), "resources": [*(_quota(held, each) for each in counted), disk]}
         for held in team.holdings.values()
     ]
     department = team.spec.department

@@ -1,19 +1,13 @@
-"""What a spec asks for and Kueue cannot do."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import Found, RuleSet, service_path
+from blueprint.plan import Compiled, Found, Plan, RuleSet, service_path
 from blueprint.schedulers.kueue.objects import flavor_name
 
 RULES = RuleSet("Kueue")
 
 
-@RULES.add(
-    "kueue-topology", "warning", "Keep scaled pools and critical services on a cluster without either, or accept this."
-)
+@RULES.warning("Keep scaled pools and critical services on a cluster without either, or accept this.")
 def kueue_topology(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """With `admitByNode` or a fabric label, Kueue picks every pod's node itself, in all pools, and only among nodes
     that exist.
@@ -30,7 +24,7 @@ def kueue_topology(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(service_path(team, service, "priority"), message)
 
 
-@RULES.add("load-time", "warning", "Raise `cluster.startTimeout`, and give Kueue its new values.")
+@RULES.warning("Raise `cluster.startTimeout`, and give Kueue its new values.")
 def load_time(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Kueue deletes pods that are not ready in time, so a slow load never finishes."""
     cluster = compiled.plan.cluster

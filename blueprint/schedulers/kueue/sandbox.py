@@ -1,11 +1,11 @@
-"""Kueue, with the configuration that Blueprint generates."""
+"""Runs Kueue with the configuration that Blueprint generates."""
 
 import json
 
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, core_object, encoded, loopback_client, upstream_objects, webhooks_on_loopback
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.schedulers.kueue.objects import CONFIG, configuration
 from blueprint.text import yaml_text
 from blueprint.tools import programs
@@ -20,18 +20,13 @@ def start(site: Site, plan: Plan) -> None:
     port, objects = site.processes.free_port(), upstream_objects("kueue")
     # Kueue replaces certificates that do not have exactly these names.
     certificates = write_certificates(
-        site.folder / "certificates/kueue",
-        authority="kueue-ca",
-        subject=f"kueue-webhook-service.{_NAMESPACE}.svc",
+        site.folder / "certificates/kueue", authority="kueue-ca", subject=f"kueue-webhook-service.{_NAMESPACE}.svc"
     )
     secret = {file.name: encoded(file) for file in certificates.iterdir()}
     webhooks = webhooks_on_loopback(objects, port, certificates)
     for each in webhooks:
         each["metadata"]["name"] = f"kueue-{each['metadata']['name']}"
-    converter = {
-        "clientConfig": loopback_client(port, "/convert", certificates),
-        "conversionReviewVersions": ["v1"],
-    }
+    converter = {"clientConfig": loopback_client(port, "/convert", certificates), "conversionReviewVersions": ["v1"]}
     patch = json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": converter}}})
     site.kubectl.run("patch", "crd", *(f"{each}.kueue.x-k8s.io" for each in _CONVERTED), f"--patch={patch}")
     name, key = CONFIG

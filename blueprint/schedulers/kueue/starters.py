@@ -1,5 +1,3 @@
-"""The starters that span pods, as kinds that Kueue admits whole."""
-
 from blueprint.kube.objects import Object
 from blueprint.workloads.starters import WORKERS, Starter, StarterPods, job_spec
 

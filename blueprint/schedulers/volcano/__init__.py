@@ -1,4 +1,4 @@
-"""Volcano, which both queues pods and places them."""
+"""Volcano both queues pods and places them."""
 
 QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
 CPU_QUEUES = "blueprint/cpu-queues"

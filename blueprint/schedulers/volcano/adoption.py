@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from blueprint.cluster.snapshot import QueueQuota, Snapshot
 from blueprint.findings import Finding
 from blueprint.kube.objects import Identity, Object, field_at
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.schedulers.volcano import QUEUE_ANNOTATION
 from blueprint.schedulers.volcano.doctor import QUEUE
 from blueprint.workloads.pods import amounts_of

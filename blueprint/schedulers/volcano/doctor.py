@@ -8,8 +8,7 @@ from blueprint.findings import Finding, rules
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of, field_at
 from blueprint.kube.quantity import format_amount
-from blueprint.plan.cluster import Plan
-from blueprint.plan.pools import Amounts
+from blueprint.plan import Amounts, Plan
 from blueprint.schedulers.volcano.objects import scheduler_configuration
 from blueprint.text.prose import listed, said
 from blueprint.workloads.pods import amount_of, amounts_of
@@ -68,9 +67,8 @@ def without_pods(snapshot: Snapshot) -> Iterator[Waiting]:
 def _queue_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Finding | None:
     name = group["spec"].get("queue", "default")
     if not (queue := snapshot.get(QUEUE, name)) or (state := queue.get("status", {}).get("state", "Open")) != "Open":
-        return rules.WAITING_QUEUE.about(
-            owner, f"Queue `{name}` {f'is {state}' if queue else 'does not exist'}", "Name another, or fix it."
-        )
+        message = f"Queue `{name}` {f'is {state}' if queue else 'does not exist'}"
+        return rules.WAITING_QUEUE.about(owner, message, "Name another, or fix it.")
     used = amounts_of(queue.get("status", {}).get("allocated") or {})
     for resource, most in amounts_of(queue["spec"].get("capability") or {}).items():
         if resource in needed and used.get(resource, 0) + needed[resource] > most:
@@ -78,9 +76,8 @@ def _queue_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amo
                 f"it needs {said(resource, needed[resource])}, and Queue `{name}` holds "
                 f"{format_amount(resource, used.get(resource, 0))} of the {format_amount(resource, most)} that it may"
             )
-            return rules.WAITING_QUEUE.about(
-                owner, sentence, f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}"
-            )
+            fix = f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}"
+            return rules.WAITING_QUEUE.about(owner, sentence, fix)
     return None
 
 

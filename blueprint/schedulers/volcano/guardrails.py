@@ -1,13 +1,10 @@
-"""The guardrails on Volcano's queues and priorities, in workloads and in PodGroups."""
-
 from collections.abc import Iterator
 
 from blueprint.admission.cel import HAS_JOB_SETTINGS, JOB_SETTINGS, names_scheduler, text
 from blueprint.admission.grants import PRIORITY_CLASSES, QUEUES
 from blueprint.admission.policies import absent_or_granted, among, granted, policy_for_teams, validation
 from blueprint.kube.objects import Object
-from blueprint.plan import names
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import TeamPlan, names
 from blueprint.schedulers.volcano import CPU_QUEUES, QUEUE_ANNOTATION, queue_name
 
 
@@ -21,16 +18,12 @@ def grants(team: TeamPlan) -> dict[str, list[str]]:
     return lists
 
 
-def _own_queue(queue: str) -> str:
-    return among(queue, QUEUES)
-
-
 def validations() -> Iterator[Object]:
     # Volcano fills in `default`, and then gives the job's pod group the namespace's queue.
     queue = f"{JOB_SETTINGS}.?queue.orValue('default')"
     yield validation(
         absent_or_granted("annotations", QUEUE_ANNOTATION, QUEUES)
-        + f" && (!({HAS_JOB_SETTINGS}) || {queue} == 'default' || {_own_queue(queue)})",
+        + f" && (!({HAS_JOB_SETTINGS}) || {queue} == 'default' || {among(queue, QUEUES)})",
         "That is not this team's queue. Name none, or one of:",
         QUEUES,
     )
@@ -64,7 +57,7 @@ def pod_group_policy() -> Iterator[Object]:
     priority = "object.spec.?priorityClassName.orValue('')"
     checks = [
         validation(
-            _own_queue("object.spec.?queue.orValue('')"),
+            among("object.spec.?queue.orValue('')", QUEUES),
             "That is not this team's queue. Set spec.queue to one of:",
             QUEUES,
         ),

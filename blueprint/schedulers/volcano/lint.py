@@ -1,16 +1,11 @@
-"""Predicts what Volcano does with a workload."""
-
 from collections.abc import Iterator
 
 from blueprint.admission.grants import QUEUES
 from blueprint.findings import rules
-from blueprint.plan.pools import PoolPlan
-from blueprint.plan.teams import TeamPlan
+from blueprint.plan import PoolPlan, TeamPlan
 from blueprint.schedulers.volcano import CPU_QUEUES, QUEUE_ANNOTATION, queue_name
 from blueprint.schedulers.volcano.guardrails import grants
-from blueprint.workloads.pods import is_variable
-from blueprint.workloads.target import Prediction, Target
-from blueprint.workloads.workload import PodSet, Trait, Workload
+from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
 
 POOL_NOUN = "pool"
 OTHER_POOL_FIX = "Name the queue of a pool that does."

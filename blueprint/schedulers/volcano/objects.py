@@ -1,15 +1,12 @@
-"""Volcano's queues, and the configuration that its scheduler, controllers and webhooks need."""
+"""Generates Volcano's queues, and the configuration that its scheduler, controllers and webhooks need."""
 
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amounts
-from blueprint.plan import names
-from blueprint.plan.cluster import Plan
-from blueprint.plan.ledger import Holding
+from blueprint.plan import Holding, Plan, PoolPlan, TeamPlan, names
 from blueprint.plan.manifest import ObjectKind, manifest
-from blueprint.plan.pools import PoolPlan
-from blueprint.plan.teams import Routing, SchedulerTraits, TeamPlan
+from blueprint.plan.teams import Routing, SchedulerTraits
 from blueprint.schedulers.volcano import QUEUE_ANNOTATION, queue_name
 from blueprint.schedulers.volcano.guardrails import pod_group_policy
 from blueprint.spec.teams import Tier
@@ -79,7 +76,7 @@ def scheduler_configuration(plan: Plan) -> Object:
 
 
 def controller_configuration(plan: Plan) -> Object:
-    """Has the controller build HyperNodes from the fabric labels."""
+    """Returns a configuration that makes the controller build HyperNodes from the fabric labels."""
     labels = sorted({pool.fabric_label for pool in plan.pools.values() if pool.fabric_label})
     types = {
         f"fabric{index}": [{"nodeLabel": label}, {"nodeLabel": names.HOSTNAME_LABEL}]

@@ -1,22 +1,14 @@
-"""What a spec asks for and Volcano cannot do."""
-
 from collections.abc import Iterator
 
 from blueprint.findings import Finding
-from blueprint.plan.cluster import Plan
-from blueprint.plan.compiled import Compiled
-from blueprint.plan.rule import Found, RuleSet
+from blueprint.plan import Compiled, Found, Plan, RuleSet
 from blueprint.schedulers.volcano import queue_name
 from blueprint.text.prose import listed, said
 
 RULES = RuleSet("Volcano")
 
 
-@RULES.add(
-    "volcano-lending",
-    "warning",
-    "Remove `lend`, or have borrowers size their gangs so that their guarantee is a whole number of them.",
-)
+@RULES.warning("Remove `lend`, or have borrowers size their gangs so that their guarantee is a whole number of them.")
 def volcano_lending(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano evicts a gang only if all of it is beyond its queue's guarantee. A borrower with 4 guaranteed and one
     gang of 8 keeps all 8 until that job ends.
@@ -32,11 +24,7 @@ def volcano_lending(compiled: Compiled, found: Found) -> Iterator[Finding]:
                     )
 
 
-@RULES.add(
-    "volcano-keeps-guarantees",
-    "info",
-    "To lend idle GPUs at that risk, write `{guaranteed: N, lend: N}`. `lend: 0` silences this.",
-)
+@RULES.info("To lend idle GPUs at that risk, write `{guaranteed: N, lend: N}`. `lend: 0` silences this.")
 def volcano_keeps_guarantees(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano cannot always take lent GPUs back (see `volcano-lending`), so a guarantee is lent only by choice."""
     keeping = [
@@ -52,10 +40,8 @@ def volcano_keeps_guarantees(compiled: Compiled, found: Found) -> Iterator[Findi
         )
 
 
-@RULES.add(
-    "volcano-ignores",
-    "warning",
-    "Remove it, or use Kueue. Under Volcano, idle GPUs go first to the team that holds least of its guarantee.",
+@RULES.warning(
+    "Remove it, or use Kueue. Under Volcano, idle GPUs go first to the team that holds least of its guarantee."
 )
 def volcano_ignores(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano's capacity plugin reads no weights, and Blueprint keeps its queues flat: in a tree, one job in a parent
@@ -67,24 +53,15 @@ def volcano_ignores(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found(("teams", team.name, key), f"`{key}` of team `{team.name}` has no effect under Volcano")
 
 
-@RULES.add(
-    "volcano-shares-only-gpus",
-    "info",
-    "Keep each pod's CPU and memory within its GPUs' share of the node; the teams' guides give the figures.",
-)
+@RULES.info("Keep each pod's CPU and memory within its GPUs' share of the node; the teams' guides give the figures.")
 def volcano_shares_only_gpus(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """With CPU and memory in their shares, Volcano's borrowers would evict each other in turns."""
     if any(team.gpu_holdings for team in compiled.plan.teams.values()):
-        yield found(
-            ("cluster", "scheduler"), "under Volcano, guaranteed GPUs do not reserve their node's CPU and memory"
-        )
+        message = "under Volcano, guaranteed GPUs do not reserve their node's CPU and memory"
+        yield found(("cluster", "scheduler"), message)
 
 
-@RULES.add(
-    "volcano-pools-add-up",
-    "warning",
-    "Give borrowers a `max` in this pool that leaves the others' guarantees free, or use Kueue.",
-)
+@RULES.warning("Give borrowers a `max` in this pool that leaves the others' guarantees free, or use Kueue.")
 def volcano_pools_add_up(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano withholds a guarantee from the cluster's total of a resource, and not from one pool's."""
     pools, teams = compiled.plan.pools.values(), compiled.plan.teams.values()
@@ -102,14 +79,13 @@ def volcano_pools_add_up(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 )
 
 
-@RULES.add("volcano-from-zero", "warning", "Set `min` to what the guarantees need, or use Kueue.")
+@RULES.warning("Set `min` to what the guarantees need, or use Kueue.")
 def volcano_from_zero(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano caps queues at the nodes that exist, so a gang that needs more may never call for them."""
     for pool in compiled.plan.pools.values():
         if pool.spec.nodes.fewest < pool.nodes:
-            yield found(
-                ("pools", pool.name, "nodes"), f"Volcano shares out only the nodes of `{pool.name}` that are up"
-            )
+            message = f"Volcano shares out only the nodes of `{pool.name}` that are up"
+            yield found(("pools", pool.name, "nodes"), message)
 
 
 def unusable_names(plan: Plan, found: Found) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Volcano's scheduler, controllers and webhooks, with the configuration that Blueprint generates."""
+"""Runs Volcano's scheduler, controllers and webhooks with the configuration that Blueprint generates."""
 
 import copy
 from pathlib import Path
@@ -7,7 +7,7 @@ from blueprint.kube.objects import Object
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, core_object, upstream_objects, webhooks_on_loopback
-from blueprint.plan.cluster import Plan
+from blueprint.plan import Plan
 from blueprint.schedulers.volcano import objects as volcano
 from blueprint.text import yaml_text
 from blueprint.tools import programs
@@ -49,12 +49,7 @@ def start(site: Site, plan: Plan) -> None:
         KUBE_POD_NAMESPACE=_NAMESPACE,
         HELM_RELEASE_NAME="volcano",
     )
-    command = [
-        str(programs.VOLCANO_SCHEDULER.path()),
-        *shared,
-        f"--scheduler-conf={settings}",
-        "--cache-dumper=false",
-    ]
+    command = [str(programs.VOLCANO_SCHEDULER.path()), *shared, f"--scheduler-conf={settings}", "--cache-dumper=false"]
     processes.start("volcano-scheduler", command, DEBUG_SOCKET_DIR="volcano-sockets")
     processes.wait_until("Volcano", lambda: (site.kubectl.get("queue", "default") or {}).get("status", {}).get("state"))
 

@@ -1,5 +1,3 @@
-"""The starters that span pods, as Volcano Jobs."""
-
 from blueprint.kube.objects import Object
 from blueprint.plan import names
 from blueprint.schedulers.volcano import queue_name
