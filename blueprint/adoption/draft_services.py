@@ -9,6 +9,7 @@ from blueprint.kube.quantity import MI, format_bytes, format_cpu
 from blueprint.plan.runtimes import RUNTIMES
 from blueprint.spec.teams import Team
 from blueprint.text.prose import listed
+from blueprint.workloads.fields import shaped
 from blueprint.workloads.pods import node_labels
 
 _RUNTIME_OF = {runtime.model_format.lower(): name for name, runtime in RUNTIMES.items()}
@@ -25,9 +26,8 @@ def draft_service(
         return None
     pod = workload.pod_sets[0].pod
     stated, requests = pod.containers[0].model_extra or {}, pod.requests()
-    model_format = stated.get("modelFormat", {}).get("name") or next(
-        (each for each in _RUNTIME_OF if each in predictor), ""
-    )
+    named = shaped(stated, {"modelFormat": {"name": str}}, (str(key),)).get("modelFormat", {}).get("name")
+    model_format = named or next((each for each in _RUNTIME_OF if each in predictor), "")
     resource, gpus = next(iter(pod.gpus.items()), (None, 0))
     suitable = [
         name

@@ -18,6 +18,7 @@ from blueprint.workloads import Trait, kinds_with
 from blueprint.workloads.fields import shaped
 
 _OBJECT = {
+    "apiVersion": str,
     "kind!": str,
     "metadata!": {
         **{"name!": str, "namespace": str, "uid": str, "labels": {str: str}, "annotations": {str: str}},
@@ -63,7 +64,7 @@ def _items(path: Path) -> Iterator[Object]:
 
 
 def _checked(item: Object) -> Object:
-    key, item = identity(item), {"spec": {}, "status": {}} | item
+    key, item = identity(item), {"apiVersion": "", "spec": {}, "status": {}} | item
     for shape in (_BODY, *(shape for kind, shape in _SHAPES if key.is_a(kind))):
         item = shaped(item, shape, (str(key),))
     return item
