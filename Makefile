@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # setuptools prints ten lines of general advice on each editable install.
 INSTALL := PYTHONWARNINGS='ignore:Editable installation' $(BIN)/pip install --quiet --editable
+# More than the cores, because a sandbox test mostly waits. Each worker runs up to two sandboxes.
+WORKERS ?= 4
 
-.PHONY: setup demo test test-offline test-fit test-provisioners benchmark lint docs
+.PHONY: setup demo tools test test-offline test-long test-fit test-provisioners benchmark lint docs
 
 setup: .venv/.installed
 	$(BIN)/blueprint check stacks/media
@@ -11,14 +13,20 @@ setup: .venv/.installed
 demo: .venv/.installed
 	@$(BIN)/blueprint demo stacks/media
 
-test: .venv/.installed-dev
-	$(BIN)/pytest
+tools: .venv/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m support.tools
+
+test: tools
+	$(BIN)/pytest -n $(WORKERS) -m "not long"
 
 test-offline: .venv/.installed-dev
-	$(BIN)/pytest -m "not sandbox"
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not sandbox and not long"
+
+test-long: tools
+	$(BIN)/pytest -n $(WORKERS) -m long
 
 test-fit: .venv/.installed-dev
-	FIT_SHAPES=240 $(BIN)/pytest tests/capacity/test_fit.py
+	$(BIN)/pytest tests/capacity/test_fit.py
 
 test-provisioners: .venv/.installed-dev
 	$(BIN)/pytest tests/provisioners/test_provisioners.py

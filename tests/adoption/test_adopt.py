@@ -2,13 +2,16 @@
 
 import json
 
+import pytest
 import yaml
 
-from blueprint.kube.kubectl import Kubectl
 from support import workloads
-from support.cluster import Project, eventually, steadily
+from support.cluster import Project
 from support.corpus import service
+from support.waiting import eventually
 from support.workloads import cpu_template, deployment, gpu_template
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
 KINDS = (
@@ -36,7 +39,7 @@ def build(cluster):
     admin.create(node("cpu-a", "130000000Ki"), node("gpu-a", "520000000Ki", 4), node("gpu-b", "519990000Ki", 4))
     admin.run("taint", "nodes", "--all", "node.kubernetes.io/not-ready-")
     admin.create(made("v1", "Namespace", "vision"), made("v1", "Namespace", "speech"))
-    vision, speech, system = (Kubectl((*admin.command, f"-n={each}")) for each in ("vision", "speech", "kube-system"))
+    vision, speech, system = (admin.inside(each) for each in ("vision", "speech", "kube-system"))
     quotas = [{"name": "nvidia.com/gpu", "nominalQuota": 3}]
     group = {"coveredResources": ["nvidia.com/gpu"], "flavors": [{"name": "l40s", "resources": quotas}]}
     admin.create(
@@ -103,6 +106,7 @@ def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):
         assert "ClusterQueue/vision-queue already exists" in project.attempt("up", "--yes", "--skip-preview").stdout
 
         before, done = uids(), adopt("--yes")
+        assert {"Namespace/vision", "ClusterQueue/vision-queue"} <= set(done["objects"])
         assert {(each["file"], each["rule"]) for each in done["findings"] if each["line"] == 0} == {
             ("DaemonSet/kube-system/logs", "toleration"),
             ("Deployment/vision/detect", "toleration"),
@@ -110,7 +114,7 @@ def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):
             ("Deployment/speech/profiler", "pod-security"),
         }
         project.up()
-        steadily(lambda: before - uids(), set())
+        kueue.settles_on(lambda: before - uids(), set())
         assert (kueue.count("vision"), kueue.count("speech"), kueue.count("kube-system")) == (2, 2, 3)
         assert project.preview() == {}
 
@@ -121,7 +125,6 @@ def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):
         kueue.admin.run(*restart["fix"].split("`kubectl ")[1].removesuffix("`.").split())
         eventually(lambda: kueue.count("speech", "blueprint/service=transcribe"), 1)
     finally:
-        kueue.admin.run("delete", "daemonsets", "--all", "-n=kube-system")
         kueue.reset()
         kueue.admin.run(
             "delete", "--ignore-not-found", "ns/vision", "ns/speech", "clusterqueue/vision-queue", "resourceflavor/l40s"

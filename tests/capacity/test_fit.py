@@ -1,7 +1,6 @@
-"""`fit` against the real kube-scheduler, on seeded random pools and pods. `make test-fit` runs 240 of them."""
+"""`fit` against the real kube-scheduler, on seeded random pools and pods. `make test` runs 20 of the 240."""
 
 import json
-import os
 import random
 from collections import Counter
 
@@ -9,8 +8,8 @@ import pytest
 
 from blueprint.text import yaml_text
 from support import workloads
-from support.cluster import condition, eventually
 from support.specs import write
+from support.waiting import condition, eventually
 
 BATCH = 20
 SHARING = [{}, {}, {"timeSlicing": 3}, {"mig": {"1g.10gb": 4, "3g.40gb": 1}}]
@@ -42,7 +41,9 @@ def pod_of(name, requests, **spec):
     return workloads.pod(name, template)
 
 
-@pytest.mark.parametrize("first", range(0, int(os.environ.get("FIT_SHAPES", BATCH)), BATCH))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(first, marks=pytest.mark.long) for first in range(BATCH, 240, BATCH))]
+)
 def test_the_scheduler_binds_as_many_as_fit_says(cli, volcano, tmp_path, first):
     shapes = {f"p{seed}": shape(seed) for seed in range(first, first + BATCH)}
     pools = {name: pool for name, (pool, _) in shapes.items()}

@@ -1,4 +1,4 @@
-"""`diff`, and the workflow from `init`, against the real Pulumi. The tests run in order."""
+"""`diff`, and the workflow from `init`, against the real Pulumi."""
 
 import json
 import os
@@ -8,8 +8,11 @@ import sys
 import pytest
 import yaml
 
-from support.cluster import Project, eventually
+from support.cluster import Project
 from support.specs import ROOT, overlay, write
+from support.waiting import eventually
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
 
 SPEC = ROOT / "tests/specs/changes.yaml"
 A100 = "a100: {nodes: [gpu-3], cpu: 64, memory: 512Gi, gpu: {model: A100-80GB, count: 1, mig: {1g.10gb: 7}}}"
@@ -36,11 +39,20 @@ esac
 
 
 @pytest.fixture(scope="module")
-def project(kueue, tmp_path_factory):
-    kueue.add_nodes(overlay(tmp_path_factory.mktemp("nodes"), EDITS["add a pool"], SPEC))
-    project = Project(kueue, tmp_path_factory.mktemp("changes"), SPEC, stack="main")
-    project.up()
-    return project
+def unchanged():
+    """Holds the deployed project for as long as no test has updated it."""
+    return []
+
+
+@pytest.fixture
+def project(kueue, unchanged, tmp_path_factory):
+    if not unchanged:
+        kueue.reset()
+        kueue.add_nodes(overlay(tmp_path_factory.mktemp("nodes"), EDITS["add a pool"], SPEC))
+        project = Project(kueue, tmp_path_factory.mktemp("changes"), SPEC, stack="main")
+        project.up()
+        unchanged.append(project)
+    return unchanged[0]
 
 
 @pytest.mark.parametrize("edit", EDITS)
@@ -55,7 +67,7 @@ def test_diff_names_exactly_what_pulumi_previews(cli, project, tmp_path, edit):
     assert project.preview() == said
 
 
-def test_the_workflows_steps_run_under_the_preview_identity(kueue, project, tmp_path):
+def test_the_workflows_steps_run_under_the_preview_identity(kueue, project, unchanged, tmp_path):
     def git(*arguments):
         subprocess.run(
             ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments],
@@ -76,6 +88,7 @@ def test_the_workflows_steps_run_under_the_preview_identity(kueue, project, tmp_
             stderr=subprocess.STDOUT,
         )
 
+    unchanged.clear()
     workflow = yaml.safe_load((project.folder / ".github/workflows/blueprint.yaml").read_text())
     (project.folder / "stacks/main/teams/research.yaml").unlink()
     spec = write(project.folder / "stacks/main/platform.yaml", SPEC.read_text())

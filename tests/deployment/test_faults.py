@@ -18,9 +18,12 @@ from blueprint.checks.verdict import load_sound
 from blueprint.deployment.update import QUICK_STATE
 from blueprint.kube.objects import identity
 from blueprint.objects.lifecycle import resource_name
-from support.cluster import Project, eventually
+from support.cluster import Project
 from support.proxy import Proxy, refusing_webhook
 from support.specs import write
+from support.waiting import eventually
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
 
 BLUEPRINT_UP = (sys.executable, "-m", "blueprint", "up", "--yes")
 PULUMI_UP = ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive")
@@ -38,11 +41,18 @@ KINDS = (
 
 
 class Stack:
-    def __init__(self, cluster, folder):
-        self.cluster, self.teams, self.spec = cluster, [], folder / "spec.yaml"
+    def __init__(self, cluster, folders):
+        self.cluster, self.folders = cluster, folders
+        self.start_over()
+
+    def start_over(self):
+        """Makes a new stack of two teams, with nothing deployed."""
+        folder = self.folders.mktemp("faulty")
+        self.teams, self.spec = [], folder / "spec.yaml"
         self.grow()
-        cluster.add_nodes(self.spec)
-        self.project = Project(cluster, folder / "faulty", self.spec)
+        self.cluster.reset()
+        self.cluster.add_nodes(self.spec)
+        self.project = Project(self.cluster, folder / folder.name, self.spec)
         self.project.environment = {
             key: value for key, value in self.project.environment.items() if key not in QUICK_STATE
         }
@@ -97,23 +107,31 @@ def read_until(process, pattern):
 
 @pytest.fixture(scope="module")
 def stack(kueue, tmp_path_factory):
-    return Stack(kueue, tmp_path_factory.mktemp("faulty"))
+    return Stack(kueue, tmp_path_factory)
+
+
+def test_kill_9_in_the_first_update(stack):
+    stack.start_over()
+    stack.grow()
+    kill_and_recover(stack, BLUEPRINT_UP, r"PriorityClass\S* created")
 
 
 @pytest.mark.parametrize(
-    ("command", "moment"),
-    [
-        (BLUEPRINT_UP, r"PriorityClass\S* created"),
-        (PULUMI_UP, r"Namespace\S* creating"),
-        (BLUEPRINT_UP, r"Namespace\S* created"),
-        (BLUEPRINT_UP, r"RoleBinding\S* deleting"),
-    ],
+    ("command", "moment"), [(PULUMI_UP, r"Namespace\S* creating"), (BLUEPRINT_UP, r"Namespace\S* created")]
 )
-def test_kill_9(stack, command, moment):
-    if "deleting" in moment:
-        stack.write(groups=False)
-    else:
-        stack.grow()
+def test_kill_9_while_creating(stack, command, moment):
+    stack.grow()
+    kill_and_recover(stack, command, moment)
+
+
+def test_kill_9_while_deleting(stack):
+    if not stack.cluster.admin.items("rolebindings", "-A", "-l=blueprint/owner"):
+        stack.converges()
+    stack.write(groups=False)
+    kill_and_recover(stack, BLUEPRINT_UP, r"RoleBinding\S* deleting")
+
+
+def kill_and_recover(stack, command, moment):
     process = stack.start(command)
     read_until(process, moment)
     for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
@@ -161,7 +179,9 @@ def test_a_webhook_refuses_one_object(stack, tmp_path):
 def test_two_updates_at_once(stack):
     stack.grow()
     first = stack.start(BLUEPRINT_UP)
-    eventually(lambda: any(stack.cluster.site.folder.glob("state/.pulumi/locks/**/*.json")))
+    eventually(
+        lambda: any(stack.cluster.site.folder.glob(f"state/.pulumi/locks/*/{stack.project.folder.name}/*/*.json"))
+    )
     output, status = stack.run()
     assert (status, "currently locked" in output, "wait for the other update" in output) == (1, True, True), output
     output = first.communicate()[0]

@@ -1,4 +1,4 @@
-"""The Helm path, for real, with a small chart of our own. The tests run in order."""
+"""The Helm path, for real, with a small chart of our own."""
 
 import json
 import re
@@ -8,6 +8,8 @@ import pytest
 from blueprint.schedulers import SCHEDULERS
 from support.cluster import Project
 from support.specs import ROOT, overlay, write
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-both")
 
 BASE = ROOT / "tests/specs/sharing.yaml"
 CHART = ROOT / "tests/charts/gadgets"
@@ -28,10 +30,12 @@ addons:
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def project(volcano, tmp_path_factory):
     volcano.add_nodes(BASE)
-    return Project(volcano, tmp_path_factory.mktemp("addons"), BASE)
+    yield Project(volcano, tmp_path_factory.mktemp("addons"), BASE)
+    volcano.admin.run("delete", "namespace", "gadgets", "kubeflow", "--ignore-not-found")
+    volcano.reset()
 
 
 @pytest.fixture
@@ -71,7 +75,13 @@ def test_an_existing_addon_that_is_absent_or_misconfigured_is_named_before_deplo
     assert volcano.admin.get("namespace", "alpha") is None
 
 
-def test_one_update_brings_the_crd_and_then_its_objects(volcano, project, use):
+def test_an_addon_is_installed_and_removed(volcano, project, use):
+    one_update_brings_the_crd_and_then_its_objects(volcano, project, use)
+    turning_it_off_never_deletes_a_crd_that_holds_objects(volcano, project, use)
+    once_its_data_is_named_for_deletion_its_objects_go_before_it(volcano, project, use)
+
+
+def one_update_brings_the_crd_and_then_its_objects(volcano, project, use):
     use(INSTALLED)
     assert volcano.admin.get("crd", "gadgets.example.com") is None
     planned = project.preview()
@@ -83,7 +93,7 @@ def test_one_update_brings_the_crd_and_then_its_objects(volcano, project, use):
     assert project.preview() == {}
 
 
-def test_turning_it_off_never_deletes_a_crd_that_holds_objects(volcano, project, use):
+def turning_it_off_never_deletes_a_crd_that_holds_objects(volcano, project, use):
     volcano.admin.create({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": {"name": "theirs"}})
     for addons, said in (
         ("", "holds 1 object: Gadget/default/theirs"),
@@ -96,7 +106,7 @@ def test_turning_it_off_never_deletes_a_crd_that_holds_objects(volcano, project,
     assert len(volcano.admin.items("gadgets.example.com", "-A")) == 2
 
 
-def test_once_its_data_is_named_for_deletion_its_objects_go_before_it(volcano, project, use):
+def once_its_data_is_named_for_deletion_its_objects_go_before_it(volcano, project, use):
     volcano.admin.run("delete", "gadgets.example.com", "theirs")
     use("")
     refused = project.attempt("up", "--yes", "--skip-preview").stdout
@@ -135,4 +145,3 @@ def test_a_project_without_a_chart_is_wrapped_in_one_and_anothers_release_is_lef
     assert running["args"] == ["{{ kept }}", "--gang-scheduling=volcano"]
     project.destroy()
     assert volcano.admin.items("deployments", "-n=kubeflow") == []
-    volcano.admin.run("delete", "namespace", "gadgets", "kubeflow")

@@ -1,4 +1,4 @@
-"""stacks/media through the real Pulumi, from a bare cluster and back. The tests run in order."""
+"""stacks/media through the real Pulumi, from a bare cluster and back."""
 
 import shutil
 
@@ -6,26 +6,30 @@ import pytest
 
 from blueprint.kube.kubectl import KubectlError
 from support import workloads
-from support.cluster import Project, eventually
+from support.cluster import Project
 from support.specs import STACKS, write
+from support.waiting import eventually
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-both")
 
 FOREIGN_TAINT = {"key": "example.com/maintenance", "value": "soon", "effect": "PreferNoSchedule"}
 GPU_TAINT = {"key": "nvidia.com/gpu", "value": "true", "effect": "NoSchedule"}
 CLOUD_TAINT = GPU_TAINT | {"value": "present"}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def spec(tmp_path_factory):
     return shutil.copytree(STACKS / "media", tmp_path_factory.mktemp("stacks") / "media")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def project(kueue, spec, tmp_path_factory):
     kueue.add_nodes(spec)
     kueue.admin.run("label", "node", "worker-5", "example.com/rack=r1")
     kueue.admin.run("taint", "node", "worker-5", "example.com/maintenance=soon:PreferNoSchedule")
     kueue.admin.run("taint", "node", "worker-6", "nvidia.com/gpu=present:NoSchedule")
-    return Project(kueue, tmp_path_factory.mktemp("media"), spec)
+    yield Project(kueue, tmp_path_factory.mktemp("media"), spec)
+    kueue.reset()
 
 
 def ours(cluster):
@@ -75,10 +79,17 @@ def test_what_is_not_ours_or_not_there_stops_the_update_too(kueue, project, spec
     assert ours(kueue) == ""
 
 
-def test_the_stack_comes_up(kueue, project):
+def test_from_a_bare_cluster_and_back(kueue, project, spec, tmp_path):
+    the_stack_comes_up(kueue, project)
+    a_second_update_changes_nothing_even_with_a_moved_kubeconfig(project, tmp_path)
+    onboarding_takes_two_lines_and_touches_no_other_team(kueue, project, spec)
+    destroy_removes_ours_and_leaves_foreign_labels_and_taints(kueue, project)
+
+
+def the_stack_comes_up(kueue, project):
     project.up()
     assert kueue.queues_are_active()
-    eventually(kueue.services_not_ready, [], seconds=180)
+    eventually(kueue.services_not_ready, [])
     assert len(kueue.admin.items("inferenceservices", "-A")) == 28
     for pod in kueue.admin.items("pods", "-A", "--field-selector=status.phase=Running"):
         wants_gpu = "nvidia.com/gpu" in pod["spec"]["containers"][0]["resources"]["limits"]
@@ -87,13 +98,13 @@ def test_the_stack_comes_up(kueue, project):
     assert taints(kueue, "worker-6") == [CLOUD_TAINT]
 
 
-def test_a_second_update_changes_nothing_even_with_a_moved_kubeconfig(project, tmp_path):
+def a_second_update_changes_nothing_even_with_a_moved_kubeconfig(project, tmp_path):
     """pulumi-kubernetes#2459."""
     project.environment["KUBECONFIG"] = str(shutil.copy(project.environment["KUBECONFIG"], tmp_path))
     assert "unchanged" in project.up("--expect-no-changes")
 
 
-def test_onboarding_takes_two_lines_and_touches_no_other_team(kueue, project, spec):
+def onboarding_takes_two_lines_and_touches_no_other_team(kueue, project, spec):
     write(spec / "teams/search.yaml", "groups: [search-eng]\ngpus: {l40s: 2}\n")
     changes = project.preview()
     assert changes.pop("Cohort/blueprint") == "update"
@@ -107,7 +118,7 @@ def test_onboarding_takes_two_lines_and_touches_no_other_team(kueue, project, sp
     eventually(lambda: kueue.admin.get("job", "first", "-n=search")["status"].get("succeeded"), 2)
 
 
-def test_destroy_removes_ours_and_leaves_foreign_labels_and_taints(kueue, project):
+def destroy_removes_ours_and_leaves_foreign_labels_and_taints(kueue, project):
     kueue.admin.run("taint", "node", "worker-1", "example.com/later:PreferNoSchedule")
     kueue.admin.run("delete", "node", "worker-2")
     project.destroy()

@@ -1,12 +1,15 @@
-"""A team with a bound volume is removed, renamed, retired and at last deleted. The tests run in order."""
+"""A team with a bound volume is removed, renamed, retired and at last deleted."""
 
 import pytest
 import yaml
 
 from blueprint.kube.kubectl import KubectlError
 from support import workloads
-from support.cluster import Project, eventually, refusal, steadily
+from support.cluster import Project
 from support.specs import overlay, write
+from support.waiting import eventually, refusal
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-both")
 
 BASE = """
 version: 1
@@ -17,6 +20,7 @@ teams: {research: {groups: research-eng, gpus: {l40s: 4}, volumes: {data: 1Gi}}}
 TEAM = "namespace: research, groups: research-eng, gpus: {l40s: 4}, volumes: {data: 1Gi}"
 RENAMED = f"teams: {{research: null, lab: {{{TEAM}}}}}"
 RETIRED = f"teams: {{research: null, lab: {{{TEAM}, retired: true}}, heirs: {{gpus: {{l40s: 4}}}}}}"
+RETIRED_IN_PLACE = "teams: {research: {retired: true}, heirs: {gpus: {l40s: 4}}}"
 
 
 def base(folder, cluster):
@@ -24,10 +28,23 @@ def base(folder, cluster):
 
 
 @pytest.fixture(scope="module")
-def project(kueue, tmp_path_factory):
-    spec = base(tmp_path_factory.mktemp("base"), kueue)
+def unchanged():
+    """Holds the deployed project for as long as no test has updated it."""
+    return []
+
+
+@pytest.fixture
+def project(kueue, unchanged, tmp_path_factory):
+    if not unchanged:
+        unchanged.append(deploy(kueue, tmp_path_factory.mktemp("leaving")))
+    return unchanged[0]
+
+
+def deploy(kueue, folder):
+    spec = base(folder, kueue)
+    kueue.reset()
     kueue.add_nodes(spec)
-    project = Project(kueue, tmp_path_factory.mktemp("leaving"), spec)
+    project = Project(kueue, folder, spec)
     project.up()
     volume = {
         "capacity": {"storage": "1Gi"},
@@ -37,19 +54,19 @@ def project(kueue, tmp_path_factory):
     }
     kueue.admin.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "kept"}, "spec": volume})
     eventually(lambda: claim(kueue)[0], "Bound")
-    yield project
-    kueue.admin.run("delete", "pv", "kept", "--wait=false")
+    return project
 
 
 @pytest.fixture
 def edit(kueue, project, tmp_path):
     def attempt(change):
+        before = claim(kueue)
         project.use(overlay(tmp_path, change, base(tmp_path, kueue)))
-        return project.attempt("up", "--yes", "--skip-preview")
+        done = project.attempt("up", "--yes", "--skip-preview")
+        assert claim(kueue) == before
+        return done
 
-    before = claim(kueue)
-    yield attempt
-    assert claim(kueue) == before
+    return attempt
 
 
 def claim(cluster):
@@ -71,7 +88,17 @@ def test_what_would_lose_data_changes_nothing_and_says_what_to_do(kueue, edit, c
     assert [each["metadata"]["name"] for each in kueue.admin.items("clusterqueues")] == ["research"]
 
 
-def test_a_rename_that_keeps_the_namespace(kueue, edit):
+def test_a_team_is_renamed_retired_and_deleted(kueue, volcano, project, unchanged, edit, tmp_path):
+    unchanged.clear()
+    before = claim(kueue)
+    a_rename_that_keeps_the_namespace(kueue, edit)
+    a_retired_team_finishes_its_job_starts_none_and_loses_its_access_and_guarantee(kueue, edit)
+    assert claim(kueue) == before
+    new_credentials_replace_nothing_and_another_cluster_is_refused(kueue, volcano, project, tmp_path)
+    data_goes_only_after_it_was_named_in_an_earlier_update(kueue, project, tmp_path)
+
+
+def a_rename_that_keeps_the_namespace(kueue, edit):
     done = edit(RENAMED)
     assert done.returncode == 0, done.stdout
     assert kueue.admin.get("localqueue", "default", "-n=research")["spec"]["clusterQueue"] == "lab"
@@ -87,34 +114,24 @@ def retire(cluster, apply):
     apply()
     new = workloads.gang(cluster.scheduler, "new", 1) | {"metadata": {"name": "new", "namespace": "research"}}
     eventually(lambda: "This team is retired" in (refusal(cluster.admin, new) or ""))
-    steadily(lambda: {pod["metadata"]["uid"] for pod in cluster.running("research")}, pods, seconds=3)
+    cluster.settles_on(lambda: {pod["metadata"]["uid"] for pod in cluster.running("research")}, pods)
     for pod in cluster.running("research"):
         cluster.admin.run("annotate", "pod", pod["metadata"]["name"], "-n=research", "blueprint/sandbox-run-for=1s")
     eventually(lambda: len(cluster.admin.items("pods", "-n=research", "--field-selector=status.phase=Succeeded")), 3)
-    steadily(lambda: cluster.count("research"), 0, seconds=3)
+    cluster.settles_on(lambda: cluster.count("research"), 0)
     heirs = workloads.gang(cluster.scheduler, "heirs", 4)
     cluster.admin.create(heirs | {"metadata": {"name": "heirs", "namespace": "heirs"}})
     eventually(lambda: cluster.count("heirs"), 4)
     cluster.clear_workloads()
 
 
-def test_a_retired_team_finishes_its_job_starts_none_and_loses_its_access_and_guarantee(kueue, edit):
+def a_retired_team_finishes_its_job_starts_none_and_loses_its_access_and_guarantee(kueue, edit):
     retire(kueue, lambda: edit(RETIRED).check_returncode())
     with pytest.raises(KubectlError, match="Forbidden"):
         kueue.member("research").items("pods")
 
 
-def test_retiring_under_volcano(volcano, tmp_path):
-    spec = base(tmp_path, volcano)
-    volcano.add_nodes(spec)
-    volcano.apply(spec)
-    retire(
-        volcano,
-        lambda: volcano.apply(overlay(tmp_path, "teams: {research: {retired: true}, heirs: {gpus: {l40s: 4}}}", spec)),
-    )
-
-
-def test_new_credentials_replace_nothing_and_another_cluster_is_refused(kueue, volcano, project, tmp_path):
+def new_credentials_replace_nothing_and_another_cluster_is_refused(kueue, volcano, project, tmp_path):
     def kubeconfig(of, token=None):
         """Under the context name that the stack knows."""
         settings, own = (yaml.safe_load(each.site.kubeconfig.read_text()) for each in (of, kueue))
@@ -132,6 +149,9 @@ def test_new_credentials_replace_nothing_and_another_cluster_is_refused(kueue, v
     assert changes == {}
 
     # The other cluster holds objects of the same names and owner, as a copy made from the same spec would.
+    volcano.reset()
+    volcano.add_nodes(base(tmp_path, volcano))
+    volcano.apply(overlay(tmp_path, RETIRED_IN_PLACE, base(tmp_path, volcano)))
     project.use(
         overlay(tmp_path, "teams: {research: {weight: 1}, heirs: {groups: intruders}}", base(tmp_path, volcano))
     )
@@ -149,7 +169,7 @@ def test_new_credentials_replace_nothing_and_another_cluster_is_refused(kueue, v
     assert volcano.admin.run("get", "namespaces,priorityclasses,rolebindings,quota", "-A", "-o=name") == before
 
 
-def test_data_goes_only_after_it_was_named_in_an_earlier_update(kueue, project, tmp_path):
+def data_goes_only_after_it_was_named_in_an_earlier_update(kueue, project, tmp_path):
     def update(change):
         project.use(overlay(tmp_path, change, base(tmp_path, kueue)))
         project.up()
@@ -159,3 +179,14 @@ def test_data_goes_only_after_it_was_named_in_an_earlier_update(kueue, project, 
     assert claim(kueue) == before
     update("teams: {research: null, heirs: {gpus: {l40s: 4}}}")
     assert kueue.admin.get("namespace", "research") is None
+
+
+def test_retiring_under_volcano(volcano, tmp_path):
+    spec = base(tmp_path, volcano)
+    volcano.reset()
+    volcano.add_nodes(spec)
+    volcano.apply(spec)
+    retire(
+        volcano,
+        lambda: volcano.apply(overlay(tmp_path, RETIRED_IN_PLACE, spec)),
+    )

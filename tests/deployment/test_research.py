@@ -1,17 +1,20 @@
-"""stacks/research through the real Pulumi, under Volcano. The tests run in order."""
+"""stacks/research through the real Pulumi, under Volcano."""
 
 import pytest
 
 from blueprint.checks.verdict import load_sound
 from blueprint.guide import guide_files
-from support.cluster import Project, eventually
+from support.cluster import Project
 from support.specs import STACKS, overlay, write
+from support.waiting import eventually
 from support.workloads import gang
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-both")
 
 SPEC = STACKS / "research"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def project(volcano, tmp_path_factory):
     volcano.add_nodes(SPEC)
     volcano.admin.run("label", "node", "h100-1", "example.com/rack=r1")
@@ -22,7 +25,16 @@ def project(volcano, tmp_path_factory):
     return project
 
 
-def test_the_stack_comes_up_and_both_teams_train(volcano, project):
+def test_from_a_bare_cluster_and_back(volcano, project, tmp_path):
+    the_stack_comes_up_and_both_teams_train(volcano, project)
+    launchers_may_use_gpu_nodes_when_there_are_no_others(volcano, project)
+    a_second_update_changes_nothing(project)
+    a_refresh_notices_a_removed_taint_and_the_update_restores_it(volcano, project)
+    immutable_fields_are_replaced_and_a_new_api_version_deletes_nothing(volcano, project, tmp_path)
+    destroy_needs_protection_lifted_and_leaves_what_is_foreign(volcano, project)
+
+
+def the_stack_comes_up_and_both_teams_train(volcano, project):
     project.pulumi("up", "--yes")
     queues = volcano.admin.items("queues", "-l=blueprint/owner=research")
     assert [queue["status"]["state"] for queue in queues] == ["Open", "Open"]
@@ -32,24 +44,24 @@ def test_the_stack_comes_up_and_both_teams_train(volcano, project):
     volcano.clear_workloads()
 
 
-def test_launchers_may_use_gpu_nodes_when_there_are_no_others(volcano, project):
+def launchers_may_use_gpu_nodes_when_there_are_no_others(volcano, project):
     plan = load_sound(SPEC).plan
     for text in (text for name, text in guide_files(plan, plan.teams["vision"]).items() if name.endswith(".yaml")):
         assert "created" in volcano.member("vision").run("create", "-f=-", stdin=text)
     volcano.clear_workloads()
 
 
-def test_a_second_update_changes_nothing(project):
+def a_second_update_changes_nothing(project):
     assert "unchanged" in project.up("--expect-no-changes")
 
 
-def test_a_refresh_notices_a_removed_taint_and_the_update_restores_it(volcano, project):
+def a_refresh_notices_a_removed_taint_and_the_update_restores_it(volcano, project):
     volcano.admin.run("taint", "node", "h100-2", "nvidia.com/gpu-")
     project.up("--refresh")
     assert [taint["key"] for taint in volcano.admin.get("node", "h100-2")["spec"]["taints"]] == ["nvidia.com/gpu"]
 
 
-def test_immutable_fields_are_replaced_and_a_new_api_version_deletes_nothing(volcano, project, tmp_path):
+def immutable_fields_are_replaced_and_a_new_api_version_deletes_nothing(volcano, project, tmp_path):
     """pulumi-kubernetes#1830 and #2948, through `extras`. The pool now selects its nodes."""
 
     def update(value, version):
@@ -77,7 +89,7 @@ def test_immutable_fields_are_replaced_and_a_new_api_version_deletes_nothing(vol
     assert len(volcano.admin.items("nodes", "-l=blueprint/pool=h100")) == 2
 
 
-def test_destroy_needs_protection_lifted_and_leaves_what_is_foreign(volcano, project):
+def destroy_needs_protection_lifted_and_leaves_what_is_foreign(volcano, project):
     assert "protect" in project.attempt("destroy", "--yes").stdout
     assert volcano.admin.get("pvc", "datasets", "-n=vision")
     project.destroy()

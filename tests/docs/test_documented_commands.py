@@ -2,9 +2,13 @@
 
 import sys
 
+import pytest
+
 from blueprint.sandbox import shell
 from blueprint.scaffold import write_project
 from support.docs import blocks, needs_a_cluster, run_block
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
 
 STORY = ["adopt.md", "deploy.md", "ci.md", "troubleshooting.md"]
 

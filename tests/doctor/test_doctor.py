@@ -7,9 +7,9 @@ import pytest
 from blueprint.kube.kubectl import Kubectl
 from blueprint.live.reading import RESOURCES
 from support import workloads
-from support.cluster import eventually
 from support.corpus import sized
 from support.specs import overlay, write
+from support.waiting import eventually
 from support.workloads import deployment, gang, gpu_template, job
 
 SPEC = """
@@ -52,7 +52,7 @@ def test_a_cluster_that_matches_its_spec_has_no_difference(either, spec, tmp_pat
 
 
 def test_each_waiting_workload_gets_its_cause(either, spec, tmp_path):
-    scheduler, outside = either.scheduler, Kubectl((*either.admin.command, "-n=kube-public"))
+    scheduler, outside = either.scheduler, either.admin.inside("kube-public")
     for node in ("h100-1", "h100-2"):
         either.member("beta").create(gang(scheduler, f"on-{node}", 1, nodeSelector={"kubernetes.io/hostname": node}))
     eventually(lambda: either.count("beta"), 2)

@@ -3,11 +3,15 @@
 import re
 import subprocess
 
-from blueprint.kube.kubectl import Kubectl
+import pytest
+
 from support import workloads
-from support.cluster import Project, eventually, steadily
+from support.cluster import Project
 from support.docs import blocks
 from support.specs import ROOT
+from support.waiting import eventually
+
+pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
 
 SPEC = ROOT / "tests/specs/incident.yaml"
 GPU_NODES = {"worker-5", "worker-6"}
@@ -22,7 +26,7 @@ def test_the_incident_and_its_cure(kueue, tmp_path):
 
     kueue.add_nodes(SPEC)
     kueue.admin.run("create", "namespace", "captioning")
-    greedy = Kubectl((*kueue.admin.command, "-n=captioning"))
+    greedy = kueue.admin.inside("captioning")
     gpu_pod = workloads.gpu_template("kueue", runtimeClassName=None)
     greedy.create(workloads.deployment("model", gpu_pod, 12), workloads.deployment("web", workloads.cpu_template(), 12))
     kueue.admin.create(workloads.deployment("cache", workloads.cpu_template(), 12))
@@ -35,7 +39,7 @@ def test_the_incident_and_its_cure(kueue, tmp_path):
     before = uids()
 
     kueue.admin.run("create", "namespace", "moderation")
-    Kubectl((*kueue.admin.command, "-n=moderation")).create(workloads.job("starved", gpu_pod, 4))
+    kueue.admin.inside("moderation").create(workloads.job("starved", gpu_pod, 4))
     eventually(lambda: len(kueue.pods("moderation")), 4)
     said = kueue.blueprint("doctor").stdout
     assert (
@@ -57,7 +61,7 @@ def test_the_incident_and_its_cure(kueue, tmp_path):
     assert kueue.blueprint("adopt", SPEC, "--yes").exit_code == 0
     project.up()
     kueue.member("moderation").create(workloads.job("owed", gpu_pod, 4))
-    steadily(lambda: (uids(), kueue.count("moderation")), (before, 0))
+    kueue.settles_on(lambda: (uids(), kueue.count("moderation")), (before, 0))
 
     (recreate,) = (text for page, text in blocks("sh") if "delete pods" in text)
     moves = re.findall(r"Move them with `(kubectl delete pod -n default [^`]*)`", kueue.blueprint("doctor").stdout)

@@ -12,8 +12,8 @@ from blueprint.checks.verdict import load_sound
 from blueprint.guide import guide_files
 from blueprint.text import yaml_text
 from support import workloads
-from support.cluster import eventually, refusal, steadily
 from support.specs import ROOT, overlay
+from support.waiting import eventually, refusal
 from support.workloads import gang, gpu_template
 
 EVERY_STARTER = {"job", "nightly", "statefulset", "drift-check", "ray", "pytorch", "nccl-test"}
@@ -41,8 +41,7 @@ def deployed(either, spec):
         }
         either.admin.apply({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": volume})
     eventually(lambda: {claim["status"]["phase"] for claim in either.admin.items("pvc", "-n=alpha")}, {"Bound"})
-    yield either
-    either.admin.run("delete", "pv", "--all", "--wait=false")
+    return either
 
 
 @pytest.fixture
@@ -178,7 +177,7 @@ def test_a_two_node_job_lands_in_the_one_segment_that_holds_it_or_either(cluster
     # Two whole nodes are free, but in different segments.
     occupy("hgx-1", "hgx-3")
     submit()
-    steadily(segments, [])
+    cluster.settles_on(segments, [])
     cluster.member("beta").run(
         "delete", "jobs.batch.volcano.sh" if cluster.scheduler == "volcano" else "job", "on-hgx-3"
     )
@@ -193,10 +192,10 @@ def test_a_gang_that_fits_in_total_but_not_by_node_holds_nothing(cluster):
         )
     eventually(lambda: cluster.count("beta"), 3)
     cluster.member("alpha").create(gang(cluster.scheduler, "wide", 2, gpus=8))
-    steadily(lambda: cluster.count("alpha"), 0)
+    cluster.settles_on(lambda: cluster.count("alpha"), 0)
 
 
 def test_a_team_with_a_mig_quota_runs_as_many_pods_as_promised(cluster):
     template = gpu_template(cluster.scheduler, resource="nvidia.com/mig-1g.10gb")
     cluster.member("gamma").create(workloads.deployment("slices", template, 6))
-    steadily(lambda: cluster.count("gamma"), 3)
+    cluster.settles_on(lambda: cluster.count("gamma"), 3)

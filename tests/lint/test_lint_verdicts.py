@@ -7,7 +7,6 @@ import pytest
 from blueprint.kube import quantity
 from blueprint.kube.kubectl import KubectlError
 from blueprint.text import yaml_text
-from support.cluster import steadily
 from support.corpus import FAILS, PENDING, REFUSED, RUNS, corpus
 from support.specs import ROOT, overlay, write
 
@@ -35,8 +34,8 @@ def fate(item, pods, complaints):
 def test_the_verdict_is_what_happens(cli, either, tmp_path, inject):
     change = f"cluster: {{scheduler: {either.scheduler}, guardrails: {{inject: {inject}}}}}"
     spec = overlay(tmp_path, change, ROOT / "tests/specs/linted.yaml")
-    if not inject:
-        either.add_nodes(spec)
+    either.remove("nodes")
+    either.add_nodes(spec)
     either.apply(spec)
     items = [
         item | {"metadata": item["metadata"] | {"namespace": team}} for team, item, _, _ in corpus(either.scheduler)
@@ -66,7 +65,6 @@ def test_the_verdict_is_what_happens(cli, either, tmp_path, inject):
         return {name: f"said {said[name]}, saw {each}" for name, each in fates.items() if each != said[name]}
 
     try:
-        steadily(seen, {}, seconds=3)
+        either.settles_on(seen, {})
     finally:
-        either.admin.run("delete", "jobsets,rayclusters", "--all", "-A", "--wait=false")
         either.clear_workloads()

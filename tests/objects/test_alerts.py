@@ -15,10 +15,10 @@ from blueprint.sandbox.model_servers import server_metrics
 from blueprint.text import yaml_text
 from blueprint.tools import programs
 from support import prometheus, workloads
-from support.cluster import eventually
 from support.specs import overlay, write
+from support.waiting import eventually
 
-pytestmark = pytest.mark.sandbox
+pytestmark = [pytest.mark.sandbox, pytest.mark.xdist_group("own-servers")]
 
 HPA = "kube_horizontalpodautoscaler"
 INACTIVE = 'condition="ScalingActive",status="false"'

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from blueprint.kube.kubectl import Kubectl, KubectlError
+from blueprint.kube.kubectl import KubectlError
 from support import workloads
-from support.cluster import eventually, refusal, steadily
 from support.specs import ROOT, overlay
+from support.waiting import eventually, refusal
 from support.workloads import KINDS, TOLERATION, cpu_template, gpu_template
 
 BASE = ROOT / "tests/specs/guarded.yaml"
@@ -25,6 +25,14 @@ def cluster(either, tmp_path_factory):
     either.add_nodes(spec)
     either.apply(spec)
     return either
+
+
+@pytest.fixture
+def reconfigure(cluster, tmp_path):
+    """Applies other cluster settings for the length of one test."""
+    yield lambda settings: cluster.apply(spec_for(cluster, tmp_path, settings))
+    cluster.clear_workloads()
+    cluster.apply(spec_for(cluster, tmp_path))
 
 
 def affinity(*pools):
@@ -171,7 +179,7 @@ def in_pool(cluster, pool, **spec):
 
 def test_a_team_on_a_time_sliced_pool_runs_as_many_pods_as_promised(cluster):
     cluster.member("delta").create(workloads.deployment("slices", in_pool(cluster, "t4"), 6))
-    steadily(lambda: cluster.count("delta"), 3)
+    cluster.settles_on(lambda: cluster.count("delta"), 3)
     cluster.clear_workloads()
 
 
@@ -213,7 +221,7 @@ def test_gpus_are_refused_outside_teams_except_where_allowed(cluster):
     cluster.admin.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "gpu-operator"}})
 
     def tried(namespace, template):
-        return refusal(Kubectl((*cluster.admin.command, f"-n={namespace}")), workloads.job("tried", template))
+        return refusal(cluster.admin.inside(namespace), workloads.job("tried", template))
 
     assert "gpuNamespaces" in tried("default", gpu_template("kueue"))
     assert tried("default", cpu_template(tolerations=[TOLERATION])) is None
@@ -232,13 +240,12 @@ def admitted_with(kubectl, item):
     return done
 
 
-def test_warn_mode_admits_and_says_the_same(cluster, tmp_path):
+def test_warn_mode_admits_and_says_the_same(cluster, reconfigure):
     mistake = workloads.job("tried", cpu_template(tolerations=[TOLERATION]))
     assert "GPU nodes are for GPU pods" in admitted_with(cluster.member("gamma"), mistake).stderr
-    cluster.apply(spec_for(cluster, tmp_path, "guardrails: {mode: warn}"))
+    reconfigure("guardrails: {mode: warn}")
     assert "GPU nodes are for GPU pods" in admitted_with(cluster.member("alpha"), mistake).stderr
     assert "gpuNamespaces" in admitted_with(cluster.admin, workloads.job("tried", gpu_template("kueue"))).stderr
-    cluster.apply(spec_for(cluster, tmp_path))
 
 
 def test_members_cannot_change_what_the_platform_gave_them(cluster):
@@ -267,8 +274,8 @@ def test_pod_security_is_baseline(cluster):
     assert 'violates PodSecurity "baseline' in refusal(cluster.member("alpha"), workloads.pod("tried", template))
 
 
-def test_with_injection_a_bare_gpu_request_is_enough(cluster, tmp_path):
-    cluster.apply(spec_for(cluster, tmp_path, "guardrails: {inject: true}"))
+def test_with_injection_a_bare_gpu_request_is_enough(cluster, reconfigure):
+    reconfigure("guardrails: {inject: true}")
     member, bare = cluster.member("alpha"), gpu_template("kueue", runtimeClassName=None, tolerations=None)
     eventually(lambda: refusal(member, workloads.job("tried", bare)), None)
     for kind, build in kinds_of(cluster).items():

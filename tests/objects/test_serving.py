@@ -1,11 +1,12 @@
 """KServe, prometheus-operator, Prometheus, prometheus-adapter and the HPA controller are real here.
 
-Only the model servers are simulated. The tests run in order.
+Only the model servers are simulated.
 """
 
 import json
 import subprocess
-import time
+from functools import partial
+from itertools import islice
 
 import pytest
 
@@ -13,8 +14,8 @@ import blueprint
 from blueprint.checks.verdict import load_sound
 from blueprint.kube import quantity
 from support import prometheus, workloads
-from support.cluster import condition, eventually, refusal, steadily
 from support.specs import ROOT, overlay
+from support.waiting import PATIENCE, condition, eventually, refusal
 
 SPEC = ROOT / "tests/specs/serving.yaml"
 LOAD = {
@@ -36,9 +37,8 @@ def of(service):
 
 def put_under(cluster, namespace, selector, pods=None, **load):
     """Loads every selected pod, or only that many of them."""
-    names = [pod["metadata"]["name"] for pod in cluster.pods(namespace, selector)][:pods]
     text = ",".join(f"{signal}={value}" for signal, value in load.items())
-    cluster.admin.run("annotate", "pods", *names, f"-n={namespace}", "--overwrite", f"blueprint/sandbox-load={text}")
+    cluster.admin.annotate({"blueprint/sandbox-load": text}, *cluster.pods(namespace, selector)[:pods])
 
 
 @pytest.fixture(scope="module")
@@ -69,10 +69,9 @@ def cluster(kueue):
             "spec": claim,
         },
     )
-    eventually(kueue.services_not_ready, [], seconds=180)
+    eventually(kueue.services_not_ready, [])
     put_under(kueue, "zoo", "blueprint/service", **LOAD)
-    yield kueue
-    kueue.admin.run("delete", "pv", "models", "--wait=false")
+    return kueue
 
 
 def hpa(cluster, namespace, service):
@@ -89,6 +88,17 @@ def readings(cluster, namespace, service):
     return [each.get("averageUtilization", float(quantity.parse(each["averageValue"]))) for each in currents]
 
 
+def holds_at(cluster, service, replicas, reading):
+    """Waits until the autoscaler has read this average over this many pods, and has chosen to keep that many."""
+
+    def state():
+        status = hpa(cluster, "scale", service)["status"]
+        counts = (status.get("currentReplicas"), status["desiredReplicas"], cluster.count("scale", of(service)))
+        return readings(cluster, "scale", service), counts
+
+    eventually(state, ([reading], (replicas,) * 3))
+
+
 def predicted(cli, service, replicas, reading):
     done = cli("what-if", SPEC, service, f"queueDepth={reading}", f"--replicas={replicas}", "--format=json")
     return json.loads(done.stdout)["running"]
@@ -98,27 +108,27 @@ def test_3_replicas_at_twice_the_target_go_to_6(cli, cluster):
     assert predicted(cli, "doubles", 3, 10) == 6
     eventually(lambda: cluster.count("scale", of("doubles")), 3)
     put_under(cluster, "scale", of("doubles"), queueDepth=10)
-    steadily(lambda: cluster.count("scale", of("doubles")), 6, seconds=10)
+    # The three new pods are idle, which brings the average back to the target.
+    holds_at(cluster, "doubles", 6, reading=5)
 
 
 def test_8_replicas_stay_at_52_of_50_and_go_to_10_at_60(cli, cluster):
     assert [predicted(cli, "tolerant", 8, reading) for reading in (52, 55, 60)] == [8, 8, 10]
     eventually(lambda: cluster.count("scale", of("tolerant")), 8)
     put_under(cluster, "scale", of("tolerant"), queueDepth=52)
-    eventually(lambda: readings(cluster, "scale", "tolerant"), [52])
-    steadily(lambda: cluster.count("scale", of("tolerant")), 8)
+    holds_at(cluster, "tolerant", 8, reading=52)
     put_under(cluster, "scale", of("tolerant"), queueDepth=55)
-    eventually(lambda: readings(cluster, "scale", "tolerant"), [55])
-    assert hpa(cluster, "scale", "tolerant")["status"]["desiredReplicas"] == 8
+    holds_at(cluster, "tolerant", 8, reading=55)
     # One pod takes the average to 60 in one scrape. Were all eight raised, the autoscaler could read 56 on the way,
     # go to 9, and rightly stay there.
     put_under(cluster, "scale", of("tolerant"), pods=1, queueDepth=8 * 60 - 7 * 55)
-    steadily(lambda: cluster.count("scale", of("tolerant")), 10)
+    holds_at(cluster, "tolerant", 10, reading=48)
 
 
 def test_the_pace_of_scaling_is_the_specs(cluster):
     put_under(cluster, "scale", of("shrinks"), queueDepth=100)
-    steadily(lambda: cluster.count("scale", of("shrinks")), 2, seconds=8)
+    holds_at(cluster, "shrinks", 2, reading=50)
+    assert condition(hpa(cluster, "scale", "shrinks"), "ScalingLimited", "reason") == "ScaleUpLimit"
     put_under(cluster, "scale", of("shrinks"), queueDepth=0)
     eventually(lambda: cluster.count("scale", of("shrinks")), 1)
 
@@ -200,23 +210,29 @@ def test_a_canarys_route_leads_to_both_versions_under_one_model_name(cluster):
     }
 
 
-def test_with_every_gpu_in_use_a_new_version_rolls_out_to_the_end(cluster, tmp_path):
+@pytest.fixture
+def restored(cluster):
+    """Puts the team `full` and its nodes back as the spec has them, after a test that changes them."""
+    yield
+    cluster.remove("jobs.batch,inferenceservices", "-n=full")
+    eventually(lambda: cluster.admin.items("pods,deployments", "-n=full"), [])
+    cluster.admin.run("uncordon", "l4-1", "l4-2")
+    cluster.apply(SPEC)
+
+
+def test_with_every_gpu_in_use_a_new_version_rolls_out_to_the_end(cluster, restored, tmp_path):
     eventually(lambda: models(cluster, "full", of("vital")), ["s3://models/v1"] * 4)
     cluster.apply(overlay(tmp_path, "teams: {full: {services: {vital: {model: s3://models/v2}}}}", SPEC))
     eventually(lambda: models(cluster, "full", of("vital")), ["s3://models/v2"] * 4)
 
 
-def test_a_drain_never_takes_a_critical_service_to_zero(cluster, tmp_path):
+def test_a_drain_never_takes_a_critical_service_to_zero(cluster, restored, tmp_path):
     def nodes():
         return sorted(pod["spec"]["nodeName"] for pod in cluster.running("full", of("vital")))
 
-    def drain(*names):
-        command = [*cluster.admin.command, "drain", *names, "--delete-emptydir-data", "--timeout=12s"]
-        draining, fewest = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 2
-        while draining.poll() is None:
-            fewest = min(fewest, len(nodes()))
-            time.sleep(0.2)
-        return draining.returncode == 0, fewest
+    def drain(node):
+        command = [*cluster.admin.command, "drain", node, "--delete-emptydir-data", f"--timeout={PATIENCE}s"]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     cluster.admin.run("delete", "isvc", "vital", "-n=full")
     eventually(nodes, [])
@@ -226,10 +242,21 @@ def test_a_drain_never_takes_a_critical_service_to_zero(cluster, tmp_path):
     for index in range(2):
         cluster.member("full").create(workloads.gang("kueue", f"batch-{index}", 1))
     eventually(lambda: cluster.count("full"), 4)
-    assert drain("l4-1")[0]
+    first = drain("l4-1")
+    output = first.communicate()[0]
+    assert first.returncode == 0, output
     eventually(nodes, ["l4-2", "l4-2"])
-    assert drain("l4-2") == (False, 1)
-    cluster.admin.run("uncordon", "l4-1", "l4-2")
+    pods = {pod["metadata"]["uid"] for pod in cluster.running("full", of("vital"))}
+    with drain("l4-2") as last:
+        try:
+            # kubectl retries a rejected eviction, so the second rejection comes after the other replica has gone.
+            rejections = (line for line in last.stdout if "would violate the pod's disruption budget" in line)
+            assert len(list(islice(rejections, 2))) == 2
+            cluster.settles_on(nodes, ["l4-2"])
+            assert last.poll() is None
+        finally:
+            last.kill()
+    assert cluster.running("full", of("vital"))[0]["metadata"]["uid"] in pods
 
 
 def test_kserve_and_the_api_server_accept_the_modes_that_do_not_run_here(cluster, tmp_path):
@@ -262,12 +289,14 @@ def test_every_signal_of_every_runtime_reaches_its_hpa(cluster, name):
     eventually(
         lambda: readings(cluster, "zoo", name),
         [pytest.approx(LOAD[signal], rel=0.05) for signal in signals],
-        seconds=120,
     )
     assert condition(hpa(cluster, "zoo", name), "ScalingActive") == "True"
 
 
 def test_kedas_queries_give_one_figure_each(cluster, tmp_path):
+    def figures(query):
+        return [float(series["value"][1]) for series in prometheus.query(url, query)]
+
     url = (cluster.site.folder / "prometheus/url").read_text()
     for scaler in blueprint.load(overlay(tmp_path, "cluster: {autoscaler: keda}", SPEC)).find(
         "ScaledObject", team="zoo"
@@ -275,15 +304,15 @@ def test_kedas_queries_give_one_figure_each(cluster, tmp_path):
         signals = ZOO[scaler["metadata"]["labels"]["blueprint/service"]].spec.scale_on.targets()
         for signal, trigger in zip(signals, scaler["spec"]["triggers"], strict=True):
             if signal != "cpu":
-                (series,) = prometheus.query(url, trigger["metadata"]["query"])
-                assert float(series["value"][1]) == pytest.approx(LOAD[signal], rel=0.05)
+                eventually(partial(figures, trigger["metadata"]["query"]), [pytest.approx(LOAD[signal], rel=0.05)])
 
 
 def test_the_operator_passes_every_alert_on_to_prometheus(cluster):
     url = (cluster.site.folder / "prometheus/url").read_text()
-    loaded = [rule for group in prometheus.get(url, "rules")["groups"] for rule in group["rules"]]
     written = [
         rule for each in blueprint.load(SPEC).find("PrometheusRule") for rule in each["spec"]["groups"][0]["rules"]
     ]
-    assert len(loaded) == len(written)
-    assert {rule["health"] for rule in loaded} == {"ok"}
+    eventually(
+        lambda: [rule["health"] for group in prometheus.get(url, "rules")["groups"] for rule in group["rules"]],
+        ["ok"] * len(written),
+    )

@@ -16,8 +16,9 @@ from blueprint.loopback.site import Site
 from blueprint.provisioners import KINDS, nkp
 from blueprint.sandbox import crds, lifecycle
 from support import workloads
-from support.cluster import Cluster, Project, eventually, refusal
+from support.cluster import Cluster, Project
 from support.specs import overlay
+from support.waiting import eventually, refusal
 
 POOLS, GKE = (Path(__file__).with_name(name) for name in ("pools.yaml", "gke.yaml"))
 FOREIGN = {"name": "md-0", "class": "default-worker", "replicas": 2}
@@ -47,11 +48,6 @@ def cluster():
         lifecycle.down(cluster.site)
 
 
-@pytest.fixture(scope="module")
-def project(cluster, tmp_path_factory):
-    return Project(cluster, tmp_path_factory.mktemp("clouds"), POOLS)
-
-
 def machine_deployments(cluster):
     found = cluster.admin.get("cluster", "workload", "-n=fleet")["spec"]["topology"]["workers"]["machineDeployments"]
     return {each["name"]: each for each in found}
@@ -76,7 +72,17 @@ def test_the_crds_own_rules_are_in_force_and_agree_with_ours(cluster, tmp_path):
         blueprint.load(overlay(tmp_path, "pools: {aws: {labels: {karpenter.sh/own: x}}}", POOLS))
 
 
-def test_pools_join_a_cluster_object_that_stays_its_owners(cluster, project):
+def test_from_a_bare_cluster_and_back(cluster, tmp_path):
+    project = Project(cluster, tmp_path / "clouds", POOLS)
+    pools_join_a_cluster_object_that_stays_its_owners(cluster, project)
+    a_job_runs_on_nodes_shaped_like_the_provisioners(cluster)
+    the_preview_says_which_edits_replace_nodes(project, tmp_path)
+    a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, project, tmp_path)
+    anothers_machine_deployment_is_not_taken_over(project, tmp_path)
+    destroy_leaves_the_cluster_object_as_it_was(cluster, project)
+
+
+def pools_join_a_cluster_object_that_stays_its_owners(cluster, project):
     assert "managementContext" in project.attempt("preview").stdout
     project.pulumi("config", "set", "managementContext", cluster.admin.run("config", "current-context").strip())
     project.up()
@@ -91,7 +97,7 @@ def test_pools_join_a_cluster_object_that_stays_its_owners(cluster, project):
     assert project.preview() == {}
 
 
-def test_a_job_runs_on_nodes_shaped_like_the_provisioners(cluster, project):
+def a_job_runs_on_nodes_shaped_like_the_provisioners(cluster):
     template = workloads.gpu_template(
         "kueue", runtimeClassName=None, nodeSelector={"node.cluster.x-k8s.io/pool": "nutanix-gpu"}
     )
@@ -99,7 +105,7 @@ def test_a_job_runs_on_nodes_shaped_like_the_provisioners(cluster, project):
     eventually(lambda: [pod["spec"]["nodeName"][:11] for pod in cluster.running("research")], ["nutanix-gpu"])
 
 
-def test_the_preview_says_which_edits_replace_nodes(project, tmp_path):
+def the_preview_says_which_edits_replace_nodes(project, tmp_path):
     edits = """
         pools:
           aws: {labels: {example.com/tier: slow}}
@@ -115,7 +121,7 @@ def test_the_preview_says_which_edits_replace_nodes(project, tmp_path):
     assert replaced == ["aws", "nutanix-gpu"]
 
 
-def test_a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, project, tmp_path):
+def a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, project, tmp_path):
     project.use(overlay(tmp_path, "pools: {nutanix-cpu: null}", POOLS))
     assert "protect" in project.attempt("up", "--yes").stdout
     assert len(machine_deployments(cluster)) == 3
@@ -129,13 +135,13 @@ def test_a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, proje
     assert sorted(machine_deployments(cluster)) == ["md-0", "nutanix-gpu"]
 
 
-def test_anothers_machine_deployment_is_not_taken_over(project, tmp_path):
+def anothers_machine_deployment_is_not_taken_over(project, tmp_path):
     pool = json.dumps(load_sound(POOLS).tree.at(("pools", "nutanix-cpu")).plain())
     project.use(overlay(tmp_path, f"pools: {{md-0: {pool}}}", POOLS))
     assert "already has a machine deployment `md-0`" in project.attempt("preview").stdout
 
 
-def test_destroy_leaves_the_cluster_object_as_it_was(cluster, project):
+def destroy_leaves_the_cluster_object_as_it_was(cluster, project):
     project.destroy()
     assert machine_deployments(cluster) == {"md-0": FOREIGN}
     with pytest.raises(KubectlError, match="NotFound"):

@@ -92,15 +92,16 @@ def json_keys():
         ("import", "--from", dump),
     ]
 
-    def walk(value, path):
-        for key, inner in value.items() if isinstance(value, dict) else ():
-            yield f"{path}.{key}"
-            yield from walk(inner, f"{path}.{key}")
-        for inner in value if isinstance(value, list) else ():
-            yield from walk(inner, f"{path}[]")
-
     for command, *arguments in runs:
-        yield from walk(json.loads(_run(command, *arguments, "--format=json")), f"{command} ")
+        yield from keys_in(json.loads(_run(command, *arguments, "--format=json")), f"{command} ")
+
+
+def keys_in(value, path=""):
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        yield f"{path}.{key}"
+        yield from keys_in(inner, f"{path}.{key}")
+    for inner in value if isinstance(value, list) else ():
+        yield from keys_in(inner, f"{path}[]")
 
 
 def _run(*arguments):

@@ -38,6 +38,7 @@ def install(folder, *requirements):
 
 
 @pytest.mark.sandbox
+@pytest.mark.xdist_group("own-servers")
 def test_from_a_wheel_with_the_oldest_dependencies(source, tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]

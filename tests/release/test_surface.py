@@ -1,11 +1,15 @@
 """Nothing that was released has gone. The specs in specs/ are as users stored them, so they are never edited."""
 
 import importlib
+import json
 import pickle
 
 import pytest
 
-from release.surface import SURFACES, recorded
+from blueprint.loopback.site import Site
+from blueprint.sandbox import lifecycle
+from release.surface import SPECS, SURFACES, keys_in, recorded
+from support import workloads
 
 
 @pytest.mark.parametrize("surface", SURFACES)
@@ -22,3 +26,21 @@ def test_nothing_released_is_gone_or_changed(surface):
 def test_a_provider_is_pickled_under_the_name_that_released_states_hold(module, name):
     provider = getattr(importlib.import_module(f"blueprint.deployment.{module}"), name)
     assert pickle.dumps(provider, 0).startswith(f"cblueprint.deployment.{module}\n{name}\n".encode())
+
+
+def test_sandbox_up_keeps_its_json_keys(cli, monkeypatch):
+    monkeypatch.setattr(lifecycle, "up", lambda *_, **__: None)
+    said, folder = json.loads(cli("sandbox", "up", SPECS / "research", "--format=json").stdout), Site("default").folder
+    assert said.items() >= {"kubeconfig": str(folder / "kubeconfig"), "environment": str(folder / "env.sh")}.items()
+
+
+def test_adopt_keeps_its_json_keys(kueue):
+    kueue.admin.run("create", "namespace", "speech")
+    try:
+        kueue.admin.inside("speech").create(workloads.deployment("profiler", workloads.cpu_template(hostPID=True)))
+        said = json.loads(kueue.blueprint("adopt", SPECS / "by-node.yaml", "--format=json").stdout)
+    finally:
+        kueue.remove("namespaces", "--field-selector=metadata.name=speech")
+    finding = (f".findings[].{key}" for key in ("file", "fix", "line", "message", "rule", "severity"))
+    assert set(keys_in(said)) >= {".adopted", ".objects", ".findings", *finding}
+    assert (said["adopted"], said["objects"]) == (False, ["Namespace/speech"])

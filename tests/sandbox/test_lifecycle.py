@@ -18,11 +18,9 @@ from blueprint.loopback.site import Site
 from blueprint.sandbox import lifecycle
 from blueprint.schedulers.kueue import sandbox as kueue_component
 from blueprint.tools import cache
-from support.cluster import eventually
 from support.docs import blocks, run_block
 from support.specs import ROOT, STACKS
-
-pytestmark = pytest.mark.sandbox
+from support.waiting import eventually
 
 BLUEPRINT = [sys.executable, "-m", "blueprint"]
 
@@ -40,16 +38,15 @@ def survivors(site):
     return [each.info["name"] for each in processes if (each.info["cwd"] or "").startswith(str(site.folder))]
 
 
-@pytest.mark.parametrize("scheduler", ["kueue", "volcano"])
-def test_nothing_listens_beyond_loopback(sandboxes, scheduler):
-    processes = sandboxes(scheduler).site.processes.running()
+def test_nothing_listens_beyond_loopback(either):
+    processes = either.site.processes.running()
     assert {"etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kwok", "kserve"} <= processes.keys()
     sockets = [each for process in processes.values() for each in process.net_connections()]
     assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
 
 
-def test_the_api_and_its_store_need_a_credential(sandboxes):
-    site = sandboxes("volcano").site
+def test_the_api_and_its_store_need_a_credential(volcano):
+    site = volcano.site
 
     def fetch(name, authority, path):
         port = min(
@@ -70,6 +67,8 @@ def test_the_api_and_its_store_need_a_credential(sandboxes):
     assert site.folder.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.sandbox
+@pytest.mark.xdist_group("own-servers")
 def test_up_then_plain_pulumi_in_the_checkout_then_down(site, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
@@ -100,6 +99,8 @@ def test_up_then_plain_pulumi_in_the_checkout_then_down(site, tmp_path):
     assert list(home.iterdir()) == []
 
 
+@pytest.mark.sandbox
+@pytest.mark.xdist_group("own-servers")
 def test_a_failed_start_names_the_cause_and_leaves_no_process(site, monkeypatch):
     monkeypatch.setattr(kueue_component, "configuration", lambda _: {"apiVersion": "none"})
     with pytest.raises(CannotRunError, match="kueue stopped with status"):
@@ -107,6 +108,8 @@ def test_a_failed_start_names_the_cause_and_leaves_no_process(site, monkeypatch)
     assert survivors(site) == []
 
 
+@pytest.mark.sandbox
+@pytest.mark.xdist_group("own-servers")
 @pytest.mark.parametrize("interruption", [signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_start_leaves_no_process(site, interruption):
     starting = subprocess.Popen([*BLUEPRINT, "sandbox", "up", STACKS / "research", "--name", site.name])

@@ -3,8 +3,8 @@
 import pytest
 
 from support import workloads
-from support.cluster import eventually, refusal, steadily
 from support.specs import ROOT, overlay
+from support.waiting import eventually, refusal
 from support.workloads import gang, gpu_template
 
 BASE = ROOT / "tests/specs/sharing.yaml"
@@ -58,7 +58,7 @@ def single_pods(cluster, team, number, name="single", **spec):
 def test_a_team_capped_at_16_runs_exactly_16_of_100_pods(cluster, share):
     share(alpha="{guaranteed: 8, max: 16}")
     single_pods(cluster, "alpha", 100)
-    steadily(lambda: cluster.count("alpha"), 16)
+    cluster.settles_on(lambda: cluster.count("alpha"), 16)
     assert len(cluster.pods("alpha")) == 100
 
 
@@ -67,7 +67,7 @@ def test_a_gang_holds_nothing_until_all_of_it_fits(cluster, share):
     single_pods(cluster, "beta", 17)
     eventually(lambda: cluster.count("beta"), 17)
     submit(cluster, "alpha", 8)
-    steadily(lambda: sum("nodeName" in pod["spec"] for pod in cluster.pods("alpha")), 0)
+    cluster.settles_on(lambda: sum("nodeName" in pod["spec"] for pod in cluster.pods("alpha")), 0)
     cluster.member("beta").run("delete", "pod", "single-0")
     eventually(lambda: cluster.count("alpha"), 8)
     assert cluster.count("beta") == 16
@@ -78,7 +78,7 @@ def test_the_owner_takes_lent_gpus_back_by_evicting_whole_jobs(cluster, share):
     submit(cluster, "beta", 8, 8, 8)
     eventually(lambda: cluster.count("beta"), 24)
     submit(cluster, "alpha", 6)
-    steadily(lambda: (cluster.count("alpha"), sorted(running_by_gang(cluster, "beta", 3))), (6, [0, 8, 8]))
+    cluster.settles_on(lambda: (cluster.count("alpha"), sorted(running_by_gang(cluster, "beta", 3))), (6, [0, 8, 8]))
 
 
 @pytest.mark.parametrize("sizes", [(24,), (9, 15), (7, 7, 10)])
@@ -89,7 +89,7 @@ def test_a_guarantee_holds_against_uneven_gangs(cluster, share, sizes):
         eventually(lambda: cluster.count("beta"), 24)
     else:
         # Volcano could not take them back, so they are not lent.
-        steadily(lambda: cluster.count("beta") <= 12, seconds=4)
+        cluster.settles_on(lambda: cluster.count("beta") <= 12)
     submit(cluster, "alpha", 12)
     eventually(lambda: cluster.count("alpha"), 12)
     eventually(
@@ -105,13 +105,13 @@ def test_lending_to_a_straddling_gang_is_safe_only_under_kueue(cluster, share):
     submit(cluster, "beta", 24)
     eventually(lambda: cluster.count("beta"), 24)
     submit(cluster, "alpha", 12)
-    steadily(lambda: cluster.count("alpha"), 12 if cluster.scheduler == "kueue" else 0)
+    cluster.settles_on(lambda: cluster.count("alpha"), 12 if cluster.scheduler == "kueue" else 0)
 
 
 def test_a_lending_limit_and_unpromised_gpus_bound_a_borrower(cluster, share):
     share(alpha="{guaranteed: 12, lend: 2}", beta=4)
     single_pods(cluster, "beta", 24)
-    steadily(lambda: cluster.count("beta"), 4 + 8 + 2)
+    cluster.settles_on(lambda: cluster.count("beta"), 4 + 8 + 2)
 
 
 def test_serving_displaces_batch_work_at_the_ceiling_and_rolls_out(cluster, share):
@@ -166,7 +166,7 @@ def test_cpu_only_work_stays_off_idle_gpu_nodes_and_within_its_ceiling(cluster, 
         template["metadata"]["annotations"] = {"scheduling.volcano.sh/queue-name": "alpha-general"}
     template["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "8"}}
     cluster.member("alpha").create(workloads.deployment("crunch", template, 12))
-    steadily(lambda: [pod["spec"]["nodeName"][:7] for pod in cluster.running("alpha")], ["general"] * 3)
+    cluster.settles_on(lambda: [pod["spec"]["nodeName"][:7] for pod in cluster.running("alpha")], ["general"] * 3)
 
 
 def test_a_job_of_3_runs_in_a_queue_of_4_whatever_else_it_ends_up_requesting(cluster, share):
@@ -216,7 +216,6 @@ def test_storage_and_object_quotas_are_enforced(cluster, share):
     assert "exceeded quota" in refusal(
         member, {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "web"}, "spec": {"ports": [{"port": 80}]}}
     )
-    cluster.admin.run("delete", "quota", "blueprint-objects", "-n=alpha")
 
 
 @pytest.mark.parametrize("either", ["kueue"], indirect=True)
@@ -226,7 +225,7 @@ class TestWhatOnlyKueueExpresses:
         single_pods(cluster, "beta", 24)
         eventually(lambda: cluster.count("beta"), 24)
         single_pods(cluster, "alpha", 24)
-        steadily(lambda: (cluster.count("alpha"), cluster.count("beta")), (18, 6))
+        cluster.settles_on(lambda: (cluster.count("alpha"), cluster.count("beta")), (18, 6))
 
     def test_a_department_lends_to_its_own_teams_first(self, cluster, share):
         share(

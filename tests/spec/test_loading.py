@@ -193,7 +193,8 @@ def leaves(value, path=()):
             yield from leaves(value[key], (*path, key))
 
 
-def test_no_edit_ends_in_a_traceback(tmp_path):
+@pytest.mark.parametrize("edits", [150, pytest.param(600, marks=pytest.mark.long)])
+def test_no_edit_ends_in_a_traceback(tmp_path, edits):
     """Each outcome is objects or findings; anything else fails the test."""
     odd = [
         None,
@@ -220,7 +221,7 @@ def test_no_edit_ends_in_a_traceback(tmp_path):
         yaml.safe_load((ROOT / "tests/specs" / name).read_text())
         for name in ("minimal.yaml", "fabric.yaml", "serving.yaml")
     ]
-    for _ in range(600):
+    for _ in range(edits):
         data = copy.deepcopy(chance.choice(originals))
         *parents, last = chance.choice(list(leaves(data))[1:])
         parent = data

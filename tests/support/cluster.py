@@ -3,21 +3,28 @@
 import json
 import subprocess
 import sys
-import time
 
 from click.testing import CliRunner
 
 from blueprint.checks.verdict import load_sound
 from blueprint.cli import main
 from blueprint.deployment.update import QUICK_STATE
-from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.sandbox import nodes, shell
 from blueprint.scaffold import write_project
 from blueprint.schedulers.volcano import sandbox as volcano
+from support.api import Api, Server
+from support.waiting import await_policies, await_scheduling_cycle, condition, eventually, unsettled
 
 _OUR_CLUSTER_KINDS = (
     "validatingadmissionpolicybindings,validatingadmissionpolicies,mutatingadmissionpolicybindings,"
     "mutatingadmissionpolicies,clusterrolebindings,clusterroles,priorityclasses,clusterstoragecontainers"
+)
+# Objects of these kinds would change the outcome of a later test, so `apply` deletes those that left the spec.
+_OPTIONAL_KINDS = "mutatingadmissionpolicybindings,mutatingadmissionpolicies,quota"
+# Owners come before what they own, so that they do not create it again.
+_WORKLOAD_KINDS = (
+    "inferenceservices,hpa,deployments,replicasets,statefulsets,daemonsets,cronjobs.batch,jobs.batch,"
+    "pytorchjobs,mpijobs,rayjobs,rayclusters,jobsets,pods"
 )
 _QUEUE_KINDS = {
     "kueue": "clusterqueues,cohorts,resourceflavors,topologies,workloadpriorityclasses",
@@ -25,33 +32,12 @@ _QUEUE_KINDS = {
 }
 
 
-def eventually(observe, expected=True, seconds=90):
-    """Waits until `observe()` gives `expected`."""
-    deadline = time.monotonic() + seconds
-    while (seen := observe()) != expected and time.monotonic() < deadline:
-        time.sleep(0.5)
-    assert seen == expected, f"saw {seen} for {seconds} seconds"
-
-
-def steadily(observe, expected=True, seconds=5):
-    """`observe()` comes to give `expected`, and goes on giving it while the controllers could act."""
-    eventually(observe, expected)
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        assert observe() == expected
-        time.sleep(0.5)
-
-
-def condition(item, kind):
-    return next((each["status"] for each in item.get("status", {}).get("conditions", []) if each["type"] == kind), None)
-
-
 class Cluster:
     def __init__(self, site, scheduler):
-        self.site, self.scheduler, self.admin = site, scheduler, site.kubectl
+        self.site, self.scheduler, self.admin = site, scheduler, Api(site.kubectl.command, Server(site))
 
     def member(self, team):
-        return Kubectl((*self.admin.command, "--as=member", f"--as-group={team}-eng", f"--namespace={team}"))
+        return self.admin.inside(team, f"{team}-eng")
 
     def blueprint(self, *arguments):
         """Runs a command with this sandbox as kubectl's cluster."""
@@ -65,19 +51,39 @@ class Cluster:
             volcano.configure(self.site, plan)
 
     def apply(self, spec):
-        """The spec's objects through kubectl, which is quicker than Pulumi where Pulumi is not under test."""
-        self.admin.apply(*load_sound(spec).objects)
+        """Applies the spec's objects directly, which is quicker than Pulumi, and waits until they take effect."""
+        kept = {each["metadata"]["uid"] for each in self.admin.apply(*load_sound(spec).objects)}
+        optional = self.admin.items(_OPTIONAL_KINDS, "-A", "-l=blueprint/owner")
+        self.admin.delete(*(each for each in optional if each["metadata"]["uid"] not in kept))
+        await_policies(self.admin)
         if self.scheduler == "kueue":
             eventually(self.queues_are_active)
+            eventually(lambda: {condition(each, "Active") for each in self.admin.items("localqueues", "-A")}, {"True"})
         else:
-            eventually(
-                lambda: all(each.get("status", {}).get("state") == "Open" for each in self.admin.items("queues"))
-            )
-        # The API server compiles policies, and the quota controller counts, a moment later.
+            eventually(lambda: {each.get("status", {}).get("state") for each in self.admin.items("queues")}, {"Open"})
+            await_scheduling_cycle(self.admin, self.scheduler)
         eventually(
             lambda: all(each["status"].get("hard") == each["spec"]["hard"] for each in self.admin.items("quota", "-A"))
         )
-        time.sleep(1.5)
+        for namespace in self.admin.items("namespaces", "-l=blueprint/team"):
+            self.await_namespace(namespace["metadata"]["name"])
+
+    def await_namespace(self, name):
+        """Waits for the default service account, without which the API server admits no pod."""
+        eventually(lambda: bool(self.admin.get("serviceaccount", "default", f"-n={name}")))
+
+    def settles_on(self, observe, expected=True):
+        """Waits until `observe()` returns `expected`, and asserts that it does until the controllers come to rest."""
+
+        def busy():
+            reasons = unsettled(self.admin, self.scheduler)
+            assert observe() == expected
+            return reasons
+
+        eventually(observe, expected)
+        # Twice, because one controller's last step can be the cause of another's first.
+        for _ in range(2):
+            eventually(busy, [])
 
     def queues_are_active(self):
         queues = self.admin.items("clusterqueues")
@@ -102,39 +108,36 @@ class Cluster:
         assert services
         return [each["metadata"]["name"] for each in services if condition(each, "Ready") != "True"]
 
-    def clear_workloads(self):
-        kinds = "inferenceservices,hpa,deployments,statefulsets,cronjobs.batch,jobs.batch,pytorchjobs,mpijobs,rayjobs"
-        self.admin.run("delete", kinds, "--all", "-A", "--wait=false")
-        if self.scheduler == "volcano":
-            # Pods first. Volcano forgets a job that left pods behind only later, and by name, which loses its namesake.
-            self.admin.run("delete", "jobs.batch.volcano.sh", "--all", "-A", "--cascade=foreground", "--wait=false")
-        tracked = "pods,workloads" if self.scheduler == "kueue" else "pods,jobs.batch.volcano.sh"
+    def remove(self, *selection):
+        """Deletes what `kubectl get` would list with these arguments, and waits until it is gone."""
 
         def left():
-            found = self.admin.items(tracked, "-A")
-            # As one collection: kubectl would delete five a second.
-            for namespace in {each["metadata"]["namespace"] for each in found}:
-                self.admin.run("delete", f"--raw=/api/v1/namespaces/{namespace}/pods")
+            found = self.admin.items(*selection)
+            self.admin.delete(*(each for each in found if "deletionTimestamp" not in each["metadata"]))
             return [each["metadata"]["name"] for each in found]
+
+        eventually(left, [])
+
+    def clear_workloads(self):
+        if self.scheduler == "volcano":
+            # Pods first. Volcano forgets a job that left pods behind only later, and by name, which loses its namesake.
+            self.admin.delete(*self.admin.items("jobs.batch.volcano.sh", "-A"), cascade="Foreground")
+        tracked = "workloads" if self.scheduler == "kueue" else "jobs.batch.volcano.sh"
+
+        def left():
+            self.remove(_WORKLOAD_KINDS, "-A")
+            return [each["metadata"]["name"] for each in self.admin.items(tracked, "-A")]
 
         eventually(left, [])
 
     def reset(self):
         """Leaves the sandbox bare, and without nodes."""
         self.clear_workloads()
-        self.admin.run("delete", "namespaces", "-l=blueprint/team")
-        self.admin.run("delete", f"{_OUR_CLUSTER_KINDS},{_QUEUE_KINDS[self.scheduler]}", "-l=blueprint/owner")
-        self.admin.run("delete", "configmaps,prometheusrules", "-n=monitoring", "-l=blueprint/owner")
-        self.admin.run("delete", "nodes", "--all")
-
-
-def refusal(kubectl, item):
-    """What the API server says against an object, or None if it would admit it."""
-    try:
-        kubectl.run("create", "--dry-run=server", "--validate=false", "-f=-", stdin=json.dumps(item))
-    except KubectlError as error:
-        return str(error)
-    return None
+        self.remove("namespaces", "-l=blueprint/team")
+        self.remove(f"{_OUR_CLUSTER_KINDS},{_QUEUE_KINDS[self.scheduler]}", "-l=blueprint/owner")
+        self.remove("configmaps,prometheusrules", "-n=monitoring", "-l=blueprint/owner")
+        self.remove("nodes,persistentvolumes")
+        await_policies(self.admin)
 
 
 class Project:
@@ -174,6 +177,9 @@ class Project:
         steps = report["steps"]
         changes = (step for step in steps if step["op"] not in ("same", "create-replacement", "delete-replaced"))
         return {step["urn"].rpartition("::")[2]: step["op"] for step in changes}
+
+    def urns(self):
+        return {each["urn"] for each in json.loads(self.pulumi("stack", "export"))["deployment"]["resources"]}
 
     def destroy(self):
         self.pulumi("state", "unprotect", "--all", "--yes")

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.site import loopback_client
-from support.cluster import eventually, refusal
+from support.waiting import eventually, refusal
 
 
 class Proxy:

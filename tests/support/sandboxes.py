@@ -1,4 +1,9 @@
-"""One sandbox for each scheduler, shared by every test. A module gets it bare, and leaves it so."""
+"""The sandboxes that tests share. A module gets one bare, and its fixture leaves it bare again.
+
+Each pytest-xdist worker starts its own sandbox for a scheduler, when a test first asks for it. Starting one is slow, so
+the tests of each scheduler form one `xdist_group`, which goes to one worker. A module that names a group of its own
+runs beside them on another worker.
+"""
 
 import os
 import signal
@@ -12,11 +17,20 @@ from support.cluster import Cluster
 from support.specs import overlay
 
 
+def _scheduler_of(item):
+    if "either" in item.fixturenames:
+        return item.callspec.params["either"]
+    return "kueue" if "kueue" in item.fixturenames else "volcano"
+
+
+# First, so that `-m` and pytest-xdist see the markers.
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "sandboxes" in item.fixturenames:
             item.add_marker(pytest.mark.sandbox)
+            if not item.get_closest_marker("xdist_group"):
+                item.add_marker(pytest.mark.xdist_group(_scheduler_of(item)))
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +43,7 @@ def sandboxes(tmp_path_factory):
             cluster = Cluster(Site(f"test-{scheduler}-{os.getpid()}"), scheduler)
             lifecycle.up(cluster.site, load_sound(spec).plan, with_metrics=scheduler == "kueue")
             started[scheduler] = cluster
-            cluster.admin.run("delete", "nodes", "--all")
+            cluster.remove("nodes")
         return started[scheduler]
 
     # So that a cancelled run still stops its sandboxes.

@@ -3,14 +3,12 @@
 import json
 import re
 import subprocess
-import time
 
 import pytest
 
-from blueprint.kube.kubectl import KubectlError
 from blueprint.sandbox import shell
-from support.cluster import condition, eventually
 from support.specs import write
+from support.waiting import condition, eventually
 
 SPEC = """
 version: 1
@@ -29,25 +27,22 @@ teams:
 CHAT = "blueprint/service=chat"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def spec(either, tmp_path_factory):
     spec = write(tmp_path_factory.mktemp("aging") / "spec.yaml", SPEC % either.scheduler)
     either.add_nodes(spec)
     either.apply(spec)
     eventually(lambda: len({pod["spec"]["nodeName"] for pod in either.running("alpha", CHAT)}), 2)
+    eventually(lambda: either.count("alpha", CHAT), 4)
     eventually(either.services_not_ready, [])
-    return spec
+    yield spec
+    either.clear_workloads()
+    either.remove("nodes")
 
 
 def finish_smoke_tests(cluster):
-    try:
-        cluster.admin.run(
-            "annotate", "pods", "-A", "-l=blueprint/smoke-test", "blueprint/sandbox-run-for=1s", "--overwrite"
-        )
-    except KubectlError as error:
-        # The plan may delete a finished pod between kubectl's listing and its patch.
-        if not error.is_reason("NotFound"):
-            raise
+    pods = cluster.admin.items("pods", "-A", "-l=blueprint/smoke-test")
+    cluster.admin.annotate({"blueprint/sandbox-run-for": "1s"}, *pods)
 
 
 def test_following_the_plan_never_takes_a_critical_service_below_its_budget(either, spec, tmp_path):
@@ -67,10 +62,7 @@ def test_following_the_plan_never_takes_a_critical_service_below_its_budget(eith
         )
         plan = subprocess.Popen(["bash", "-ec", script], env=shell.environment(either.site))
         try:
-            deadline = time.monotonic() + 240
-            while plan.poll() is None and time.monotonic() < deadline:
-                finish_smoke_tests(either)
-                time.sleep(1)
+            eventually(lambda: finish_smoke_tests(either) or plan.poll() is not None)
         finally:
             for process in (plan, watch):
                 process.kill()

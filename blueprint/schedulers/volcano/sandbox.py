@@ -49,7 +49,9 @@ def start(site: Site, plan: Plan) -> None:
         KUBE_POD_NAMESPACE=_NAMESPACE,
         HELM_RELEASE_NAME="volcano",
     )
-    command = [str(programs.VOLCANO_SCHEDULER.path()), *shared, f"--scheduler-conf={settings}", "--cache-dumper=false"]
+    # It schedules four times as often as by default. That changes how soon it decides, and not what.
+    flags = [f"--scheduler-conf={settings}", "--cache-dumper=false", "--schedule-period=250ms"]
+    command = [str(programs.VOLCANO_SCHEDULER.path()), *shared, *flags]
     processes.start("volcano-scheduler", command, DEBUG_SOCKET_DIR="volcano-sockets")
     processes.wait_until("Volcano", lambda: (site.kubectl.get("queue", "default") or {}).get("status", {}).get("state"))
 

@@ -1,0 +1,37 @@
+"""Installs every outside program and file that the tests use, so that no test spends its patience on a build."""
+
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+
+import yaml
+
+from blueprint.tools import programs, upstream
+from blueprint.tools.conda import CondaTool
+from blueprint.tools.go import GoProgram
+
+BUILT = [each for each in vars(programs).values() if isinstance(each, GoProgram)]
+
+
+def build_from_the_shared_module():
+    programs.build(each for each in BUILT if not each.module)
+
+
+def install_the_rest():
+    for tool in vars(programs).values():
+        if isinstance(tool, CondaTool):
+            tool.folder()
+    for project in yaml.safe_load(files("blueprint.tools").joinpath("upstream.yaml").read_text()):
+        for file in upstream.files_of(project):
+            # The others are on GitHub, and only `make test-provisioners` needs some of them.
+            if "." in file.source.partition("/")[0]:
+                file.read()
+    for program in BUILT:
+        if program.module:
+            program.path()
+
+
+if __name__ == "__main__":
+    # Side by side, so that one compiles while the other downloads or links.
+    with ThreadPoolExecutor() as pool:
+        for job in [pool.submit(build_from_the_shared_module), pool.submit(install_the_rest)]:
+            job.result()
