@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from blueprint.kube.kubectl import Kubectl
 from blueprint.live.reading import RESOURCES
 from support import workloads
 from support.corpus import sized
