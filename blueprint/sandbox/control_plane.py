@@ -79,6 +79,9 @@ def start(site: Site) -> None:
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
         ],
+        # Collecting garbage is much of its work while it loads large CRDs.
+        GOGC="400",
+        GOMEMLIMIT="1800MiB",
     )
     processes.wait_until("kube-apiserver", lambda: site.kubectl.run("get", "--raw=/readyz"))
 

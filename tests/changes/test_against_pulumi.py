@@ -10,6 +10,7 @@ import yaml
 
 from support.cluster import Project
 from support.specs import ROOT, overlay, write
+from support.sweeps import sampled
 from support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
@@ -55,7 +56,7 @@ def project(kueue, unchanged, tmp_path_factory):
     return unchanged[0]
 
 
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("edit", sampled(EDITS, "onboard", "change a priority's value"))
 def test_diff_names_exactly_what_pulumi_previews(cli, project, tmp_path, edit):
     edited = overlay(tmp_path, EDITS[edit], SPEC)
     said = {
@@ -67,6 +68,7 @@ def test_diff_names_exactly_what_pulumi_previews(cli, project, tmp_path, edit):
     assert project.preview() == said
 
 
+@pytest.mark.long
 def test_the_workflows_steps_run_under_the_preview_identity(kueue, project, unchanged, tmp_path):
     def git(*arguments):
         subprocess.run(

@@ -119,11 +119,13 @@ def test_kill_9_in_the_first_update(stack):
 @pytest.mark.parametrize(
     ("command", "moment"), [(PULUMI_UP, r"Namespace\S* creating"), (BLUEPRINT_UP, r"Namespace\S* created")]
 )
+@pytest.mark.long
 def test_kill_9_while_creating(stack, command, moment):
     stack.grow()
     kill_and_recover(stack, command, moment)
 
 
+@pytest.mark.long
 def test_kill_9_while_deleting(stack):
     if not stack.cluster.admin.items("rolebindings", "-A", "-l=blueprint/owner"):
         stack.converges()
@@ -144,6 +146,7 @@ def kill_and_recover(stack, command, moment):
     stack.converges()
 
 
+@pytest.mark.long
 def test_the_api_server_gone_halfway(stack, tmp_path):
     stack.grow()
     settings = yaml.safe_load(stack.cluster.site.kubeconfig.read_text())
@@ -176,6 +179,7 @@ def test_a_webhook_refuses_one_object(stack, tmp_path):
     stack.converges()
 
 
+@pytest.mark.long
 def test_two_updates_at_once(stack):
     stack.grow()
     first = stack.start(BLUEPRINT_UP)

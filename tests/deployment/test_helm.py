@@ -75,6 +75,7 @@ def test_an_existing_addon_that_is_absent_or_misconfigured_is_named_before_deplo
     assert volcano.admin.get("namespace", "alpha") is None
 
 
+@pytest.mark.long
 def test_an_addon_is_installed_and_removed(volcano, project, use):
     one_update_brings_the_crd_and_then_its_objects(volcano, project, use)
     turning_it_off_never_deletes_a_crd_that_holds_objects(volcano, project, use)

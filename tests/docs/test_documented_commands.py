@@ -13,6 +13,7 @@ pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
 STORY = ["adopt.md", "deploy.md", "ci.md", "troubleshooting.md"]
 
 
+@pytest.mark.long
 def test_the_commands_run(kueue, tmp_path):
     write_project(tmp_path, "kueue")
     (tmp_path / ".venv").symlink_to(sys.prefix)

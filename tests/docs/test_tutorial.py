@@ -70,6 +70,7 @@ def test_the_steps_that_need_no_cluster(tmp_path):
 
 
 @pytest.mark.sandbox
+@pytest.mark.long
 def test_the_whole_tutorial(tmp_path):
     site = Site(f"tutorial-{os.getpid()}")
     own = [

@@ -9,6 +9,7 @@ from blueprint.kube.kubectl import KubectlError
 from blueprint.text import yaml_text
 from support.corpus import FAILS, PENDING, REFUSED, RUNS, corpus
 from support.specs import ROOT, overlay, write
+from support.sweeps import sampled
 
 # Nothing acts on these in the sandbox, so it judges only whether they are admitted.
 WITHOUT_CONTROLLER = ("CronJob", "PyTorchJob", "JobSet", "RayCluster")
@@ -30,7 +31,7 @@ def fate(item, pods, complaints):
     return FAILS if lacks_runtime or quantity.parse(limits.get("memory", "1Gi")) < 2**20 else RUNS
 
 
-@pytest.mark.parametrize("inject", [False, True])
+@pytest.mark.parametrize("inject", sampled([False, True], False))
 def test_the_verdict_is_what_happens(cli, either, tmp_path, inject):
     change = f"cluster: {{scheduler: {either.scheduler}, guardrails: {{inject: {inject}}}}}"
     spec = overlay(tmp_path, change, ROOT / "tests/specs/linted.yaml")

@@ -11,6 +11,8 @@ import pytest
 from blueprint.sandbox import shell
 from support.specs import ROOT
 
+pytestmark = pytest.mark.long
+
 
 def run(*command, **options):
     done = subprocess.run(command, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)

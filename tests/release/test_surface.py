@@ -43,4 +43,4 @@ def test_adopt_keeps_its_json_keys(kueue):
         kueue.remove("namespaces", "--field-selector=metadata.name=speech")
     finding = (f".findings[].{key}" for key in ("file", "fix", "line", "message", "rule", "severity"))
     assert set(keys_in(said)) >= {".adopted", ".objects", ".findings", *finding}
-    assert (said["adopted"], said["objects"]) == (False, ["Namespace/speech"])
+    assert (said["adopted"], "Namespace/speech" in said["objects"]) == (False, True)

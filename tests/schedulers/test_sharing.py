@@ -4,6 +4,7 @@ import pytest
 
 from support import workloads
 from support.specs import ROOT, overlay
+from support.sweeps import sampled
 from support.waiting import eventually, refusal
 from support.workloads import gang, gpu_template
 
@@ -55,11 +56,12 @@ def single_pods(cluster, team, number, name="single", **spec):
     cluster.member(team).create(*(workloads.pod(f"{name}-{index}", template) for index in range(number)))
 
 
-def test_a_team_capped_at_16_runs_exactly_16_of_100_pods(cluster, share):
+@pytest.mark.parametrize("pods", sampled([24, 100], 24))
+def test_a_team_capped_at_16_runs_exactly_16_pods(cluster, share, pods):
     share(alpha="{guaranteed: 8, max: 16}")
-    single_pods(cluster, "alpha", 100)
+    single_pods(cluster, "alpha", pods)
     cluster.settles_on(lambda: cluster.count("alpha"), 16)
-    assert len(cluster.pods("alpha")) == 100
+    assert len(cluster.pods("alpha")) == pods
 
 
 def test_a_gang_holds_nothing_until_all_of_it_fits(cluster, share):

@@ -2,7 +2,10 @@
 
 import http.client
 import json
+import math
 import ssl
+import threading
+import time
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -32,7 +35,7 @@ class Server:
     """The address and credentials of one sandbox, and the kinds that it serves."""
 
     def __init__(self, site):
-        self.site, self.resources = site, {}
+        self.site, self.resources, self._thread = site, {}, threading.local()
 
     @cached_property
     def _login(self):
@@ -47,14 +50,14 @@ class Server:
 
     def request(self, method, path, body, headers):
         address, trust, token = self._login
-        connection = http.client.HTTPSConnection(address, context=trust, timeout=120)
-        try:
-            own = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-            connection.request(method, path, body and json.dumps(body), own | headers)
-            response = connection.getresponse()
-            answer = json.load(response)
-        finally:
-            connection.close()
+        own = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        # A handshake costs the server more than most requests. It closes a connection that is idle for 90 seconds.
+        if time.monotonic() - getattr(self._thread, "used", -math.inf) > 30:
+            self._thread.connection = http.client.HTTPSConnection(address, context=trust, timeout=120)
+        self._thread.used = -math.inf
+        self._thread.connection.request(method, path, body and json.dumps(body), own | headers)
+        response = self._thread.connection.getresponse()
+        answer, self._thread.used = json.load(response), time.monotonic()
         if response.status >= 400:
             raise KubectlError(f"Error from server ({answer.get('reason')}): {answer['message']}")
         return answer
@@ -123,6 +126,11 @@ class Api(Kubectl):
         patch = {"metadata": {"annotations": annotations}}
         for item in objects:
             self._unless_missing("PATCH", self._path(item, named=True), patch, "application/merge-patch+json")
+
+    def patch(self, item, values):
+        """Sets each value at its JSON pointer, or removes what is there if the value is None."""
+        steps = [{"op": "remove" if value is None else "add", "path": path, "value": value} for path, value in values]
+        return self._request("PATCH", self._path(item, named=True), steps, "application/json-patch+json")
 
     def delete(self, *objects, cascade="Background"):
         """Does not wait for the objects to go, and skips one that is already gone."""

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from blueprint.checks.verdict import load_sound
 from blueprint.cli import main
 from blueprint.deployment.update import QUICK_STATE
+from blueprint.kube.objects import identity
 from blueprint.sandbox import nodes, shell
 from blueprint.scaffold import write_project
 from blueprint.schedulers.volcano import sandbox as volcano
@@ -24,8 +25,9 @@ _OPTIONAL_KINDS = "mutatingadmissionpolicybindings,mutatingadmissionpolicies,quo
 # Owners come before what they own, so that they do not create it again.
 _WORKLOAD_KINDS = (
     "inferenceservices,hpa,deployments,replicasets,statefulsets,daemonsets,cronjobs.batch,jobs.batch,"
-    "pytorchjobs,mpijobs,rayjobs,rayclusters,jobsets,pods"
+    "pytorchjobs,mpijobs,rayjobs,rayclusters,jobsets"
 )
+_CLEARED_KINDS = ("Node", "InferenceService")
 _QUEUE_KINDS = {
     "kueue": "clusterqueues,cohorts,resourceflavors,topologies,workloadpriorityclasses",
     "volcano": "queues",
@@ -35,6 +37,7 @@ _QUEUE_KINDS = {
 class Cluster:
     def __init__(self, site, scheduler):
         self.site, self.scheduler, self.admin = site, scheduler, Api(site.kubectl.command, Server(site))
+        self._applied = {}
 
     def member(self, team):
         return self.admin.inside(team, f"{team}-eng")
@@ -50,12 +53,17 @@ class Cluster:
         if self.scheduler == "volcano":
             volcano.configure(self.site, plan)
 
-    def apply(self, spec):
+    def apply(self, spec, only_changes=False):
         """Applies the spec's objects directly, which is quicker than Pulumi, and waits until they take effect."""
-        kept = {each["metadata"]["uid"] for each in self.admin.apply(*load_sound(spec).objects)}
+        objects = {identity(each): each for each in load_sound(spec).objects}
+        known = self._applied if only_changes else {}
+        changed = [each for key, each in objects.items() if each != known.get(key) or key.kind in _CLEARED_KINDS]
+        self.admin.apply(*changed)
+        self._applied = objects
         optional = self.admin.items(_OPTIONAL_KINDS, "-A", "-l=blueprint/owner")
-        self.admin.delete(*(each for each in optional if each["metadata"]["uid"] not in kept))
-        await_policies(self.admin)
+        self.admin.delete(*(each for each in optional if identity(each) not in objects))
+        if not only_changes or any("AdmissionPolicy" in each["kind"] for each in changed):
+            await_policies(self.admin)
         if self.scheduler == "kueue":
             eventually(self.queues_are_active)
             eventually(lambda: {condition(each, "Active") for each in self.admin.items("localqueues", "-A")}, {"True"})
@@ -125,13 +133,15 @@ class Cluster:
         tracked = "workloads" if self.scheduler == "kueue" else "jobs.batch.volcano.sh"
 
         def left():
-            self.remove(_WORKLOAD_KINDS, "-A")
+            for kinds in (_WORKLOAD_KINDS, "pods"):
+                self.remove(kinds, "-A", "--field-selector=metadata.namespace!=monitoring")
             return [each["metadata"]["name"] for each in self.admin.items(tracked, "-A")]
 
         eventually(left, [])
 
     def reset(self):
         """Leaves the sandbox bare, and without nodes."""
+        self._applied = {}
         self.clear_workloads()
         self.remove("namespaces", "-l=blueprint/team")
         self.remove(f"{_OUR_CLUSTER_KINDS},{_QUEUE_KINDS[self.scheduler]}", "-l=blueprint/owner")
