@@ -107,6 +107,17 @@ def _kuberay(plan: Plan) -> Object:
     return {"batchScheduler": {"name": scheduler}} if (scheduler := plan.scheduler.pod_scheduler) else {}
 
 
+def _leader_worker_set(plan: Plan) -> Object:
+    scheduler = plan.scheduler.pod_scheduler
+    return {"gangSchedulingManagement": {"schedulerProvider": scheduler}} if scheduler else {}
+
+
+def _prometheus(plan: Plan) -> Object:
+    # The alert on guarantees finds a pool's nodes by this label, unless the spec names them.
+    needed = any(pool.slots and not pool.grows and not pool.spec.nodes.names for pool in plan.pools.values())
+    return {"kube-state-metrics": {"metricLabelsAllowlist": [f"nodes=[{plan.cluster.pool_label}]"]}} if needed else {}
+
+
 def _spark(plan: Plan) -> Object:
     # By label, so that a new team does not upgrade the release.
     values: Object = {"spark": {"jobNamespaces": [], "jobNamespaceSelector": names.TEAM_LABEL}}
@@ -123,6 +134,8 @@ DERIVED: dict[str, Callable[[Plan], Object]] = {
     "mpi-operator": _mpi_operator,
     "kuberay-operator": _kuberay,
     "spark-operator": _spark,
+    "lws": _leader_worker_set,
+    "kube-prometheus-stack": _prometheus,
     **{name: scheduler.objects.helm_values for name, scheduler in SCHEDULERS.items()},
     "kserve": _kserve,
 }

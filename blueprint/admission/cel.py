@@ -1,11 +1,13 @@
 """Builds CEL that finds the pod templates in any kind of workload, and tests them."""
 
 import json
+import re
+from collections.abc import Sequence
 
 from blueprint.kube.gpus import Vendor
 from blueprint.kube.objects import Object
 from blueprint.workloads import Trait, kinds_with
-from blueprint.workloads.workload import JOB_SCHEDULER
+from blueprint.workloads.workload import JOB_SCHEDULER, WorkloadKind
 
 _GUARDED = kinds_with(Trait.GUARDED)
 _EDITABLE = dict.fromkeys(kind.resource for kind in kinds_with(Trait.EDITABLE))
@@ -16,6 +18,14 @@ HAS_JOB_SETTINGS = " || ".join(
     {f"request.resource.group == '{kind.group}'": 0 for kind in _GUARDED if kind.job_settings}
 )
 JOB_SETTINGS = "object.spec.?jobTemplate.?spec.orValue(object.spec)"
+IS_NEW = "request.operation == 'CREATE'"
+_MAY = "authorizer.group(request.resource.group).resource(request.resource.resource).check({}).allowed()"
+# A team's members and service accounts have rights only in its namespace.
+IS_CONTROLLER = (
+    _MAY.format("request.operation == 'UPDATE' ? 'patch' : request.operation.lowerAscii()")
+    + " || request.operation == 'UPDATE' && "
+    + _MAY.format("'update'")
+)
 
 
 def text(value: str) -> str:
@@ -23,17 +33,45 @@ def text(value: str) -> str:
     return json.dumps(value)
 
 
-def resource_rules(*operations: str) -> list[Object]:
-    groups = dict.fromkeys(kind.group for kind in _GUARDED)
+def resource_rules(*operations: str, kinds: Sequence[WorkloadKind] = _GUARDED) -> list[Object]:
     return [
         {
             "apiGroups": [group],
             "apiVersions": ["*"],
             "operations": list(operations),
-            "resources": [kind.resource for kind in _GUARDED if kind.group == group],
+            "resources": [kind.resource for kind in kinds if kind.group == group],
         }
-        for group in groups
+        for group in dict.fromkeys(kind.group for kind in kinds)
     ]
+
+
+def unchanged(field: str) -> str:
+    """Returns CEL that says whether an update leaves alone a field, which is written in terms of `object`."""
+    return f"(!({IS_NEW}) && {field} == {before(field)})"
+
+
+def before(field: str) -> str:
+    return re.sub(r"(?<![.\w])object\b", "oldObject", field)
+
+
+def metadata(root: str, field: str, key: str) -> str:
+    """Returns CEL for the value of a label or an annotation, which is empty if there is none."""
+    return f"{root}.?metadata.?{field}[?{text(key)}].orValue('')"
+
+
+def requested(template: str, resource: str) -> str:
+    """Returns CEL for a pod's request of a resource, as a double, summed as the scheduler sums it."""
+
+    def amount(of: str, otherwise: str) -> str:
+        return f"quantity(string({of}.?resources.?requests[?{resource}].orValue({otherwise}))).asApproximateFloat()"
+
+    each = amount("c", f"c.?resources.?limits[?{resource}].orValue(dyn('0'))")
+    init = f"{template}.spec.?initContainers.orValue([])"
+    sidecars = f"([0.0] + {init}.filter(c, has(c.restartPolicy)).map(c, {each})).sum()"
+    # Init containers run one at a time, unless they are sidecars.
+    busiest = f"([([0.0] + {template}.spec.containers.map(c, {each})).sum()] + {init}.filter(c, !has(c.restartPolicy))"
+    of_pod = amount(f"{template}.spec", "dyn('0')")
+    return f"[{sidecars} + {busiest}.map(c, {each})).max(), {of_pod}].max()"
 
 
 def templates(root: str = "object") -> str:

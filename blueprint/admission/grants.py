@@ -3,12 +3,15 @@
 The policies themselves then name no team, and onboarding one leaves them alone.
 """
 
+from blueprint.kube.quantity import format_amounts
 from blueprint.plan import TeamPlan
 
 POOLS = "blueprint/pools"
 QUEUES = "blueprint/queues"
 PRIORITY_CLASSES = "blueprint/priority-classes"
 GPUS_PER_POD = "blueprint/gpus-per-pod"
+WHOLE_NODES = "blueprint/whole-node-pods"
+SIZE_PER_GPU = "blueprint/size-per-gpu"
 
 
 def grant_annotations(team: TeamPlan, of_scheduler: dict[str, list[str]]) -> dict[str, str]:
@@ -23,4 +26,13 @@ def grant_annotations(team: TeamPlan, of_scheduler: dict[str, list[str]]) -> dic
             for slot in holding.slots
         ],
     }
+    for pool, slot in ((holding.pool, slot) for holding in team.gpu_holdings for slot in holding.slots):
+        where, most = (
+            f"{slot.resource} in {pool.label_value}",
+            format_amounts(pool.largest_requests({slot.resource: 1})),
+        )
+        if pool.spec.pod_size == "wholeNode":
+            lists.setdefault(WHOLE_NODES, []).append(f"{slot.per_node} {where}")
+        elif pool.spec.pod_size == "proportional":
+            lists.setdefault(SIZE_PER_GPU, []).append(f"{most['cpu']} CPU and {most['memory']} per {where}")
     return {key: ", ".join(items) for key, items in (lists | of_scheduler).items()}

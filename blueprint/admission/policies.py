@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from blueprint.admission.cel import text
-from blueprint.kube.objects import Object
+from blueprint.admission.cel import metadata, text, unchanged
+from blueprint.kube.objects import Object, present
 from blueprint.plan import names
 from blueprint.plan.manifest import manifest
 
@@ -27,6 +27,17 @@ def validation(expression: str, message: str, choices: str | None = None) -> Obj
         return {"expression": expression, "message": message, "reason": "Forbidden"}
     listed = f"({granted(choices)} == '' ? 'none' : {granted(choices)})"
     return {"expression": expression, "messageExpression": f"{text(message + ' ')} + {listed}", "reason": "Forbidden"}
+
+
+def entries(annotation: str) -> str:
+    """Returns CEL for a granted list, with each entry as a list of its words."""
+    return f"{granted(annotation)}.split(', ').filter(entry, entry != '').map(entry, entry.split(' '))"
+
+
+def kept_or_granted(field: str, key: str, annotation: str) -> str:
+    """Returns CEL that accepts a workload's own label or annotation if it is left alone, removed or granted."""
+    value = metadata("object", field, key)
+    return f"{unchanged(value)} || {value} == '' || {among(value, annotation)}"
 
 
 def absent_or_granted(field: str, key: str, annotation: str) -> str:
@@ -53,7 +64,7 @@ def policy(
     spec = {
         "failurePolicy": on_failure,
         "matchConstraints": {"resourceRules": rules},
-        "matchConditions": conditions,
+        **present(matchConditions=conditions),
         "validations": checks,
     }
     if variables:

@@ -25,6 +25,7 @@ _GROUP_LABELS = (
     "kubernetes.azure.com/agentpool",
 )
 _PASSING_TAINTS = (
+    names.OUT_OF_SERVICE_TAINT,
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "karpenter.sh/",
@@ -123,6 +124,13 @@ def _pool(group: list[LiveNode], workers: list[LiveNode], gpu: Object | None) ->
         cpu=format_cpu(least["cpu"]),
         memory=format_bytes(least["memory"] // MI * MI),
         gpu=gpu,
+        # A node group may grow, and admission by node would stop that.
+        admitByNode=True if isinstance(nodes, list) and sum(group[0].gpus.values()) > 1 else None,
+        outOfService={
+            node.name: "it has the taint for that"
+            for node in group
+            if any(each["key"] == names.OUT_OF_SERVICE_TAINT for each in node.taints)
+        },
         maxPods=None if least[PODS] in (0, 110) else least[PODS],
         reserve={key: amount for key, amount in reserve.items() if most[key]},
         taints=_own_taints(group[0]),

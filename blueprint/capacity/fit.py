@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from blueprint.kube.quantity import MI, format_amount
-from blueprint.plan import PODS, Amounts, PoolPlan
+from blueprint.plan import DISK, PODS, Amounts, PoolPlan
 from blueprint.plan.packing import copies_by_resource, left_of
 from blueprint.text.prose import spec_key
 
@@ -40,7 +40,7 @@ def fit(pool: PoolPlan, requests: Amounts, aim: int | None = None) -> Fit:
     per_node = min(copies.values())
     limit = min(number for resource, number in copies.items() if resource not in _STEPS)
     # With GPUs, the aim is to strand none. Without, it is one more pod.
-    aim = aim or (limit if copies.keys() - {PODS, *_STEPS} else min(per_node + 1, limit))
+    aim = aim or (limit if copies.keys() - {PODS, DISK, *_STEPS} else min(per_node + 1, limit))
     smaller = {
         each: pool.room[each] // aim // step * step for each, step in _STEPS.items() if copies.get(each, aim) < aim
     }

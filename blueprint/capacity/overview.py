@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from blueprint.plan import Amounts, Plan, PoolLoad, PoolPlan, add_up, copies_in
+from blueprint.plan import Amounts, Plan, PoolLoad, PoolPlan, add_up, copies_in, times
 from blueprint.plan.load import Placed
 from blueprint.plan.packing import Shape, shape_of
 
@@ -14,7 +14,7 @@ class NodeLoad:
     replicas: list[Placed]
     free: Amounts
     stranded: Amounts
-    """These free GPUs lack the CPU or memory for any service's replica, or for a pod of the default size."""
+    """These free GPUs lack the CPU, memory or pod for any service's replica, or for a pod of the default size."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class PoolOverview:
 
     @property
     def stranded(self) -> Amounts:
-        return dict.fromkeys(self.pool.total, 0) | add_up(node.stranded for node in self.nodes_in_use)
+        empty = times(self.pool.beyond_max_pods, self.pool.nodes - len(self.nodes_in_use))
+        return dict.fromkeys(self.pool.total, 0) | add_up([empty, *(node.stranded for node in self.nodes_in_use)])
 
     @property
     def free(self) -> Amounts:
@@ -50,7 +51,7 @@ def overview(plan: Plan) -> list[PoolOverview]:
 def monthly_cost(pool: PoolPlan) -> tuple[float, float] | None:
     """Returns the pool's monthly cost at its fewest and at its most nodes, or None if it has no price."""
     price = pool.spec.price
-    return None if price is None else (price * pool.spec.nodes.fewest, price * pool.nodes)
+    return None if price is None else (price * pool.spec.nodes.fewest, price * pool.spec.nodes.most)
 
 
 def total_cost(plan: Plan) -> tuple[float, float] | None:
@@ -71,7 +72,7 @@ def _nodes(load: PoolLoad) -> Iterator[NodeLoad]:
     pool = load.pool
     waiting: defaultdict[Shape, list[Placed]] = defaultdict(list)
     for each in reversed(load.placed):
-        waiting[shape_of(each.placement.footprint)] += [each] * each.placement.fewest
+        waiting[shape_of(each.placement.on_node)] += [each] * each.placement.fewest
     users = {
         slot.resource: [
             pool.default_requests(slot, 1),
@@ -81,7 +82,10 @@ def _nodes(load: PoolLoad) -> Iterator[NodeLoad]:
     }
     for placed, free in zip(load.packing.placed, load.packing.free, strict=True):
         stranded = {
-            resource: free[resource] - max(copies_in(free, shape) * shape[resource] for shape in shapes)
+            resource: max(
+                free[resource] - max(copies_in(free, shape) * shape[resource] for shape in shapes),
+                min(pool.beyond_max_pods[resource], free[resource]),
+            )
             for resource, shapes in users.items()
         }
         yield NodeLoad([waiting[shape].pop() for shape in placed.elements()], free, stranded)

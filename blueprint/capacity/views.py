@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from blueprint.capacity.assurance import Assurance, assurance, largest_gang
 from blueprint.capacity.fit import Fit
 from blueprint.capacity.overview import PoolOverview, monthly_cost, total_cost
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import Amounts, Holding, Plan, PoolPlan
+from blueprint.plan import Amounts, Plan, PoolLoad, PoolPlan
+from blueprint.plan.pools import Slot
 from blueprint.text.prose import count, listed, money_range, said, spec_key, table
 
 PACKING_VERDICTS = {
@@ -14,6 +16,7 @@ PACKING_VERDICTS = {
     "not proven": "It is not proven that the services' minimum replicas fit.",
     "cannot fit": "The services' minimum replicas cannot fit.",
 }
+_ASSURED_COLUMNS = ["Largest pod", "Largest gang"]
 
 
 def _by_spec_key(pool: PoolPlan, amounts: Amounts) -> dict[str, Any]:
@@ -23,9 +26,43 @@ def _by_spec_key(pool: PoolPlan, amounts: Amounts) -> dict[str, Any]:
     return {"gpus": gpus if len(gpus) > 1 else sum(gpus.values()), **sizes}
 
 
-def _columns(held: Holding) -> dict[str, Amounts]:
+def _columns(load: PoolLoad, team: str) -> dict[str, Amounts]:
+    held = load.holdings[team]
     serving = {"servingMin": held.serving_floor, "servingMax": held.serving_peak}
-    return {"guaranteed": held.guaranteed, "max": held.admissible, **serving}
+    return {"guaranteed": held.guaranteed, "max": load.most(team), **serving}
+
+
+def _assured_json(assured: Assurance) -> dict[str, Any]:
+    def described(gangs: dict[int, int]) -> dict[str, Any]:
+        pods, gpus = largest_gang(gangs)
+        by_size = [{"pods": pods, "gpus": gpus} for gpus, pods in gangs.items()]
+        return {"largestPod": max(gangs, default=0), "largestGang": {"pods": pods, "gpus": gpus}, "gangs": by_size}
+
+    by_profile = {profile: described(assured.gangs(slot)) for profile, slot in assured.pool.slots.items()}
+    return {"alwaysStarts": by_profile if len(by_profile) > 1 else by_profile.popitem()[1]} if by_profile else {}
+
+
+def _assured_cells(assured: Assurance, slot: Slot) -> list[str]:
+    if not (gangs := assured.gangs(slot)):
+        return ["none", "none"]
+    pods, gpus = largest_gang(gangs)
+    return [said(slot.resource, max(gangs)), f"{pods} x {said(slot.resource, gpus)}"]
+
+
+def _assurance_notes(by_team: dict[str, Assurance], slot: Slot) -> Iterator[str]:
+    yield "The largest pod and gang always start, whatever other teams run."
+    if loopholes := [each.loophole for each in by_team.values() if each.loophole]:
+        yield f"Here {loopholes[0][0]}. {loopholes[0][1]}"
+    improved = {name: each.improved() for name, each in by_team.items()}
+    if rows := [
+        [name, *_assured_cells(each, slot)]
+        for name, each in improved.items()
+        if each.gangs(slot) != by_team[name].gangs(slot)
+    ]:
+        first = improved[rows[0][0]]
+        greedy = "One pod may take all of a node's CPU or memory. " if first.pool.spec.pod_size == "any" else ""
+        yield f"{greedy}With {first.changes} on the pool, they would be:"
+        yield from (f"  {line}" for line in table(["Team", *_ASSURED_COLUMNS], rows))
 
 
 def cost_json(cost: tuple[float, float] | None) -> dict[str, float] | None:
@@ -79,11 +116,14 @@ def capacity_json(plan: Plan, pools: list[PoolOverview]) -> dict[str, Any]:
             "free": each.free,
         }
         teams = {
-            name: {key: _by_spec_key(pool, amounts) for key, amounts in _columns(held).items()}
-            for name, held in each.load.holdings.items()
+            name: {key: _by_spec_key(pool, amounts) for key, amounts in _columns(each.load, name).items()}
+            | _assured_json(assurance(plan, plan.teams[name], pool))
+            for name in each.load.holdings
         }
         return {
             "nodes": pool.nodes,
+            "spareNodes": pool.spare_nodes,
+            "outOfService": pool.spec.out_of_service,
             **{key: _by_spec_key(pool, amounts) for key, amounts in totals.items()},
             "packing": each.load.packing.verdict,
             "monthlyCost": cost_json(cost),
@@ -94,31 +134,39 @@ def capacity_json(plan: Plan, pools: list[PoolOverview]) -> dict[str, Any]:
 
 
 def capacity_text(plan: Plan, pools: list[PoolOverview]) -> str:
-    parts = ["\n".join(_pool_lines(each, plan.cluster.currency)) for each in pools]
+    parts = ["\n".join(_pool_lines(plan, each)) for each in pools]
     if cost := total_cost(plan):
         parts.append(f"The pools that have a price cost {money_range(cost, plan.cluster.currency)} a month.")
     return "\n\n".join(parts)
 
 
-def _pool_lines(each: PoolOverview, currency: str) -> Iterator[str]:
+def _pool_lines(plan: Plan, each: PoolOverview) -> Iterator[str]:
     pool, load, cost = each.pool, each.load, monthly_cost(each.pool)
-    yield f"{pool.name}: {pool.description}" + (f"; {money_range(cost, currency)} a month" if cost else "")
+    yield f"{pool.name}: {pool.description}" + (f"; {money_range(cost, plan.cluster.currency)} a month" if cost else "")
+    yield from (f"  {node} is out of service: {reason}" for node, reason in pool.spec.out_of_service.items())
     for resource in each.resources:
-        rows = [
-            [name, *(format_amount(resource, amounts[resource]) for amounts in _columns(held).values())]
+        slot = next((slot for slot in pool.slots.values() if slot.resource == resource), None)
+        by_team = {
+            name: assurance(plan, plan.teams[name], pool)
             for name, held in load.holdings.items()
             if held.ceiling[resource]
-            if pool.slots or held.guaranteed[resource] or held.serving_peak[resource]
+            if slot or held.guaranteed[resource] or held.serving_peak[resource]
+        }
+        rows = [
+            [name, *(format_amount(resource, amounts[resource]) for amounts in _columns(load, name).values())]
+            + (_assured_cells(assured, slot) if slot else [])
+            for name, assured in by_team.items()
         ]
         figures = (load.guaranteed, load.unpromised, each.load.serving, each.free, each.stranded)
         guaranteed, unpromised, serving, free, stranded = (
             format_amount(resource, amounts[resource]) for amounts in figures
         )
         yield f"\n  {said(resource, pool.total[resource])}: {guaranteed} guaranteed, {unpromised} nobody's"
-        columns = ["Team", "Guaranteed", "Max", "Serving min", "Serving max"]
+        columns = ["Team", "Guaranteed", "Max", "Serving min", "Serving max", *(_ASSURED_COLUMNS if slot else ())]
         yield from (f"    {line}" for line in (table(columns, rows) if rows else []))
         yield f"    With services at their minimum: {serving} held, {free} free" + (
             f", {stranded} stranded" if pool.slots else ""
         )
+        yield from (f"    {line}" for line in (_assurance_notes(by_team, slot) if slot and rows else ()))
     if load.placed:
         yield f"\n  {PACKING_VERDICTS[load.packing.verdict]}"

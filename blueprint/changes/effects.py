@@ -14,7 +14,9 @@ from blueprint.plan import Plan, PoolPlan, names
 from blueprint.plan.manifest import team_of
 from blueprint.text.prose import count, listed, said
 
-EffectKind = Literal["unknown", "refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts"]
+EffectKind = Literal[
+    "unknown", "refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts", "changes admission"
+]
 _GRAVEST_FIRST: tuple[EffectKind, ...] = get_args(EffectKind)
 DESTRUCTIVE = _GRAVEST_FIRST[:6]
 
@@ -118,7 +120,16 @@ def _of_teams(old: Plan, new: Plan) -> Iterator[Effect]:
             yield Effect(
                 "evicts", f"`{team.name}/{service.name}` is cut from at most {was} replicas to {service.spec.most}"
             )
-    for name in sorted(old.teams.keys() & new.teams.keys()):
+    kept = sorted(old.teams.keys() & new.teams.keys())
+    if mixed := [
+        f"`{name}`" for name in kept if new.teams[name].has_mixed_admission > old.teams[name].has_mixed_admission
+    ]:
+        yield Effect(
+            "changes admission",
+            f"new pods of {listed(mixed)} need the annotation {new.scheduler.by_node_annotation} in a pool with "
+            f"`admitByNode`, {'which the cluster adds' if new.injects else 'so give the teams their new guides'}",
+        )
+    for name in kept:
         for held in (held for held in new.teams[name].cpu_holdings if held.pool.name in old.teams[name].holdings):
             earlier, spec = old.teams[name].holdings[held.pool.name].guaranteed, old.teams[name].spec
             for resource in (each for each in ("cpu", "memory") if held.pool.name in getattr(spec, each)):
@@ -130,10 +141,22 @@ def _of_pool(old: PoolPlan, new: PoolPlan | None) -> Iterator[Effect]:
     leaving = sorted(set(old.spec.nodes.names) - set(new.spec.nodes.names if new else ()))
     if leaving and not (new and new.spec.nodes.selector):
         yield Effect("drains", f"`{old.name}` loses {listed(leaving)}, and its labels and taints come off. Drain first")
-    elif (fewer := old.nodes - (new.nodes if new else 0)) > 0:
+    elif (fewer := old.spec.nodes.most - (new.spec.nodes.most if new else 0)) > 0:
         yield Effect("drains", f"`{old.name}` loses {count(fewer, 'node')}, whose pods must move")
     if not new:
         return
+    if broken := [name for name in new.spec.out_of_service if name not in old.spec.out_of_service]:
+        message = f"`{old.name}` sends no new work to {listed(broken)}. Pods that run there stay until you drain them"
+        yield Effect("changes admission", message)
+    if old.admits_by_node != new.admits_by_node:
+        yield Effect(
+            "changes admission",
+            f"`{old.name}` gets a new flavor. What runs there goes on, but until it ends or restarts it counts against "
+            "no share and cannot be preempted",
+        )
+    if new.spec.pod_size not in ("any", old.spec.pod_size):
+        message = f"`{old.name}` rejects new pods that are not `{new.spec.pod_size}`, also those of running workloads"
+        yield Effect("changes admission", message)
     if old.mig_config != new.mig_config:
         yield Effect(
             "drains", f"the cards of `{old.name}` are repartitioned, which needs them idle and may reboot their nodes"

@@ -11,8 +11,11 @@ class GpuFigures(NamedTuple):
     max: int = 0
     cards: float = 0
     """This is the guarantee in physical GPUs, which stays comparable when a pool's slicing changes."""
-    follows_pool: bool = False
-    """This is true if `max` is the whole pool, and so changes with the pool's size."""
+    lends: int = 0
+    limit: int | None = None
+    """The team's own `max`, if that is less than the pool."""
+    unlent: int = 0
+    """The GPUs that the other teams do not lend."""
 
 
 class ShareChange(NamedTuple):
@@ -50,22 +53,25 @@ def changed_shares(old: Plan | None, new: Plan) -> list[ShareChange]:
 
 
 def _matters(before: GpuFigures, after: GpuFigures) -> bool:
-    # A pool's growth is reported once for the pool, and not again for each team.
-    if before.follows_pool and after.follows_pool:
-        return before._replace(max=0) != after._replace(max=0)
-    return before[:3] != after[:3]
+    def own(figures: GpuFigures) -> tuple[object, ...]:
+        return figures.guaranteed, figures.cards, figures.lends, figures.limit, bool(figures.max)
+
+    # A pool's growth is reported once for the pool, and not again for each team. Nor is each new replica.
+    return own(before) != own(after) or (before.unlent != after.unlent and before.max != after.max)
 
 
 def _shares(plan: Plan) -> dict[tuple[str, str, str], GpuFigures]:
     return {
-        (team.name, held.pool.name, resource): GpuFigures(
+        (team, pool, resource): GpuFigures(
             held.guaranteed[resource],
-            held.admissible[resource],
+            load.most(team)[resource],
             round(held.pool.in_nodes({resource: held.guaranteed[resource]}) * held.pool.spec.gpu.count, 6),
-            held.admissible[resource] == held.pool.total[resource],
+            held.lendable[resource],
+            held.admissible[resource] if held.admissible[resource] < held.pool.total[resource] else None,
+            load.kept[resource] - held.kept[resource],
         )
-        for team in plan.teams.values()
-        for held in team.gpu_holdings
+        for pool, load in plan.loads.items()
+        for team, held in load.holdings.items()
         for resource in held.gpu_resources
         if held.pool.spec.gpu
     }

@@ -16,7 +16,7 @@ from blueprint.text.prose import listed, money_range, table
 # GitHub limits a comment to 65,536 characters.
 COMMENT_BYTES = 60_000
 _SIGNS = {"delete": "-", "replace": "!", "update": "~", "create": "+"}
-_SHARE_COLUMNS = ["Team", "Pool", "Resource", "Guaranteed", "Max", "Cards gained"]
+_SHARE_COLUMNS = ["Team", "Pool", "Resource", "Guaranteed", "Lends", "Max", "Cards gained"]
 
 
 def as_json(change: Change) -> dict[str, Any]:
@@ -30,8 +30,8 @@ def as_json(change: Change) -> dict[str, Any]:
                 "team": each.team,
                 "pool": each.pool,
                 "resource": each.resource,
-                "before": {"guaranteed": each.before.guaranteed, "max": each.before.max},
-                "after": {"guaranteed": each.after.guaranteed, "max": each.after.max},
+                "before": {"guaranteed": each.before.guaranteed, "max": each.before.max, "lends": each.before.lends},
+                "after": {"guaranteed": each.after.guaranteed, "max": each.after.max, "lends": each.after.lends},
                 "cardsGained": each.cards_gained,
             }
             for each in change.shares
@@ -97,7 +97,8 @@ def _from_to(before: object, after: object) -> str:
 def _share_row(share: ShareChange) -> list[str]:
     before, after = share.before, share.after
     gained = f"{share.cards_gained:+g}" if share.cards_gained else "0"
-    return [*share[:3], _from_to(before.guaranteed, after.guaranteed), _from_to(before.max, after.max), gained]
+    figures = ((before.guaranteed, after.guaranteed), (before.lends, after.lends), (before.max, after.max))
+    return [*share[:3], *(_from_to(*each) for each in figures), gained]
 
 
 def _pool_lines(change: Change) -> Iterator[str]:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from blueprint.findings import Finding
 from blueprint.kube.quantity import MI, format_amount, format_bytes
-from blueprint.plan import Compiled, Found, Holding, RuleSet, TeamPlan, service_path
+from blueprint.plan import PODS, Compiled, Found, Holding, PoolLoad, RuleSet, TeamPlan, service_path
 from blueprint.plan.pools import shareable
 from blueprint.text.prose import count, listed, said, spec_key
 
@@ -12,24 +12,37 @@ RULES = RuleSet("Capacity")
 @RULES.error("Lower a guarantee, and let the team borrow up to `max` instead; or add nodes.")
 def overcommitted(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Guarantees beyond the hardware promise the same capacity twice."""
-    plan = compiled.plan
-    for pool in plan.pools.values():
-        promised = plan.loads[pool.name].guaranteed
-        for resource in pool.gpu_resources or ["cpu", "memory"]:
-            if (excess := promised[resource] - pool.total[resource]) <= 0:
-                continue
-            holders = plan.loads[pool.name].holdings
-            held = {name: each.guaranteed[resource] for name, each in holders.items() if each.guaranteed[resource]}
-            largest = max(held, key=lambda name: held[name])
-            nodes = -(-promised[resource] // pool.per_node[resource])
+    for load in compiled.plan.loads.values():
+        pool, nodes = load.pool, load.pool.nodes - load.pool.spare_nodes
+        resources = pool.gpu_resources or ["cpu", "memory"]
+        short = [each for each in resources if load.guaranteed[each] > pool.per_node[each] * nodes]
+        for resource in short:
+            promised, has = load.guaranteed[resource], pool.per_node[resource] * nodes
+            aside = {"spare": pool.spare_nodes, "out of service": len(pool.spec.out_of_service)}
+            besides = " or ".join(state for state, number in aside.items() if number)
+            needed = -(-promised // pool.per_node[resource]) + sum(aside.values())
             yield found(
-                ("teams", largest, spec_key(resource), pool.name),
-                f"pool `{pool.name}` has {said(resource, pool.total[resource])}, and teams are guaranteed "
-                f"{format_amount(resource, promised[resource])}: "
-                + listed(f"{name} {format_amount(resource, amount)}" for name, amount in held.items()),
-                f"Lower the guarantees by {format_amount(resource, excess)} in all (a team can still borrow), "
-                f"or grow the pool to {count(nodes, 'node')}.",
+                ("pools", pool.name),
+                f"pool `{pool.name}` has {said(resource, has)}{f' on nodes that are not {besides}' if besides else ''}"
+                f", and teams are guaranteed {format_amount(resource, promised)}: {_holders(load, [resource])}",
+                f"Lower the guarantees by {format_amount(resource, promised - has)} in all (a team can still borrow), "
+                f"or grow the pool to {count(needed, 'node')}.",
             )
+        slices = sum(load.guaranteed[each] for each in pool.gpu_resources)
+        if not short and any(pool.beyond_max_pods.values()) and slices > (pods := pool.room[PODS] * nodes):
+            sharing = "mig" if pool.mig_config else "mps" if pool.spec.gpu and pool.spec.gpu.mps else "timeSlicing"
+            yield found(
+                ("pools", pool.name, "maxPods"),
+                f"pool `{pool.name}` can run {count(pods, 'pod')} with a slice each, and teams are guaranteed "
+                f"{slices} slices: {_holders(load, pool.gpu_resources)}",
+                f"Raise the nodes' `maxPods` to {-(-slices // nodes) + pool.spec.reserve.pods}, or make fewer slices "
+                f"with `{sharing}` and guarantee {pods} in all.",
+            )
+
+
+def _holders(load: PoolLoad, resources: list[str]) -> str:
+    held = {name: sum(holding.guaranteed[each] for each in resources) for name, holding in load.holdings.items()}
+    return listed(f"{name} {format_amount(resources[0], amount)}" for name, amount in held.items() if amount)
 
 
 @RULES.warning("Lower `max`, or remove it to allow the whole pool.")
@@ -50,18 +63,44 @@ def replica_too_large(compiled: Compiled, found: Found) -> Iterator[Finding]:
     for team, service in compiled.plan.services:
         for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
             pool, slot = placement.pool, placement.slot
-            most = pool.per_node | ({slot.resource: slot.per_pod} if slot else {})
-            too_large = [resource for resource, amount in placement.footprint.items() if amount > most[resource]]
+            most = pool.room | ({slot.resource: slot.per_pod} if slot else {})
+            too_large = [resource for resource, amount in placement.on_node.items() if amount > most[resource]]
             # Too many GPUs bring too much CPU and memory with them, which is no second fault.
             for resource in [slot.resource] if slot and slot.resource in too_large else too_large:
-                key, needed = spec_key(resource), placement.footprint[resource]
-                fitting = format_amount(resource, most[resource] - needed + placement.requests[resource])
+                key, needed = spec_key(resource), placement.on_node[resource]
+                fitting = format_amount(resource, most[resource] - needed + placement.requests.get(resource, needed))
                 limit = f"a node of `{pool.name}` has {said(resource, most[resource])}"
                 if key == "gpus" and pool.shares_per_card:
                     limit = f"two slices of `{pool.name}` may be the same card"
                 message = f"a replica of `{service.name}` needs {said(resource, needed)}, and {limit}: it never fits"
                 fix = f"Write `{key}: {fitting}` or less, or use another pool."
+                if key == "disk":
+                    fix = f"Raise the `disk` of the pool's provisioner, or write `disk: {fitting}` or less."
                 yield found(service_path(team, service, key, role=placement.role), message, fix)
+
+
+@RULES.error("Change the replica's size, or the pool's `podSize`.")
+def replica_size_refused(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The guardrails hold a service's pods to their pool's `podSize`, like any other pod."""
+    for team, service in compiled.plan.services:
+        for placement in (server.placement for role, server in service.servers.items() if role != "canary"):
+            if placement.per_node and (fault := placement.pool.size_fault(placement.footprint)):
+                message = f"a replica of `{service.name}` would be rejected: {fault}"
+                yield found(service_path(team, service, role=placement.role), message)
+
+
+@RULES.warning("State the model's size as `disk`.")
+def disk_below_model(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """A pod that downloads more than it reserved can fill its node's disk, and is then evicted."""
+    for team, service in compiled.plan.services:
+        disk, memory = service.main.placement.disk, service.main.placement.gpu_memory or 0
+        # Much of the GPU memory may be cache, so only a wide gap is reported.
+        if service.spec.disk is None and 0 < 4 * disk < memory:
+            message = (
+                f"`{service.name}` downloads a model for {format_bytes(memory)} of GPU memory, "
+                f"and reserves the default {format_bytes(disk)} of disk"
+            )
+            yield found(service_path(team, service, "gpuMemory"), message)
 
 
 @RULES.error("Use fewer time slices, a larger MIG profile, more GPUs per replica, or a larger card.")
@@ -119,28 +158,3 @@ def beyond_node_share(compiled: Compiled, found: Found) -> Iterator[Finding]:
             if short <= {"cpu", "memory"}:
                 for resource in short:
                     yield found(("teams", team.name, "gpus", holding.pool.name), _short_of(team, holding, resource))
-
-
-@RULES.error("Raise the team's `quota`.")
-def quota_too_low(compiled: Compiled, found: Found) -> Iterator[Finding]:
-    """The API server would refuse the team's own volumes or services."""
-    for team in compiled.plan.teams.values():
-        quota, path = team.spec.quota, ("teams", team.name, "quota")
-        size = sum(volume.size for volume in team.spec.volumes.values())
-        if quota.storage is not None and size > quota.storage:
-            message = f"the volumes of `{team.name}` take {format_bytes(size)}, over its {format_bytes(quota.storage)}"
-            yield found((*path, "storage"), message, f"Write `storage: {format_bytes(size)}` or more.")
-        servers = sum(len(service.servers) for service in team.services)
-        needed = {"persistentvolumeclaims": len(team.spec.volumes), "services": servers, "deployments.apps": servers}
-        for resource, number in needed.items():
-            if number > quota.objects.get(resource, number):
-                message = f"the spec gives `{team.name}` {number} {resource}, over its quota"
-                yield found((*path, "objects", resource), message, f"Write `{resource}: {number}` or more.")
-
-
-@RULES.warning("Give it a share of a pool; `gpus: {pool: 0}` lets it borrow.")
-def team_without_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
-    """Nothing that the team submits can start."""
-    for team in compiled.plan.teams.values():
-        if not team.holdings and team.spec.gpus.keys() <= compiled.plan.pools.keys():
-            yield found(("teams", team.name), f"team `{team.name}` may use no pool")

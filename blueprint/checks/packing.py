@@ -14,7 +14,7 @@ RULES = RuleSet("Packing")
 
 def _demand(placement: Placement, replicas: int) -> Demand:
     sidecars = {resource: amount - placement.requests[resource] for resource, amount in placement.footprint.items()}
-    return Demand(placement.footprint, replicas, placement.gpu_memory, sidecars)
+    return Demand(placement.on_node, replicas, placement.gpu_memory, sidecars)
 
 
 def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
@@ -47,7 +47,7 @@ def _too_many_alone(load: PoolLoad) -> list[Placed]:
 
 
 def _left_out(load: PoolLoad) -> Placed:
-    unplaced = (each for each in load.placed if shape_of(each.placement.footprint) in load.packing.unplaced)
+    unplaced = (each for each in load.placed if shape_of(each.placement.on_node) in load.packing.unplaced)
     return max(unplaced, key=lambda each: each.placement.fewest)
 
 
@@ -59,8 +59,8 @@ def minimum_does_not_fit(compiled: Compiled, found: Found) -> Iterator[Finding]:
         # One that no node holds is `replica-too-large`.
         for placed in (each for each in alone if each.placement.per_node):
             team, service, placement = placed
-            held = fit(pool, placement.footprint)
-            binding = dict(shape_of(placement.footprint))[held.binding[0]]
+            held = fit(pool, placement.on_node)
+            binding = dict(shape_of(placement.on_node))[held.binding[0]]
             yield found(
                 service_path(team, service, "replicas", role=placement.role),
                 f"`{service.name}` cannot fit: it needs {placement.fewest} replicas, and `{pool.name}` holds "

@@ -1,11 +1,14 @@
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from blueprint.capacity.advice import Demand, add_nodes, advise, in_order
+from blueprint.capacity.assurance import Assurance, assurance, overreach
 from blueprint.findings import Finding
-from blueprint.plan import Amounts, Compiled, Found, Plan, PoolLoad, RuleSet, TeamPlan, copies_in, service_path
+from blueprint.plan import PODS, Amounts, Compiled, Found, Plan, PoolLoad, RuleSet, TeamPlan, copies_in, service_path
 from blueprint.plan.load import Placed, at_minimum
 from blueprint.plan.placement import default_pool
 from blueprint.plan.pools import Slot
+from blueprint.spec.pools import PodSize
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.teams import Promise
 from blueprint.text.prose import count, listed, said
@@ -19,7 +22,7 @@ def promise_broken(compiled: Compiled, found: Found) -> Iterator[Finding]:
     return (each for each in _doubts(compiled) if each.rule == promise_broken.id)
 
 
-@RULES.warning("Give the team a pool of its own, limit the other teams, or add nodes. `check --strict` fails on this.")
+@RULES.warning("Set the pool's `podSize`, limit the other teams, or add nodes. `check --strict` fails on this.")
 def promise_not_proven(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A guarantee is a number of GPUs, and not whole nodes: other pods may be scattered over the nodes."""
     return (each for each in _doubts(compiled) if each.rule == promise_not_proven.id)
@@ -55,11 +58,13 @@ def _survives_node_loss(
     pool, replicas, managed = load.pool, placed.placement.fewest, placed.service.spec.managed
     if replicas < 2:
         return broken(f"it can have {count(replicas, 'replica')}", "Give it at least 2.")
-    if pool.spec.nodes.fewest < 2 <= pool.nodes:
+    if pool.fewest_nodes < 2 <= pool.nodes:
         return unproven(f"`{pool.name}` may shrink to one", "Write `min: 2` under its `nodes`.")
-    if plan.scheduler.picks_nodes and plan.topology_aware:
-        message = f"{plan.scheduler.title} may put all its replicas on one"
-        return broken(message, "Remove `admitByNode` and the fabric labels.")
+    if plan.scheduler.by_node_annotation and pool.admits_by_node and replicas <= placed.placement.per_node:
+        message = f"{plan.scheduler.title} packs `{pool.name}`, so it may put all its replicas on one"
+        fix = f"Run at least {placed.placement.per_node + 1}, which no node holds, or "
+        unpacked = "use a pool without a fabric" if pool.fabric_label else "write `admitByNode: false` on the pool"
+        return broken(message, f"{fix}{unpacked}.")
     if (verdict := load.packing_less_a_node.verdict) != "fits":
         holds = "cannot hold" if verdict == "cannot fit" else "is not proven to hold"
         more = load.nodes_to_add_for_a_drain(at_minimum(load.placed))
@@ -84,6 +89,13 @@ def _can_always_start(
         return broken(f"a pod in `{pool.name}` gets at most {said(slot.resource, slot.per_pod)}", "Ask for fewer.")
     requests = pool.default_requests(slot, gpus)
     requests |= {"cpu": promise.cpu or requests["cpu"], "memory": promise.memory or requests["memory"]}
+    if fault := pool.size_fault(requests):
+        return broken(fault, "Promise such pods, or change the pool's `podSize`.")
+    if not team.has_batch_tier:
+        return broken(f"it is of training work, and the `tiers` of `{team.name}` have none", "Add `training` to them.")
+    if (allowed := team.spec.quota.objects.get(PODS, promise.pods)) < promise.pods:
+        message = f"it needs {count(promise.pods, 'pod')}, and `quota.objects.pods` allows {allowed}"
+        return broken(message, f"Write `pods: {promise.pods}` or more there.")
     if (held := copies_in(pool.room, requests) * pool.nodes) < promise.pods:
         steps = advise(pool, Demand(requests, promise.pods), plan.cluster.currency)
         return broken(f"`{pool.name}` holds {held} such pods, and not {promise.pods}", in_order(steps))
@@ -96,46 +108,48 @@ def _can_always_start(
             f"{holding.guaranteed[slot.resource]}"
         )
         return broken(message, f"Guarantee {needed + peak} in `{pool.name}`.")
-    if not plan.scheduler.reclaims_loans and needed + peak > holding.kept[slot.resource]:
-        message = f"it needs GPUs that are lent, which {plan.scheduler.title} cannot always take back"
-        return unproven(message, "Lower `lend`.")
-    share = pool.with_node_share({slot.resource: gpus})
+    if resource := overreach(pool, requests):
+        part = said(resource, pool.with_node_share({slot.resource: gpus})[resource])
+        return unproven(f"its GPUs bring {part} a pod, and the rest would be borrowed", "Ask for no more than that.")
     for resource in ("cpu", "memory"):
-        if requests[resource] > share[resource]:
-            message = f"its GPUs bring {said(resource, share[resource])} a pod, and the rest would be borrowed"
-            return unproven(message, "Ask for no more than that.")
-    if greedy := plan.loads[pool.name].beyond_their_share:
-        message = (
-            f"`{greedy[0].team.name}/{greedy[0].service.name}` takes more CPU or memory than its "
-            "GPUs bring, which can strand the rest"
-        )
-        return unproven(message, "Lower that service's requests.")
-    return _scattering(plan.loads[pool.name], team, slot, requests, promise.pods, unproven)
+        if requests[resource] * promise.pods + holding.serving_peak[resource] > holding.guaranteed[resource]:
+            message = (
+                f"the services of `{team.name}` take more CPU or memory than their GPUs bring, and leave too little"
+            )
+            return unproven(message, "Lower their requests.")
+    return _worst_case(assurance(plan, team, pool), slot, requests, promise.pods, unproven)
 
 
-def _scattering(
-    load: PoolLoad, team: TeamPlan, slot: Slot, requests: Amounts, pods: int, unproven: _Report
-) -> Finding | None:
-    """A queue takes back a number of GPUs, and does not choose them by node."""
-    pool, resource, holding = load.pool, slot.resource, load.holdings[team.name]
-    gpus = requests[resource]
-    others = load.ceilings[resource] - holding.ceiling[resource]
-    scattered = min(others + holding.serving_peak[resource], pool.total[resource] - gpus * pods)
-    if (left := _places_left(pool.nodes, slot.per_node, gpus, scattered)) >= pods:
+def _worst_case(assured: Assurance, slot: Slot, requests: Amounts, pods: int, unproven: _Report) -> Finding | None:
+    if assured.loophole:
+        return unproven(*assured.loophole)
+    if (left := assured.places(slot, requests, pods)) >= pods:
         return None
-    harmless = max(
-        number for number in range(scattered) if _places_left(pool.nodes, slot.per_node, gpus, number) >= pods
-    )
+    pool, resource = assured.pool, slot.resource
+    held = assured.others_keep(resource, requests[resource] * pods)
+    held += assured.team.holdings[pool.name].serving_peak[resource]
+    nodes = count(assured.nodes, "node") + (" that it can count on" if assured.nodes < pool.nodes else "")
+    greedy = ", with any amount of CPU and memory," if assured.pod_size == "any" else ""
     return unproven(
-        f"other pods may hold {said(resource, scattered)} of `{pool.name}`, and scattered over its "
-        f"{count(pool.nodes, 'node')} they leave room for {left} of the {count(pods, 'pod')}",
-        f"Give `{team.name}` a pool of its own, or keep its services and the other teams' `max` to {harmless} in all.",
+        f"other pods may hold {said(resource, min(held, pool.total[resource]))} of `{pool.name}`{greedy} and "
+        f"scattered over the {nodes} they leave room for {left} of the {count(pods, 'pod')}",
+        next(_remedies(assured, slot, requests, pods)),
     )
 
 
-def _places_left(nodes: int, per_node: int, gpus: int, taken: int) -> int:
-    """Counts the pods that still fit when `taken` GPUs are placed where they do the most harm."""
-    places, slack = divmod(per_node, gpus)
-    first = min(nodes, taken // (slack + 1))
-    later = (taken - first * (slack + 1)) // gpus if first == nodes else 0
-    return max(nodes * places - first - later, 0)
+def _remedies(assured: Assurance, slot: Slot, requests: Amounts, pods: int) -> Iterator[str]:
+    """Yields the changes that are proven to keep the promise, the mildest first, and then general advice."""
+    pool = assured.pool
+    sizes: list[PodSize] = [assured.pod_size, assured.improved().pod_size]
+    placed = (each.placement.gpus for each in assured.plan.loads[pool.name].placed)
+    if pool.has_whole_gpus and {requests[slot.resource], *placed} == {slot.per_node}:
+        sizes.append("wholeNode")
+    for size in sizes:
+        for by_node in (assured.by_node, assured.by_node or not pool.grows):
+            if (changed := replace(assured, pod_size=size, by_node=by_node)).places(slot, requests, pods) >= pods:
+                yield f"Write {changed.changes} on `{pool.name}`."
+    lending = "" if assured.plan.scheduler.reclaims_loans else " and `lend`"
+    yield (
+        f"Give `{assured.team.name}` a pool of its own, lower the other teams' `max`{lending}, or promise pods that "
+        "fill the nodes of a pool with `podSize: wholeNode`."
+    )

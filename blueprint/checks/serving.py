@@ -6,7 +6,8 @@ from blueprint.findings import Finding
 from blueprint.kube.quantity import format_cpu
 from blueprint.plan import Compiled, Found, RuleSet, ServicePlan, TeamPlan, pack, service_path
 from blueprint.plan.load import at_maximum
-from blueprint.text.prose import count
+from blueprint.plan.placement import Placement
+from blueprint.text.prose import count, said
 
 RULES = RuleSet("Serving")
 
@@ -86,15 +87,28 @@ def rollout_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found(service_path(team, service, "rollout"), message)
 
 
-@RULES.info(
-    "Run 2 replicas, or guarantee the team one GPU more than its services' maximum. `rollout: replace` accepts it."
-)
+@RULES.info("Run 2 replicas, make sure of room for one more, or write `rollout: surge`. `rollout: replace` accepts it.")
 def rollout_downtime(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Without room for one more replica, the old replica stops before the new one loads."""
     for team, service in compiled.plan.services:
         stops_first = service.is_plain_deployment and not service.main.surges
         if service.spec.managed and stops_first and service.spec.fewest == 1 and not service.spec.rollout:
-            yield found(service_path(team, service), f"at one replica, `{service.name}` is down during a rollout")
+            message = f"at one replica, `{service.name}` is down during a rollout"
+            yield found(service_path(team, service), message, _rollout_fix(team, service.main.placement))
+
+
+def _rollout_fix(team: TeamPlan, placement: Placement) -> str:
+    holding, slot, guarantee = team.holdings[placement.pool.name], placement.slot, ""
+    if slot:
+        needed = holding.serving_peak[slot.resource] + holding.gpus_for_a_spare_replica(placement)
+        if holding.guaranteed[slot.resource] < needed <= placement.pool.total[slot.resource]:
+            scattered = needed > holding.serving_peak[slot.resource] + placement.gpus
+            reason = ", since unused ones may be scattered over the nodes" if scattered else ""
+            guarantee = f" guarantee the team {said(slot.resource, needed)}{reason};"
+    return (
+        f"Run 2 replicas;{guarantee} or write `rollout: surge`, which waits until a node has room. "
+        "`rollout: replace` accepts the downtime."
+    )
 
 
 def _conflicts(team: TeamPlan, service: ServicePlan, found: Found) -> Iterator[Finding]:

@@ -8,13 +8,14 @@ from blueprint.findings import Finding, rules
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import Amounts, add_up, copies_in
+from blueprint.plan import Amounts, add_up, copies_in, names
 from blueprint.plan.packing import copies_by_resource
 from blueprint.text.prose import count, listed, said, suggest
 from blueprint.workloads import PodSpec
 from blueprint.workloads.pods import node_labels, taint_text, toleration_lines
 
 NO_NODE_HELPS = "More nodes alone would change nothing."
+_FOR_A_CORDON = "Find out why it was cordoned. If it is broken, list it under its pool's `outOfService`."
 
 
 class Waiting(NamedTuple):
@@ -66,7 +67,7 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
         return rules.WAITING_SELECTOR.about(owner, message, "Correct the selector or the affinity.")
     if not (open_nodes := [node for node in selected if not node.item["spec"].get("unschedulable")]):
         message = f"each of the {count(len(selected), 'node')} that could run it is cordoned"
-        return rules.WAITING_CORDON.about(owner, message, "Uncordon one.")
+        return rules.WAITING_CORDON.about(owner, message, _FOR_A_CORDON)
     if not (tolerated := [node for node in open_nodes if not pod.untolerated(node.taints)]):
         taints = min((pod.untolerated(node.taints) for node in open_nodes), key=len)
         free = sum(node.free()[resource] for node in open_nodes)
@@ -113,8 +114,10 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
             f"{node.name} has {said(resource, node.free()[resource])} free, and "
             f"{obstacle}; on the other nodes {figures}"
         )
+        if holders := held_by(tolerated, resource):
+            sentence += f"; their GPUs are held by {tally(holders)}"
         return (
-            rules.WAITING_CORDON.about(owner, sentence, "Uncordon it.")
+            rules.WAITING_CORDON.about(owner, sentence, _FOR_A_CORDON)
             if is_cordoned
             else rules.WAITING_TAINT.about(owner, sentence, _for_taints(taints))
         )
@@ -127,7 +130,7 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int) -> 
 
 
 def _for_taints(taints: list[Object]) -> str:
-    is_fault = taints[0]["key"].startswith("node.kubernetes.io/")
+    is_fault = taints[0]["key"].startswith(("node.kubernetes.io/", names.OUT_OF_SERVICE_TAINT))
     return "Fix the node." if is_fault else f"Add to the pod's spec: `{toleration_lines(taints)}`"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from blueprint.cluster.snapshot import Snapshot
-from blueprint.doctor import drift, hygiene
+from blueprint.doctor import drift, guarantees, hygiene
 from blueprint.doctor.holders import exhaustion
 from blueprint.doctor.waiting import waiting_workloads
 from blueprint.findings import Finding, rules
@@ -19,6 +19,7 @@ def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
         *(each.cause for each in waiting),
         *exhaustion(snapshot, waiting),
         *hygiene.findings(snapshot, plan),
+        *(guarantees.findings(snapshot, compiled) if compiled else ()),
         *(drift.findings(snapshot, compiled) if compiled else ()),
         *_blind_spots(snapshot),
     ]

@@ -1,11 +1,13 @@
 """Writes a team's guide, which says what it holds and what a pod needs, and its starter manifests."""
 
+from blueprint.capacity.assurance import Assurance, assurance
 from blueprint.guide import distributed, single_node
 from blueprint.kube.objects import present
 from blueprint.kube.quantity import format_amount, format_amounts, format_bytes
 from blueprint.plan import Holding, Plan, TeamPlan, names
 from blueprint.schedulers import scheduler_of
 from blueprint.text import templates, yaml_text
+from blueprint.text.prose import listed, said
 from blueprint.workloads.starters import StarterPods
 
 
@@ -18,7 +20,8 @@ def guide_files(plan: Plan, team: TeamPlan) -> dict[str, str]:
         "guide/README.md",
         cluster=plan.cluster,
         team=team,
-        shares=[row for holding in team.holdings.values() for row in _shares(holding)],
+        shares=[row for holding in team.holdings.values() for row in _shares(plan, team, holding)],
+        assured=[row for holding in team.gpu_holdings for row in _assured(assurance(plan, team, holding.pool))],
         gpu_pools={holding.pool.name: _pod_lines(team, holding) for holding in team.gpu_holdings if holding.slots},
         queue_entries=plan.scheduler.queue_entries,
         injects=plan.injects,
@@ -30,8 +33,20 @@ def guide_files(plan: Plan, team: TeamPlan) -> dict[str, str]:
     return {"README.md": readme} | {f"{each.name}.yaml": yaml_text.dump(*each.objects) for each in starters}
 
 
-def _shares(holding: Holding) -> list[dict[str, str]]:
-    amounts = {"guaranteed": holding.guaranteed, "ceiling": holding.ceiling, "services": holding.serving_floor}
+def _assured(assured: Assurance) -> list[dict[str, str]]:
+    rows = []
+    for slot in assured.team.holdings[assured.pool.name].slots:
+        gangs = assured.gangs(slot)
+        # A size says nothing new if a larger one has as many pods.
+        shown = (f"{pods} x {said(slot.resource, gpus)}" for gpus, pods in gangs.items() if gangs.get(gpus + 1) != pods)
+        largest = said(slot.resource, max(gangs)) if gangs else "none"
+        rows.append({"pool": assured.pool.name, "pod": largest, "gangs": listed(shown)})
+    return rows
+
+
+def _shares(plan: Plan, team: TeamPlan, holding: Holding) -> list[dict[str, str]]:
+    most = plan.loads[holding.pool.name].most(team.name)
+    amounts = {"guaranteed": holding.guaranteed, "ceiling": most, "services": holding.serving_floor}
     return [
         {"pool": holding.pool.name, "resource": resource}
         | {key: format_amount(resource, each[resource]) for key, each in amounts.items()}
@@ -39,8 +54,17 @@ def _shares(holding: Holding) -> list[dict[str, str]]:
     ]
 
 
-def _pod_lines(team: TeamPlan, holding: Holding) -> str:
-    routing, slot = team.routing(holding.pool, team.batch_tier, gpus=True), holding.slots[0]
-    limits = format_amounts(holding.pool.default_requests(slot, 1))
-    spec = {**routing.placement, "containers": [{"name": "main", "resources": {"limits": limits}}]}
-    return yaml_text.dump(present(metadata=present(annotations=routing.annotations), spec=spec))
+def _pod_lines(team: TeamPlan, holding: Holding) -> dict[str, object]:
+    pool, slot = holding.pool, holding.slots[0]
+    routing, gpus = team.routing(pool, team.batch_tier, gpus=True), pool.smallest_pod(slot)
+    requests = pool.default_requests(slot, gpus)
+    limits = {resource: amount for resource, amount in requests.items() if resource != "cpu"}
+    resources = {"requests": format_amounts(requests), "limits": format_amounts(limits)}
+    spec = {**routing.placement, "containers": [{"name": "main", "resources": resources}]}
+    most = pool.largest_requests({slot.resource: 1})
+    return {
+        "gpus": said(slot.resource, gpus),
+        "lines": yaml_text.dump(present(metadata=present(annotations=routing.annotations), spec=spec)),
+        "size": pool.spec.pod_size,
+        "part": f"{said('cpu', most['cpu'])} and {said('memory', most['memory'])}",
+    }

@@ -50,6 +50,7 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterat
         yield target.guardrail(rules.NODE_NAME, (*pods.path, "nodeName"), message, fix, "runs")
     yield from _gpu_nodes(workload, pods, target)
     yield from _pools(pods, target, team)
+    yield from _shares(pods, target, team)
     yield from _priorities(workload, pods, target, team)
     yield from scheduler_of(target.plan).lint.guardrail_faults(workload, pods, target, team)
 
@@ -160,6 +161,25 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]
                 f"{{{label}: {max(most, key=lambda each: most[each])}}}`"
             )
             yield target.guardrail(rules.POD_TOO_LARGE, path, message, fix, "runs")
+
+
+def _shares(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
+    pod, label = pods.pod, target.plan.cluster.pool_label
+    if pod.resource_claims:
+        message, fix = "the queues do not count ResourceClaims", "Remove them, and request GPUs under `limits`."
+        yield target.guardrail(rules.SHARE_BYPASS, (*pods.path, "resourceClaims"), message, fix, "runs")
+    terms = pod.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution
+    if target.vendors_of(pod) and any(
+        each.namespace_selector is not None or set(each.namespaces) - {target.namespace} for each in terms
+    ):
+        message = "its podAntiAffinity would keep other teams off the free GPUs of its node"
+        fix = "Remove `namespaces` and `namespaceSelector` from it, or make it preferred."
+        yield target.guardrail(rules.SHARE_BYPASS, (*pods.path, "affinity"), message, fix, "runs")
+    for pool in (held.pool for held in team.gpu_holdings):
+        is_possible = pod.node_selector.get(label, pool.label_value) == pool.label_value
+        if is_possible and (fault := pool.size_fault(pod.requests(target.defaults))):
+            fix = f"Change its requests, or choose another pool with `nodeSelector: {{{label}: <pool>}}`."
+            yield target.guardrail(rules.POD_SIZE, (*pods.path, "containers"), fault, fix, "runs")
 
 
 def _priorities(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:

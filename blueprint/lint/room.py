@@ -5,7 +5,7 @@ from itertools import islice, product
 
 from blueprint.findings import rules
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import Amounts, PoolPlan, add_up, copies_in, pack, times
+from blueprint.plan import PODS, Amounts, PoolPlan, add_up, copies_in, names, pack, times
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import count, listed, said
 from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload
@@ -17,14 +17,9 @@ _MOST_COMBINATIONS = 64
 def obtainable(pool: PoolPlan, target: Target) -> Amounts:
     """Returns the most that new work can get: the team's ceiling, less what services and unlent guarantees hold."""
     load = target.plan.loads[pool.name]
-    if not (held := load.holdings.get(target.team.name) if target.team else None):
+    if not target.team or not (held := load.holdings.get(target.team.name)):
         return pool.total
-    return {
-        each: max(
-            min(held.admissible[each], total - load.withheld[each] + held.withheld[each]) - held.serving_floor[each], 0
-        )
-        for each, total in pool.total.items()
-    }
+    return {each: max(most - held.serving_floor[each], 0) for each, most in load.most(target.team.name).items()}
 
 
 def most_pods(pods: PodSet, pools: list[PoolPlan], target: Target) -> int:
@@ -41,6 +36,7 @@ def size_faults(
     workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]], target: Target
 ) -> Iterator[Prediction]:
     total = sum(pods.count for pods, _ in placed)
+    yield from _quota_faults(workload, placed, total, target)
     if _is_gang(workload, total, target):
         choices = islice(product(*(pools for _, pools in placed)), _MOST_COMBINATIONS)
         obstacles = [
@@ -53,8 +49,7 @@ def size_faults(
                 if total > 1
                 else str(obstacles[0]).replace("they need", "it needs")
             )
-            fix = "Use fewer or smaller pods, or ask for a higher `max`."
-            yield target.pending(rules.TOO_MANY_PODS, ("spec",), message, fix)
+            yield target.pending(rules.TOO_MANY_PODS, ("spec",), message, _more_room(placed, target))
         return
     for pods, pools in placed:
         if (most := most_pods(pods, pools, target)) < pods.count:
@@ -67,10 +62,37 @@ def size_faults(
                 f"at most {most} of its {count(pods.count, 'pod')} can run at once in "
                 f"{listed(f'`{pool.name}`' for pool in pools)}"
             )
-            fix = "Use fewer or smaller pods, or ask for a higher `max`."
+            fix = _more_room([(pods, pools)], target)
             yield target.predict(
                 rules.TOO_MANY_PODS, "pending" if waits else "runs", ("spec", "replicas"), message, fix
             )
+
+
+def _more_room(placed: list[tuple[PodSet, list[PoolPlan]]], target: Target) -> str:
+    """Names what limits the team in the pool of the workload's largest pods."""
+    pods, (pool, *_) = max(placed, key=lambda each: sum(each[0].pod.gpus.values()))
+    load, resource = target.plan.loads[pool.name], next((each for each in pods.pod.gpus if each in pool.total), "cpu")
+    remedy = f"ask for more nodes in `{pool.name}`"
+    if target.team and (own := load.holdings.get(target.team.name)):
+        keepers = [f"`{name}`" for name, held in load.holdings.items() if held is not own and held.kept[resource]]
+        if load.most(target.team.name)[resource] == own.admissible[resource] < pool.total[resource]:
+            remedy = "ask for a higher `max`"
+        elif keepers:
+            remedy = f"ask for a higher `lend` of {listed(keepers, 6)}"
+    return f"Use fewer or smaller pods, or {remedy}."
+
+
+def _quota_faults(
+    workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]], total: int, target: Target
+) -> Iterator[Prediction]:
+    serving = [names.priority_class(tier) for tier in names.SERVING_TIERS]
+    inherited = workload.job_setting("priorityClassName")
+    counted = sum(pods.count for pods, _ in placed if (pods.pod.priority_class_name or inherited) not in serving)
+    if target.team and (most := target.team.spec.quota.objects.get(PODS, counted)) < counted:
+        waits = workload.has(Trait.SERVICE) or not most or _is_gang(workload, total, target)
+        message = f"only {most} of its {count(counted, 'pod')} can be created, by the team's `quota.objects.pods`"
+        fix = "Use fewer pods, or ask for a higher quota."
+        yield target.predict(rules.TOO_MANY_PODS, "pending" if waits else "runs", ("spec",), message, fix)
 
 
 def _is_gang(workload: Workload, pods: int, target: Target) -> bool:

@@ -3,7 +3,7 @@
 from blueprint.findings import rules
 from blueprint.kube.objects import within
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import PoolPlan, copies_in, names
+from blueprint.plan import DISK, PoolPlan, copies_in, names
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed, said, suggest
 from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
@@ -85,6 +85,8 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
         fix = f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`"
         return target.pending(rules.TOLERATION, pods.path, message, fix)
     counted = target.counted_requests(pods)
+    if DISK in requests and all(DISK in pool.room for pool in tolerated):
+        counted[DISK] = requests[DISK]
     if not (large_enough := [pool for pool in tolerated if copies_in(pool.room, counted)]):
         pool, resource = max(
             ((pool, each) for pool in tolerated for each in counted if counted[each] > pool.room[each]),
@@ -102,5 +104,5 @@ def _reachable(workload: Workload, pods: PodSet, target: Target) -> tuple[list[P
     plan, team = target.plan, target.team
     if not team or plan.scheduler.pod_scheduler not in (None, workload.scheduler_of(pods.pod)):
         return list(plan.pools.values()), "of the cluster"
-    narrowed = scheduler_of(plan).lint.narrowed_pools(workload, pods, team)
+    narrowed = scheduler_of(plan).lint.narrowed_pools(workload, pods, target, team)
     return narrowed or ([held.pool for held in team.holdings.values()], f"of team `{team.name}`")

@@ -27,12 +27,15 @@ def match_nodes(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], l
         unusable, differs = (
             partial(compiled.finding, each, path) for each in (rules.NODE_UNUSABLE, rules.NODE_DIFFERS)
         )
-        selector = stated.selector or pool.selector
-        chosen = stated.names or [name for name, node in nodes.items() if selector.items() <= labels_of(node).items()]
-        members = {name: nodes[name] for name in chosen if name in nodes}
-        absent = (name for name in chosen if name not in nodes)
+        selector, broken = stated.selector or pool.selector, pool.spec.out_of_service
+        members = members_of(pool, nodes)
+        absent = (name for name in pool.node_names if name not in nodes)
         findings += [unusable(f"the cluster has no node `{name}`", suggest(name, nodes)) for name in absent]
-        for name, node in members.items() if stated.names or stated.selector else ():
+        # A broken node may have left the cluster for repair. If nothing else names it, that may also be a slip.
+        for name in () if stated.names else (name for name in broken if name not in nodes):
+            findings.append(differs(f"the cluster has no node `{name}` to take out of service", suggest(name, nodes)))
+        patched = {name: nodes[name] for name in broken if name in nodes}
+        for name, node in (patched | (members if stated.names or stated.selector else {})).items():
             if name in patches:
                 findings.append(unusable(f"node `{name}` is also in another pool", "Narrow the selector."))
             patches[name] = node_patch(compiled.plan, pool, name)
@@ -41,6 +44,13 @@ def match_nodes(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], l
         if not (stated.names or stated.selector or pool.maker):
             findings += _unprepared(pool, members, differs)
     return list(patches.values()), findings
+
+
+def members_of(pool: PoolPlan, nodes: dict[str, Object]) -> dict[str, Object]:
+    """Returns the pool's nodes that exist and are in service."""
+    selector = pool.spec.nodes.selector or pool.selector
+    chosen = pool.spec.nodes.names or [name for name in nodes if selector.items() <= labels_of(nodes[name]).items()]
+    return {name: nodes[name] for name in chosen if name in nodes and name not in pool.spec.out_of_service}
 
 
 def _clashes(name: str, node: Object, patch: Object, found: _Report) -> Iterator[Finding]:
@@ -55,10 +65,10 @@ def _differences(
     pool: PoolPlan, members: dict[str, Object], selector: dict[str, str], plan: Plan, found: _Report
 ) -> Iterator[Finding]:
     stated = pool.spec.nodes
-    if not stated.names and not pool.maker and len(members) < stated.fewest:
+    if not stated.names and not pool.maker and len(members) < pool.fewest_nodes:
         sought = listed(f"{key}={value}" for key, value in selector.items())
         yield found(
-            f"pool `{pool.name}` should have {count(stated.fewest, 'node')}, and the "
+            f"pool `{pool.name}` should have {count(pool.fewest_nodes, 'node')}, and the "
             f"cluster has {len(members)} with {sought}",
             "List the nodes' names under `nodes`, or label them.",
         )

@@ -8,6 +8,7 @@ from blueprint.plan.manifest import in_namespace, manifest
 
 _API = "monitoring.coreos.com/v1"
 _NAME = "blueprint-alerts"
+_GUARANTEED = "blueprint:guaranteed_gpus"
 # XIDs that NVIDIA puts down to the application, as its device plugin lists them.
 _APPLICATION_XIDS = (13, 31, 43, 45, 68, 109)
 _SERVICE = f"{{{{ $labels.namespace }}}}/{{{{ $labels.{signals.SERVICE_TARGET_LABEL} }}}}"
@@ -20,12 +21,11 @@ _SERVICE_ALERTS = {
 def objects(plan: Plan) -> Iterator[Object]:
     monitoring = plan.cluster.monitoring
     release = {"release": monitoring.release}
-    spec = _group(list(_cluster_alerts(plan)))
+    spec = _group([*_cluster_alerts(plan), *_guarantee_alerts(plan)])
     yield manifest(_API, "PrometheusRule", _NAME, namespace=monitoring.namespace, labels=release, spec=spec)
     for team in plan.teams.values():
-        if rules := [
-            rule for service in team.services if service.spec.managed for rule in _service_alerts(team, service)
-        ]:
+        managed = (service for service in team.services if service.spec.managed)
+        if rules := [*_guarantees(team), *(rule for service in managed for rule in _service_alerts(team, service))]:
             yield in_namespace(team, _API, "PrometheusRule", _NAME, labels=release, spec=_group(rules))
 
 
@@ -93,6 +93,37 @@ def _cluster_alerts(plan: Plan) -> Iterator[Object]:
         "10m",
         f"{pod} keeps crashing. More replicas will not help: check its image, model and memory.",
     )
+
+
+def _guarantees(team: TeamPlan) -> Iterator[Object]:
+    """Each team records its own guarantees, so that onboarding one leaves the cluster's rules alone."""
+    for held in team.gpu_holdings:
+        for resource in (each for each in held.gpu_resources if held.guaranteed[each]):
+            labels = {"team": team.name, "pool": held.pool.name, "resource": resource}
+            yield {"record": _GUARANTEED, "expr": f"vector({held.guaranteed[resource]})", "labels": labels}
+
+
+def _guarantee_alerts(plan: Plan) -> Iterator[Object]:
+    """A pool that grows has no such alert, because its missing nodes are no fault."""
+    for pool in (each for each in plan.pools.values() if each.slots and each.nodes and not each.grows):
+        for resource in pool.gpu_resources:
+            guaranteed = f'{_GUARANTEED}{{pool="{pool.name}",resource="{resource}"}}'
+            yield _alert(
+                "GuaranteeAtRisk",
+                f"{guaranteed} and on () ({signals.working_gpus(pool, resource)} < sum({guaranteed}))",
+                "10m",
+                f"The working nodes of {pool.name} cannot hold all its guarantees, so {{{{ $labels.team }}}} may not "
+                f"get its {{{{ $value }}}} {resource}.",
+            )
+        if not pool.spec.nodes.names:
+            yield _alert(
+                "GuaranteesNotWatched",
+                f"absent({signals.nodes_of(pool)}) and on () kube_node_info",
+                "1h",
+                f"No node of {pool.name} can be seen. Give kube-state-metrics the flag "
+                f"--metric-labels-allowlist=nodes=[{plan.cluster.pool_label}].",
+                "info",
+            )
 
 
 def _service_alerts(team: TeamPlan, service: ServicePlan) -> Iterator[Object]:

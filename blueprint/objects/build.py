@@ -20,6 +20,7 @@ from blueprint.objects import (
     order,
     quotas,
     rbac,
+    share_guardrails,
     tenancy,
 )
 from blueprint.plan import Plan, names
@@ -29,7 +30,7 @@ from blueprint.schedulers import scheduler_of
 
 
 def build_objects(plan: Plan, extras: Iterable[Object] = ()) -> list[Object]:
-    systems = [nodes, node_pools, addons, tenancy, rbac, network, quotas, guardrails, injection]
+    systems = [nodes, node_pools, addons, tenancy, rbac, network, quotas, guardrails, share_guardrails, injection]
     systems += [kserve, kserve_llm, autoscaling, gateway]
     if plan.cluster.monitoring.enabled:
         systems += [monitors, alerts, dashboards]

@@ -9,6 +9,7 @@ from blueprint.kube.objects import Object
 from blueprint.plan import Plan, names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS
 from blueprint.plan.manifest import manifest
+from blueprint.schedulers import scheduler_of
 
 _NAME = "blueprint-gpu-pods"
 
@@ -21,7 +22,7 @@ def objects(plan: Plan) -> Iterator[Object]:
     # Other kinds' templates are immutable, and an untouched one must not start a rollout.
     new = f"request.operation == 'CREATE' || ({cel.IS_EDITABLE} && {cel.templates()} != {cel.templates('oldObject')})"
     gpu_pods = f"{cel.located_templates()}.filter(t, {cel.wants_gpus('t.template', *plan.vendors)})"
-    spec = {
+    spec: Object = {
         "failurePolicy": "Fail",
         "reinvocationPolicy": "IfNeeded",
         "matchConstraints": {"resourceRules": cel.resource_rules("CREATE", "UPDATE")},
@@ -29,6 +30,11 @@ def objects(plan: Plan) -> Iterator[Object]:
         "variables": [{"name": "gpuPods", "expression": gpu_pods}],
         "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": " +\n".join(_patches(plan))}}],
     }
+    if (key := plan.scheduler.by_node_annotation) and (
+        needs := scheduler_of(plan).guardrails.lacks_by_node(plan, "t.template")
+    ):
+        spec["variables"].append({"name": "bare", "expression": f"{cel.located_templates()}.filter(t, {needs})"})
+        spec["mutations"].append({"patchType": "JSONPatch", "jsonPatch": {"expression": _annotation(key)}})
     yield manifest(api, "MutatingAdmissionPolicy", _NAME, spec=spec)
     teams = {"matchExpressions": [{"key": names.TEAM_LABEL, "operator": "Exists"}]}
     binding = {"policyName": _NAME, "matchResources": {"namespaceSelector": teams}}
@@ -54,3 +60,16 @@ def _patches(plan: Plan) -> Iterator[str]:
 def _add(condition: str, field: str, value: str) -> str:
     patch = f"JSONPatch{{op: 'add', path: t.path + '/spec/{field}', value: {value}}}"
     return f"variables.gpuPods.filter(t, {condition}).map(t, {patch})"
+
+
+def _annotation(key: str) -> str:
+    steps = [
+        ("!has(t.template.metadata)", "", "{}"),
+        ("!t.template.?metadata.?annotations.hasValue()", "/annotations", "{}"),
+        ("true", f"/annotations/{key.replace('/', '~1')}", "'true'"),
+    ]
+    return " +\n".join(
+        f"variables.bare.filter(t, {condition}).map(t, JSONPatch{{op: 'add', path: t.path + '/metadata{path}', "
+        f"value: {value}}})"
+        for condition, path, value in steps
+    )

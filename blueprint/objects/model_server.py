@@ -1,6 +1,6 @@
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amounts
-from blueprint.plan import Server, ServicePlan, TeamPlan, names
+from blueprint.plan import DISK, Server, ServicePlan, TeamPlan, names
 from blueprint.plan.teams import Routing
 
 
@@ -40,7 +40,7 @@ def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dic
 
 
 def resources(server: Server) -> Object:
-    disk = {"ephemeral-storage": server.disk} if server.disk else {}
+    disk = {DISK: server.placement.disk} if server.placement.disk else {}
     return {"requests": format_amounts(server.placement.requests | disk), "limits": format_amounts(server.limits)}
 
 

@@ -57,9 +57,8 @@ class Plan:
         return any(not pool.slots for pool in self.pools.values())
 
     @cached_property
-    def topology_aware(self) -> bool:
-        """This covers all pools or none, as Kueue keeps plain jobs off a topology flavor unless all are such."""
-        return self.cluster.admit_by_node or any(pool.fabric_label for pool in self.pools.values())
+    def lenient_teams(self) -> list[str]:
+        return [name for name, team in self.teams.items() if team.guardrails == "warn"]
 
     @cached_property
     def gpu_resources(self) -> list[str]:
@@ -120,9 +119,19 @@ def plan_cluster(spec: Spec, scheduler: SchedulerTraits, makers: Mapping[str, No
     """Plans a spec. `makers` gives the provisioner of each pool, if it has one."""
     addons = plan_addons(spec, makers)
     operator_is_ours = "gpu-operator" in addons and addons["gpu-operator"].installed
+    by_node = set(spec.pools) if scheduler.by_node_annotation is None else _admitted_by_node(spec)
     pools = {
-        name: plan_pool(name, spec, makers[name], scheduler.node_group_label, operator_is_ours)
+        name: plan_pool(name, spec, makers[name], scheduler.node_group_label, operator_is_ours, name in by_node)
         for name in sorted(spec.pools)
     }
     teams = {name: plan_team(name, team, spec.cluster, scheduler, pools) for name, team in sorted(spec.teams.items())}
     return Plan(spec, scheduler, pools, teams, addons)
+
+
+def _admitted_by_node(spec: Spec) -> set[str]:
+    default = spec.cluster.admit_by_node or any(pool.fabric and pool.fabric.label for pool in spec.pools.values())
+    unstated = {name for name, pool in spec.pools.items() if pool.admit_by_node is None}
+    chosen = {name for name, pool in spec.pools.items() if pool.admit_by_node or (default and name in unstated)}
+    # Pods need an annotation unless all pools are alike, so fixed CPU pools follow if they alone would differ.
+    fixed = {name for name, pool in spec.pools.items() if not pool.gpu and pool.nodes.fewest == pool.nodes.most}
+    return set(spec.pools) if chosen and spec.pools.keys() - chosen <= fixed & unstated else chosen

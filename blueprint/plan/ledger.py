@@ -59,11 +59,13 @@ class Holding:
             within_ceiling = all(peak[resource] <= self.ceiling[resource] for resource in placement.footprint)
             return within_ceiling and placement.most < placement.per_node * self.pool.nodes
         spare = {resource: self.guaranteed[resource] - self.serving_peak[resource] for resource in self.guaranteed}
-        # Spare GPUs may be scattered, so one node is sure to have enough only past this many.
-        scattered = self.pool.nodes * (placement.gpus - 1)
-        return spare[placement.slot.resource] > scattered and all(
+        return spare[placement.slot.resource] >= self.gpus_for_a_spare_replica(placement) and all(
             spare[resource] >= amount for resource, amount in placement.footprint.items()
         )
+
+    def gpus_for_a_spare_replica(self, placement: Placement) -> int:
+        """Unused GPUs may be scattered, so one node is sure to have enough only once there are this many."""
+        return placement.gpus if self.pool.spec.pod_size == "wholeNode" else self.pool.nodes * (placement.gpus - 1) + 1
 
 
 def add_up(amounts: Iterable[Amounts]) -> Amounts:

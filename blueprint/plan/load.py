@@ -6,7 +6,7 @@ from typing import NamedTuple
 from blueprint.plan.ledger import Holding, add_up
 from blueprint.plan.packing import Packing, Shape, copies_in, nodes_for, pack, shape_of
 from blueprint.plan.placement import Placement
-from blueprint.plan.pools import Amounts, PoolPlan
+from blueprint.plan.pools import PODS, Amounts, PoolPlan
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import TeamPlan
 from blueprint.text.prose import said
@@ -28,12 +28,19 @@ class Reach(NamedTuple):
     """If this is false, another arrangement of the pods might hold more replicas."""
 
 
+class Limits(NamedTuple):
+    by_team: dict[str, Amounts]
+    of_all: Amounts
+    of_owners: Amounts
+    """The sum over the teams that have a guarantee in the pool."""
+
+
 def at_minimum(placed: Iterable[Placed]) -> list[tuple[Amounts, int]]:
-    return [(each.placement.footprint, each.placement.fewest) for each in placed]
+    return [(each.placement.on_node, each.placement.fewest) for each in placed]
 
 
 def at_maximum(placed: Iterable[Placed]) -> list[tuple[Amounts, int]]:
-    return [(each.placement.footprint, each.placement.most) for each in placed]
+    return [(each.placement.on_node, each.placement.most) for each in placed]
 
 
 @dataclass(frozen=True)
@@ -60,14 +67,6 @@ class PoolLoad:
     def critical(self) -> list[Placed]:
         return [each for each in self.placed if each.service.spec.priority == "critical"]
 
-    @cached_property
-    def beyond_their_share(self) -> list[Placed]:
-        def is_greedy(footprint: Amounts) -> bool:
-            share = self.pool.with_node_share({each: footprint.get(each, 0) for each in self.pool.gpu_resources})
-            return any(amount > share[resource] for resource, amount in footprint.items())
-
-        return [each for each in self.placed if is_greedy(each.placement.footprint)] if self.pool.slots else []
-
     def _sum(self, amounts: Iterable[Amounts]) -> Amounts:
         return dict.fromkeys(self.pool.total, 0) | add_up(amounts)
 
@@ -80,8 +79,8 @@ class PoolLoad:
         return {resource: max(total - self.guaranteed[resource], 0) for resource, total in self.pool.total.items()}
 
     @cached_property
-    def ceilings(self) -> Amounts:
-        return self._sum(holding.ceiling for holding in self.holdings.values())
+    def kept(self) -> Amounts:
+        return self._sum(holding.kept for holding in self.holdings.values())
 
     @cached_property
     def serving(self) -> Amounts:
@@ -90,6 +89,33 @@ class PoolLoad:
     @cached_property
     def withheld(self) -> Amounts:
         return self._sum(holding.withheld for holding in self.holdings.values())
+
+    @cached_property
+    def ceilings(self) -> Limits:
+        """Returns each team's `max`."""
+        return self._limits({name: holding.admissible for name, holding in self.holdings.items()})
+
+    @cached_property
+    def reaches(self) -> Limits:
+        """Returns each team's `max`, or less if the other teams lend less than that."""
+        return self._limits({name: self._up_to(held, self.kept, held.kept) for name, held in self.holdings.items()})
+
+    def _limits(self, by_team: dict[str, Amounts]) -> Limits:
+        owners = (by_team[name] for name, holding in self.holdings.items() if any(holding.guaranteed.values()))
+        return Limits(by_team, self._sum(by_team.values()), self._sum(owners))
+
+    def _up_to(self, holding: Holding, set_aside: Amounts, own_part: Amounts) -> Amounts:
+        return {
+            each: max(min(holding.admissible[each], total - set_aside[each] + own_part[each]), 0)
+            for each, total in self.pool.total.items()
+        }
+
+    def most(self, team: str) -> Amounts:
+        """Returns the most that a team can hold: its `max`, or less if others' services and unlent GPUs leave less."""
+        pool, holding = self.pool, self.holdings[team]
+        most = self._up_to(holding, self.withheld, holding.withheld)
+        one_each = (slot.resource for slot in pool.slots.values() if slot.per_pod == 1)
+        return most | {each: min(most[each], pool.room[PODS] * pool.nodes) for each in one_each}
 
     @cached_property
     def packing(self) -> Packing:
@@ -142,5 +168,5 @@ class PoolLoad:
             ]
         if self.packing.verdict == "fits":
             beside = f"packed beside the other services' minimum, the nodes of `{pool.name}` hold no more"
-            limits.append(Reach(placement.fewest + self.room_for(placement.footprint), beside, is_certain=False))
+            limits.append(Reach(placement.fewest + self.room_for(placement.on_node), beside, is_certain=False))
         return min(limits, key=lambda each: each.replicas)

@@ -12,6 +12,7 @@ ADDON_LABEL = "blueprint/addon"
 GUARDRAILS_LABEL = "blueprint/guardrails"
 RETIRED = "retired"
 DELETABLE_ANNOTATION = "blueprint/deletable"
+OUT_OF_SERVICE_TAINT = "blueprint/out-of-service"
 
 DEVICE_PLUGIN_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"

@@ -4,7 +4,7 @@ from typing import Literal
 
 from blueprint.kube.quantity import GI, MI
 from blueprint.plan.packing import copies_in
-from blueprint.plan.pools import Amounts, PoolPlan, Slot
+from blueprint.plan.pools import DISK, Amounts, PoolPlan, Slot
 from blueprint.spec.base import WHOLE
 from blueprint.spec.services import Service, Size
 from blueprint.spec.teams import Team
@@ -31,10 +31,16 @@ class Placement:
     """The requests of the whole pod, including the containers that KServe adds to it."""
     fewest: int
     most: int
+    disk: int
+
+    @cached_property
+    def on_node(self) -> Amounts:
+        """Returns the footprint with its disk, which queues do not share out, if the pool's disk is known."""
+        return self.footprint | ({DISK: self.disk} if self.disk and DISK in self.pool.room else {})
 
     @cached_property
     def per_node(self) -> int:
-        return copies_in(self.pool.room, self.footprint)
+        return copies_in(self.pool.room, self.on_node)
 
 
 def default_pool(team: Team, pools: dict[str, PoolPlan], gpus: bool) -> str | None:
@@ -93,7 +99,16 @@ def place(role: Role, service: Service, team: Team, pools: dict[str, PoolPlan]) 
         resource: max(amount + added.get(resource, 0), _DOWNLOADER.get(resource, 0))
         for resource, amount in requests.items()
     }
-    return Placement(role, pool, slot, gpus, size.gpu_memory, requests, footprint, fewest, most)
+    model = model_and_image(role, service)[0]
+    downloads = model is not None and not model.startswith(("pvc://", "oci://"))
+    disk = ((10 * GI if gpus else GI) if downloads else 0) if service.disk is None else service.disk
+    return Placement(role, pool, slot, gpus, size.gpu_memory, requests, footprint, fewest, most, disk)
+
+
+def model_and_image(role: Role, service: Service) -> tuple[str | None, str | None]:
+    if (canary := service.canary) and (role == "canary" or canary.traffic == 100):
+        return canary.model or service.model, canary.image or service.image
+    return service.model, service.image
 
 
 def _sidecars(service: Service, team: Team) -> Amounts:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from blueprint.kube.gpus import MIG_PREFIX, NVIDIA_GPU
-from blueprint.kube.quantity import GI, MI
+from blueprint.kube.quantity import GI, MI, format_amount
 from blueprint.plan import names
 from blueprint.spec.base import MIG_PROFILE, WHOLE
 from blueprint.spec.cluster import Cluster
@@ -17,6 +17,7 @@ Amounts = dict[str, int]
 """Amounts are keyed by resource name, and counted in millicores, bytes or GPUs."""
 
 PODS = "pods"
+DISK = "ephemeral-storage"
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class NodeTraits:
     tolerated: tuple[str, ...] = ()
     """The keys of `NoSchedule` taints that the provisioner may add by itself."""
 
+    @property
+    def disk(self) -> int:
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class PoolPlan:
@@ -52,6 +57,8 @@ class PoolPlan:
     slots: dict[str, Slot]
     """The pool's kinds of GPU, by MIG profile or under `WHOLE`."""
     maker: NodeTraits | None
+    admits_by_node: bool
+    """This is true if work is admitted only once each of its pods has a place on a node that is up."""
 
     @property
     def is_nvidia(self) -> bool:
@@ -76,7 +83,26 @@ class PoolPlan:
 
     @cached_property
     def nodes(self) -> int:
-        return self.spec.nodes.most
+        """Returns the most nodes that can be in service."""
+        return self.spec.nodes.most - len(self.spec.out_of_service)
+
+    @property
+    def fewest_nodes(self) -> int:
+        return min(self.spec.nodes.fewest, self.nodes) if self.grows else self.nodes
+
+    @property
+    def grows(self) -> bool:
+        return self.spec.nodes.fewest < self.spec.nodes.most
+
+    @property
+    def spare_nodes(self) -> int:
+        """Returns the spare nodes that no broken node has used up."""
+        return max(self.spec.spare_nodes - len(self.spec.out_of_service), 0)
+
+    @property
+    def node_names(self) -> list[str]:
+        """Returns the nodes in service, if the spec names them."""
+        return [name for name in self.spec.nodes.names if name not in self.spec.out_of_service]
 
     @property
     def shares_per_card(self) -> int | None:
@@ -108,7 +134,18 @@ class PoolPlan:
     @cached_property
     def room(self) -> Amounts:
         """Returns all that the scheduler counts on an empty node, including the number of pods."""
-        return self.per_node | {PODS: self.spec.max_pods - self.spec.reserve.pods}
+        # A kubelet keeps a tenth of its disk free. The system takes more on some clouds, so this is an upper bound.
+        disk = {DISK: self.maker.disk * 9 // 10 // MI * MI} if self.maker else {}
+        return self.per_node | disk | {PODS: self.spec.max_pods - self.spec.reserve.pods}
+
+    @cached_property
+    def beyond_max_pods(self) -> Amounts:
+        """Returns the slices of one node that find no pod if each pod takes one, counting the smallest first."""
+        found, excess = {}, sum(slot.per_node for slot in self.slots.values()) - self.room[PODS]
+        for slot in sorted(self.slots.values(), key=lambda slot: slot.weight):
+            found[slot.resource] = 0 if self.has_whole_gpus else min(max(excess, 0), slot.per_node)
+            excess -= slot.per_node
+        return found
 
     @cached_property
     def total(self) -> Amounts:
@@ -127,8 +164,11 @@ class PoolPlan:
 
     @property
     def description(self) -> str:
-        gpu, fewest = self.spec.gpu, self.spec.nodes.fewest
+        gpu, fewest = self.spec.gpu, self.fewest_nodes
         nodes = count(self.nodes, "node") if fewest == self.nodes else f"{fewest} to {self.nodes} nodes"
+        aside = {"spare": self.spare_nodes, "more out of service": len(self.spec.out_of_service)}
+        if any(aside.values()):
+            nodes += f" ({listed(f'{number} {state}' for state, number in aside.items() if number)})"
         size = f"{said('cpu', self.per_node['cpu'])} and {said('memory', self.per_node['memory'])}"
         if not gpu:
             return f"{nodes} of {size}"
@@ -163,6 +203,28 @@ class PoolPlan:
             **gpus,
         }
 
+    def smallest_pod(self, slot: Slot) -> int:
+        return slot.per_node if self.spec.pod_size == "wholeNode" else 1
+
+    def largest_requests(self, gpus: Amounts) -> Amounts:
+        """Returns the most CPU and memory that `podSize: proportional` allows a pod with these GPUs."""
+        parts = [(self.with_node_share({each: 1}), gpus.get(each, 0)) for each in self.gpu_resources]
+        return {each: sum(part[each] * number for part, number in parts) for each in ("cpu", "memory")}
+
+    def size_fault(self, requests: Amounts) -> str | None:
+        """Says why the pool's `podSize` rejects a pod with these requests, or returns None."""
+        if self.spec.pod_size == "any" or not (gpus := [each for each in self.gpu_resources if requests.get(each)]):
+            return None
+        if self.spec.pod_size == "wholeNode":
+            whole = said(gpus[0], self.per_node[gpus[0]])
+            is_short = requests[gpus[0]] < self.per_node[gpus[0]]
+            return f"`{self.name}` takes only pods that fill a node, with {whole}" if is_short else None
+        for resource, most in self.largest_requests(requests).items():
+            if requests.get(resource, 0) > most:
+                asked = format_amount(resource, requests[resource])
+                return f"`{self.name}` gives its GPUs {said(resource, most)}, and it asks for {asked}"
+        return None
+
     def default_requests(self, slot: Slot, gpus: int) -> Amounts:
         """Returns three quarters of the GPUs' share, so that a full node has room for DaemonSets and sidecars."""
         share = self.with_node_share({slot.resource: gpus})
@@ -171,7 +233,12 @@ class PoolPlan:
 
 
 def plan_pool(
-    name: str, spec: Spec, maker: NodeTraits | None, node_group_label: str | None, operator_is_ours: bool
+    name: str,
+    spec: Spec,
+    maker: NodeTraits | None,
+    node_group_label: str | None,
+    operator_is_ours: bool,
+    admits_by_node: bool,
 ) -> PoolPlan:
     pool, cluster = spec.pools[name], spec.cluster
     selector = {cluster.pool_label: pool.label_value or name}
@@ -191,6 +258,7 @@ def plan_pool(
         card=card,
         slots=_slots(pool.gpu, card.memory if card else 0, resource, cluster) if pool.gpu else {},
         maker=maker,
+        admits_by_node=admits_by_node,
     )
     if not operator_is_ours:
         # Another's operator has configurations of other names, and fails on one that it does not know.

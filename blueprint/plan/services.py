@@ -1,10 +1,10 @@
 import re
 from dataclasses import dataclass
 
-from blueprint.kube.quantity import GI, MI
+from blueprint.kube.quantity import MI
 from blueprint.plan import names, signals
 from blueprint.plan.ledger import Holding
-from blueprint.plan.placement import Placement, Role
+from blueprint.plan.placement import Placement, Role, model_and_image
 from blueprint.plan.runtimes import HTTP_PORT, RUNTIMES, Runtime
 from blueprint.spec.addons import Mirror
 from blueprint.spec.cluster import Monitoring
@@ -28,7 +28,6 @@ class Server:
     image: str
     args: list[str]
     limits: dict[str, int]
-    disk: int
     surges: bool
     weight: int
     """The percentage of the service's traffic that these replicas get."""
@@ -171,12 +170,8 @@ def plan_service(
 
 def _server(name: str, service: Service, placement: Placement, holding: Holding, mirror: Mirror) -> Server:
     runtime, canary, is_canary = RUNTIMES[service.runtime], service.canary, placement.role == "canary"
-    model, image = service.model, service.image
-    if canary and (is_canary or canary.traffic == 100):
-        model, image = canary.model or model, canary.image or image
+    model, image = model_and_image(placement.role, service)
     diverted = canary.traffic % 100 if canary else 0
-    downloads = model is not None and not model.startswith(("pvc://", "oci://"))
-    default_disk = (10 * GI if placement.gpus else GI) if downloads else 0
     return Server(
         name=f"{name}-canary" if is_canary else name,
         placement=placement,
@@ -185,7 +180,6 @@ def _server(name: str, service: Service, placement: Placement, holding: Holding,
         args=[*_derived_args(name, service, placement), *service.args],
         # KServe fills a missing limit with 1 CPU, so bursting takes an explicit one.
         limits=placement.requests | {"cpu": service.cpu_limit or 2 * placement.requests["cpu"]},
-        disk=default_disk if service.disk is None else service.disk,
         surges=service.rollout == "surge" if service.rollout else holding.has_spare_replica(placement),
         weight=diverted if is_canary else 100 - diverted,
     )

@@ -1,10 +1,12 @@
 """Builds the PromQL behind each signal, for each family of metrics that a runtime exposes."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from pydantic.alias_generators import to_snake
 
+from blueprint.plan.pools import PoolPlan
 from blueprint.spec.cluster import Monitoring
 
 CUSTOM_SERIES = "blueprint:custom_signal"
@@ -118,3 +120,29 @@ def _gpu_requests_of_pods(phase: str, matchers: str) -> str:
     requests = f"kube_pod_container_resource_requests{{{GPU_RESOURCES},{matchers}}} > 0"
     in_phase = f'kube_pod_status_phase{{phase="{phase}"}} == 1'
     return f"(sum by (namespace, pod, resource) ({requests}) and on (namespace, pod) ({in_phase}))"
+
+
+def nodes_of(pool: PoolPlan) -> str:
+    """Returns PromQL for a series of each of the pool's nodes in service, from kube-state-metrics."""
+
+    def any_of(nodes: Iterable[str]) -> str:
+        return "|".join(nodes).replace(".", "[.]")
+
+    if pool.spec.nodes.names:
+        return f'kube_node_info{{node=~"{any_of(pool.node_names)}"}}'
+    ((key, value),) = pool.selector.items()
+    label = re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", _as_label(key)).lower()
+    broken = f',node!~"{any_of(pool.spec.out_of_service)}"' if pool.spec.out_of_service else ""
+    return f'kube_node_labels{{label_{label}="{value}"{broken}}}'
+
+
+def working_gpus(pool: PoolPlan, resource: str) -> str:
+    """Returns PromQL for the GPUs of the pool's ready, uncordoned nodes. It is empty if no node can be seen."""
+    offered = f'max by (node) (kube_node_status_allocatable{{resource="{_as_label(resource)}"}})'
+    ready = 'kube_node_status_condition{condition="Ready",status="true"} == 1'
+    conditions = (nodes_of(pool), ready, "kube_node_spec_unschedulable == 0")
+    return f"(sum({offered}{''.join(f' and on (node) {each}' for each in conditions)}) or 0 * count({nodes_of(pool)}))"
+
+
+def _as_label(name: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_]", "_", name)

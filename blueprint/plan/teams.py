@@ -1,7 +1,7 @@
 """Plans one team. Nothing here depends on another team's share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from blueprint.kube.objects import present
 from blueprint.plan import names
@@ -35,8 +35,11 @@ class SchedulerTraits:
     """The `schedulerName` that pods need, if the default scheduler does not place them."""
     reclaims_loans: bool = True
     """This is true if an owner always gets lent GPUs back. If not, a guarantee is lent only by choice."""
-    picks_nodes: bool = False
-    """This is true if topology-aware admission picks each pod's node, and so ignores spread constraints."""
+    by_node_annotation: str | None = None
+    """The annotation with which a pod asks for admission by node, unless the scheduler always admits that way.
+
+    Where it is a choice, the queue then picks each pod's node, and ignores spread constraints.
+    """
     node_group_label: str | None = None
     """The key of a node label that the scheduler needs, with the pool's name as the value."""
 
@@ -50,6 +53,8 @@ class TeamPlan:
     holdings: dict[str, Holding]
     """The team's holding in each pool, with CPU pools first, and the default pool first among its kind."""
     services: list[ServicePlan]
+    asks_by_node: bool
+    """This is true if some pool has its own `admitByNode`, so that pods cannot count on all pools being alike."""
 
     @property
     def namespace(self) -> str:
@@ -70,6 +75,14 @@ class TeamPlan:
     @property
     def priority_classes(self) -> list[str]:
         return [*map(names.priority_class, self.tiers), *self.cluster.guardrails.priority_classes]
+
+    @property
+    def has_mixed_admission(self) -> bool:
+        return len({holding.pool.admits_by_node for holding in self.holdings.values()}) > 1
+
+    @property
+    def has_batch_tier(self) -> bool:
+        return self.batch_tier not in names.SERVING_TIERS
 
     @property
     def batch_tier(self) -> Tier:
@@ -103,7 +116,10 @@ class TeamPlan:
         if gpus and pool.is_nvidia and self.cluster.runtime_class:
             placement["runtimeClassName"] = self.cluster.runtime_class
         placement |= present(schedulerName=self.scheduler.pod_scheduler)
-        return replace(self.scheduler.route(self, pool, tier), placement=placement)
+        queue, key = self.scheduler.route(self, pool, tier), self.scheduler.by_node_annotation
+        # A service's new annotation also rolls its pods, which its queue then counts under the pool's new flavor.
+        by_node = {key: "true"} if key and self.asks_by_node and pool.admits_by_node else {}
+        return Routing(queue.labels, queue.annotations | by_node, placement)
 
 
 def plan_team(
@@ -133,4 +149,5 @@ def plan_team(
         plan_service(service, team.services[service], placements, holdings, team.model_store, cluster.mirror)
         for service, placements in placed.items()
     ]
-    return TeamPlan(name, team, cluster, scheduler, holdings, services)
+    asks_by_node = any(pool.spec.admit_by_node is not None for pool in pools.values())
+    return TeamPlan(name, team, cluster, scheduler, holdings, services, asks_by_node)

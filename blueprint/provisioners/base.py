@@ -25,6 +25,12 @@ Report = Callable[[str, str, str], Finding]
 
 
 class NodeMaker(NodeTraits):
+    settings: Provisioner
+
+    @property
+    def disk(self) -> int:
+        return disk_gibibytes(self.settings) * GI
+
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         raise NotImplementedError
 

@@ -34,7 +34,7 @@ class MachineDeployment(NodeMaker):
         if pool.spec.zones:
             machines["failureDomain"] = pool.spec.zones[0]
         size: dict[str, Any] = {"metadata": {"labels": pool.labels}, "replicas": pool.nodes}
-        if pool.spec.nodes.fewest < pool.nodes:
+        if pool.grows:
             # Cluster API refuses replicas beside the autoscaler's bounds.
             size = {"metadata": {"labels": pool.labels, "annotations": _autoscaling(pool)}}
         spec = {"topology": {"workers": {"machineDeployments": [machines | size]}}}

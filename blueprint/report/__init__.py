@@ -81,7 +81,7 @@ def _drawn_nodes(view: PoolOverview) -> Iterator[DrawnNode]:
         )
         for resource in pool.gpu_resources
     }
-    empty = NodeLoad([], pool.room, dict.fromkeys(pool.gpu_resources, 0))
+    empty = NodeLoad([], pool.room, pool.beyond_max_pods)
     for index in range(min(pool.nodes, _MOST_NODES_DRAWN)):
         node = view.nodes_in_use[index] if index < len(view.nodes_in_use) else empty
         cells = {}
@@ -97,7 +97,9 @@ def _drawn_nodes(view: PoolOverview) -> Iterator[DrawnNode]:
                 waiting.popleft() if waiting else Cell("free", note="nobody's: any team can borrow it")
                 for _ in range(usable)
             ]
-            cells[profile] = row + [Cell("stranded", note="stranded: the node lacks CPU or memory for it")] * stranded
+            cells[profile] = (
+                row + [Cell("stranded", note="stranded: the node lacks the CPU, memory or pod for it")] * stranded
+            )
         used = {each: 100 - 100 * node.free[each] / pool.room[each] for each in ("cpu", "memory")}
-        stated = pool.spec.nodes.names
+        stated = pool.node_names
         yield DrawnNode(stated[index] if stated else f"node {index + 1}", cells, used)

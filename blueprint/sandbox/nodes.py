@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from importlib.resources import files
 
 from blueprint.kube.objects import Object
-from blueprint.kube.quantity import format_amounts
+from blueprint.kube.quantity import GI, format_amounts
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, upstream_objects
-from blueprint.plan import Plan, PoolPlan, names
+from blueprint.plan import DISK, PODS, Plan, PoolPlan, names
 from blueprint.text import yaml_text
 from blueprint.tools import programs
 
@@ -48,18 +48,21 @@ def add(site: Site, plan: Plan) -> None:
 
 def _nodes(pool: PoolPlan) -> Iterator[Object]:
     stated, fabric = pool.spec.nodes, pool.spec.fabric
-    capacity = format_amounts(pool.allocatable) | {"pods": str(pool.spec.max_pods), "ephemeral-storage": "1Ti"}
+    capacity = format_amounts(pool.allocatable | {PODS: pool.spec.max_pods, DISK: pool.room.get(DISK, 1024 * GI)})
     if fabric and fabric.resource:
         capacity[fabric.resource] = "64"
     # Nodes that the spec names or selects start bare: labelling and tainting them is the deployment's job.
     bare = bool(stated.names or stated.selector)
-    for index, name in enumerate(stated.names or [f"{pool.name}-{number + 1}" for number in range(pool.nodes)]):
+    numbered = (f"{pool.name}-{number + 1}" for number in range(stated.most))
+    for index, name in enumerate(
+        stated.names or [*dict.fromkeys([*pool.spec.out_of_service, *numbered])][: stated.most]
+    ):
         labels = {names.HOSTNAME_LABEL: name[:63].rstrip("-."), "kubernetes.io/os": "linux"} | (
             stated.selector if bare else pool.labels
         )
         if fabric and fabric.label:
             # Never a node's own name: Kueue keeps segments and hosts in one table.
-            labels[fabric.label] = f"{pool.name[:40]}-segment-{index // (fabric.nodes_per_segment or pool.nodes) + 1}"
+            labels[fabric.label] = f"{pool.name[:40]}-segment-{index // (fabric.nodes_per_segment or stated.most) + 1}"
         yield {
             "apiVersion": "v1",
             "kind": "Node",

@@ -39,6 +39,12 @@ class Admission(Protocol):
     def validations(self) -> Iterable[Object]:
         """Yields what the scheduler adds to the admission policy on teams' workloads."""
 
+    def share_validations(self, plan: Plan) -> Iterable[Object]:
+        """Yields what it adds to the policy on shares, which sees every update."""
+
+    def lacks_by_node(self, plan: Plan, template: str) -> str | None:
+        """Returns CEL that says whether a pod needs `by_node_annotation` added, or None if no pod can."""
+
 
 class Rules(Protocol):
     RULES: RuleSet
@@ -55,7 +61,9 @@ class Lint(Protocol):
     ) -> Iterable[Prediction]:
         """Predicts what the scheduler's `validations` reject."""
 
-    def narrowed_pools(self, workload: Workload, pods: PodSet, team: TeamPlan) -> tuple[list[PoolPlan], str] | None:
+    def narrowed_pools(
+        self, workload: Workload, pods: PodSet, target: Target, team: TeamPlan
+    ) -> tuple[list[PoolPlan], str] | None:
         """Returns the pools of the pods' queue, and words for them, unless that queue reaches all the team's pools."""
 
     def admission_faults(

@@ -116,7 +116,7 @@ class Cluster(Model):
     start_timeout: Seconds = Field(default=1800, ge=1, json_schema_extra={"default": "30m"})
     """How long Kueue waits for an admitted workload's pods to become ready before it requeues the workload."""
     admit_by_node: bool = False
-    """Whether Kueue admits a workload only if every pod fits on a node. Any `fabric.label` also turns this on."""
+    """The `admitByNode` of each pool that states none. A `fabric.label` on any pool also turns this on."""
     monitoring: Monitoring = Monitoring()
     """The Prometheus installation that scrapes the teams' services. Write `false` if there is none."""
     gateway: Gateway = Gateway()

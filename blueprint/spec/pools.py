@@ -22,6 +22,9 @@ from blueprint.spec.values import (
     SomeMillicores,
     matching,
 )
+from blueprint.text.prose import suggest
+
+PodSize = Literal["any", "proportional", "wholeNode"]
 
 
 class Nodes(Model):
@@ -142,6 +145,14 @@ class Pool(Model):
     """The allocatable memory of one node, such as `512Gi`."""
     gpu: Gpu | None = None
     """The GPUs in each node, and how pods share them. Omit it for a CPU pool."""
+    admit_by_node: bool | None = None
+    """Whether Kueue admits only work that fits the pool's working nodes, and packs it. Such a pool does not grow."""
+    pod_size: PodSize = "any"
+    """The pods that a GPU pool takes: `any`, those with CPU and memory `proportional` to GPUs, or `wholeNode` ones."""
+    spare_nodes: Count = 0
+    """The number of nodes that can fail without breaking a guarantee. They are lent, and never guaranteed."""
+    out_of_service: dict[DnsName, Line] = {}
+    """The broken nodes, each with a reason. They take no new work, and use up spare nodes before guaranteed ones."""
     reserve: Reserve = Reserve()
     """The resources that DaemonSets request on each node, which are not available to teams."""
     max_pods: Positive = 110
@@ -185,4 +196,28 @@ class Pool(Model):
     def _has_room_beyond_its_reserve(self) -> Self:
         if self.reserve.cpu >= self.cpu or self.reserve.memory >= self.memory or self.reserve.pods >= self.max_pods:
             raise InvalidValueError("`reserve` takes a whole node", "Lower it: it is for one node's DaemonSets.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_place_pods_as_it_says(self) -> Self:
+        if self.admit_by_node is False and self.fabric and self.fabric.label:
+            raise InvalidValueError("a `fabric.label` needs admission by node", "Remove `admitByNode: false`.")
+        if self.pod_size != "any" and not self.gpu:
+            raise InvalidValueError("`podSize` limits GPU pods, and this pool has no GPUs", "Remove `podSize`.")
+        if self.pod_size == "wholeNode" and self.gpu and (self.gpu.time_slicing or self.gpu.mps or self.gpu.mig):
+            raise InvalidValueError("a pod cannot take a whole node of shared GPUs", "Write `podSize: proportional`.")
+        return self
+
+    @model_validator(mode="after")
+    def _sets_aside_its_own_nodes(self) -> Self:
+        if self.out_of_service and any((self.eks, self.aks, self.gke, self.nkp)):
+            fix = "Remove `outOfService`, and delete the broken node: the provisioner replaces it."
+            raise InvalidValueError("`outOfService` is for existing nodes", fix)
+        if self.nodes.names and (strangers := [name for name in self.out_of_service if name not in self.nodes.names]):
+            cause = f"`outOfService` names `{strangers[0]}`, which is not among its `nodes`"
+            raise InvalidValueError(cause, suggest(strangers[0], self.nodes.names))
+        for key, number in (("outOfService", len(self.out_of_service)), ("spareNodes", self.spare_nodes)):
+            if number > self.nodes.most:
+                cause = f"`{key}` takes {number} nodes, and the pool has {self.nodes.most}"
+                raise InvalidValueError(cause, "Count them among the pool's `nodes`.")
         return self

@@ -177,7 +177,7 @@ class Service(Size):
     drain_time: Seconds | None = None
     """How long a stopping replica keeps serving. The default is `60s` for language models and `10s` for others."""
     rollout: Literal["surge", "replace"] | None = None
-    """Whether a rollout starts a new replica first or stops an old one first. It surges by default, given room."""
+    """Whether a rollout starts a new replica first or stops an old one first. It surges if room is certain."""
     mode: Annotated[Literal["standard", "knative"], BeforeValidator(lowercased)] = "standard"
     """The mode in which KServe deploys the service. `knative` can scale to zero, and holds requests meanwhile."""
     canary: Canary | None = None

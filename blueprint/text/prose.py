@@ -27,8 +27,8 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
 def said(resource: str, amount: int) -> str:
     if resource == "cpu":
         return f"{format_amount(resource, amount)} CPU"
-    if resource == "memory":
-        return f"{format_amount(resource, amount)} of memory"
+    if resource in ("memory", "ephemeral-storage"):
+        return f"{format_amount(resource, amount)} of {spec_key(resource)}"
     if resource == "pods":
         return count(amount, "pod")
     _, is_slice, profile = resource.partition("/mig-")
@@ -36,7 +36,7 @@ def said(resource: str, amount: int) -> str:
 
 
 def spec_key(resource: str) -> str:
-    return resource if resource in ("cpu", "memory", "pods") else "gpus"
+    return {"cpu": "cpu", "memory": "memory", "pods": "pods", "ephemeral-storage": "disk"}.get(resource, "gpus")
 
 
 def money(amount: float, currency: str) -> str:

@@ -123,8 +123,18 @@ class _NodeAffinity(Part):
     required_during_scheduling_ignored_during_execution: _Required = Field(default_factory=_Required)
 
 
+class _PodTerm(Part):
+    namespaces: list[str] = []
+    namespace_selector: dict[str, Any] | None = None
+
+
+class _PodAntiAffinity(Part):
+    required_during_scheduling_ignored_during_execution: list[_PodTerm] = []
+
+
 class _Affinity(Part):
     node_affinity: _NodeAffinity = Field(default_factory=_NodeAffinity)
+    pod_anti_affinity: _PodAntiAffinity = Field(default_factory=_PodAntiAffinity)
 
 
 class Metadata(Part):
@@ -145,6 +155,7 @@ class PodSpec(Part):
     resources: Resources = Field(default_factory=Resources)
     overhead: dict[str, Quantity] = {}
     volumes: list[dict[str, Any]] = []
+    resource_claims: list[dict[str, Any]] = []
 
     def requests(self, defaults: Amounts | None = None) -> Amounts:
         """Sums as the scheduler does: a limit is also a request, and init containers run one at a time."""

@@ -39,8 +39,10 @@ class StarterPods:
         pool = self.holding.pool if on_gpus or not team.cpu_holdings else team.cpu_holdings[0].pool
         routing = team.routing(pool, team.batch_tier, on_gpus)
         # A gang has one queue, so its CPU-only pods name the GPU pool's.
-        annotations = dict(team.routing(self.holding.pool if gang else pool, team.batch_tier, on_gpus).annotations)
-        requests = pool.default_requests(self.slot, gpus) if self.slot and gpus else _SMALL
+        queue = team.scheduler.route(team, self.holding.pool if gang else pool, team.batch_tier)
+        annotations, requests = routing.annotations | queue.annotations, _SMALL
+        if self.slot and gpus:
+            requests = pool.default_requests(self.slot, max(gpus, pool.smallest_pod(self.slot)))
         rdma = pool.spec.fabric if fabric and team.spec.rdma else None
         if rdma and rdma.resource:
             requests = requests | {rdma.resource: 1}

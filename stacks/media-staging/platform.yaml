@@ -20,6 +20,7 @@ teams:
   moderation:
     gpus: {l40s: 6}
     services:
+      screen-text: {priority: serving, cpu: 4, replicas: {min: 2}}
       screen-image: {replicas: {min: 1, max: 2}}
       detect-logo: null
       explain-verdict: null

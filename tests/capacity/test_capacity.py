@@ -6,7 +6,6 @@ import re
 import pytest
 
 from blueprint.checks import apply_rules
-from blueprint.checks.promises import _places_left
 from blueprint.compiler.pipeline import compile_spec
 from blueprint.plan.packing import pack
 from support.specs import MINIMAL, ROOT, STACKS, overlay, service
@@ -136,13 +135,6 @@ def test_a_verdict_is_never_wrong_against_trying_every_arrangement():
     assert len(seen) == 3
 
 
-@pytest.mark.parametrize("gpus", [1, 2, 3, 5, 8])
-def test_the_worst_scattering_is_the_worst_of_all(gpus):
-    for taken in range(25):
-        spreads = (each for each in itertools.product(range(9), repeat=3) if sum(each) == taken)
-        assert _places_left(3, 8, gpus, taken) == min(sum((8 - used) // gpus for used in each) for each in spreads)
-
-
 def test_capacity_says_who_holds_what_and_what_is_stranded(cli, tmp_path):
     spec = overlay(tmp_path, f"{SMALL_NODES}\n{service('replicas: {min: 3, max: 4}')}")
     pool = json.loads(cli("capacity", spec, "--format=json").stdout)["pools"]["l40s"]
@@ -173,7 +165,7 @@ def test_what_if(cli, tmp_path, replicas, reading, desired, running):
 
 
 def test_what_if_reads_values_as_the_spec_does(cli):
-    assert "from 2 to 4" in cli("what-if", STACKS / "media", "moderation/screen-text", "p95Latency=300ms").stdout
+    assert "from 3 to 6" in cli("what-if", STACKS / "media", "moderation/screen-text", "p95Latency=300ms").stdout
     assert "from 2 to 3" in cli("what-if", STACKS / "media", "retrieve", "cpu=90%").stdout
     for arguments, words in [
         (("rank", "requestrate=5"), "Write `requestRate`"),

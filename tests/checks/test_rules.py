@@ -8,6 +8,7 @@ from support.specs import MINIMAL, STACKS, overlay, service, write
 
 VOLCANO = "cluster: {scheduler: volcano}\n"
 SLICED = "pools: {l40s: {gpu: {timeSlicing: 4}}}\n"
+PACKED = "pools: {l40s: {admitByNode: true}}\n"
 MIXED = "pools: {l40s: {gpu: {model: H100, mig: {1g.10gb: 4, 3g.40gb: 1}}}}\n"
 CRITICAL = "teams: {captions: {tiers: [critical], services: {transcribe: {priority: critical, %s}}}}"
 EKS = "eks: {instanceTypes: g6e.12xlarge, role: nodes, ami: al2023@v20251120}"
@@ -137,11 +138,51 @@ CASES = [
     ("promise-broken", service("survivesNodeLoss: true, replicas: {min: 1}"), "1 replica"),
     ("promise-broken", service("survivesNodeLoss: true, memory: 300Gi"), "Add 1 node"),
     ("promise-not-proven", promise("gpus: 2"), "they leave room for 0 of the 1 pod"),
+    ("promise-not-proven", promise("gpus: 1"), "Write `podSize: proportional` on `l40s`"),
+    ("promise-not-proven", "pools: {general: null}\n" + promise("gpus: 1"), "Add a CPU pool"),
+    ("promise-broken", promise("pods: 2, gpus: 1").replace("{promises", "{tiers: serving, promises"), "`tiers`"),
+    (
+        "promise-broken",
+        promise("pods: 2, gpus: 1").replace("{promises", "{quota: {objects: {pods: 1}}, promises"),
+        "`quota.objects.pods` allows 1",
+    ),
+    ("promise-broken", "pools: {l40s: {podSize: wholeNode}}\n" + promise("gpus: 2"), "only pods that fill a node"),
+    ("promise-broken", PACKED + service("survivesNodeLoss: true"), "Run at least 5, which no node holds"),
+    ("overcommitted", "pools: {l40s: {spareNodes: 1}}", "4 GPUs on nodes that are not spare"),
+    ("overcommitted", "pools: {l40s: {outOfService: {n1: broken}}}", "grow the pool to 3 nodes"),
+    ("overcommitted", "pools: {l40s: {maxPods: 2, gpu: {timeSlicing: 4}}}", "`maxPods` to 3"),
+    ("overcommitted", "pools: {l40s: {maxPods: 2, gpu: {model: H100, mig: {1g.10gb: 7}}}}", "fewer slices with `mig`"),
+    ("replica-too-large", f"pools: {{l40s: {{{EKS}}}}}\n" + service("disk: 500Gi"), "has 180Gi of disk"),
+    (
+        "minimum-does-not-fit",
+        f"pools: {{l40s: {{{EKS}}}}}\n" + service("disk: 100Gi, replicas: {min: 3}"),
+        "1 of 100Gi of disk on each",
+    ),
+    ("disk-below-model", service("gpus: 2, gpuMemory: 80Gi"), "the default 10Gi of disk"),
+    ("replica-size-refused", "pools: {l40s: {podSize: proportional}}\n" + service("cpu: 17"), "gives its GPUs 16 CPU"),
+    ("replica-size-refused", "pools: {l40s: {podSize: wholeNode}}", "fill a node, with 4 GPUs"),
+    ("defaults-too-large", "teams: {research: {containerDefaults: {cpu: 500}}}", "Write `cpu: 500m`"),
+    ("defaults-too-large", "teams: {research: {containerDefaults: {memory: 4Ti}}}", "Lower `memory`"),
+    ("team-without-members", "teams: {reserch: {gpus: {l40s: 1}}}", "Did you mean `research`"),
+    *(
+        ("quota-too-low", f"teams: {{captions: {{quota: {{objects: {{{kind}: 0}}}}}}}}", f"`{kind}: 1`")
+        for kind in (
+            "replicasets.apps",
+            "inferenceservices.serving.kserve.io",
+            "serviceaccounts",
+            "networkpolicies.networking.k8s.io",
+        )
+    ),
+    ("rollout-downtime", service("gpus: 2, replicas: 1, scaleOn: null"), "guarantee the team 5 GPUs, since unused"),
+    ("pool-not-packed", "pools: {l40s: {admitByNode: null}}", "Add `admitByNode: true` to `l40s`"),
+    ("pool-not-packed", "pools: {general: {spareNodes: 1}}", "keep its spare nodes"),
+    ("volcano-buys-nodes", VOLCANO + "pools: {l40s: {nodes: {min: 1, max: 2}}}", "grow `l40s` to 2 nodes"),
+    ("volcano-borrowers-stay", VOLCANO + "pools: {l40s: {nodes: 3, spareNodes: 1}}", "gets only 2 GPUs of its 4"),
     ("promise-not-proven", promise("gpus: 1, cpu: 20"), "bring 16 CPU a pod"),
     (
         "promise-not-proven",
-        promise("gpus: 1").replace("{research", "{captions: {services: {transcribe: {memory: 200Gi}}}, research"),
-        "`captions/transcribe` takes more",
+        "teams: {captions: {promises: {run: {gpus: 1}}, services: {transcribe: {memory: 200Gi}}}}",
+        "take more CPU or memory than their GPUs bring",
     ),
     (
         "promise-not-proven",
@@ -187,10 +228,14 @@ CASES = [
     ("volcano-from-zero", VOLCANO + "pools: {l40s: {nodes: {min: 0, max: 2}}}", "that are up"),
     (
         "kueue-topology",
-        "cluster: {admitByNode: true}\npools: {l40s: {nodes: {min: 0, max: 2}}}",
+        "pools: {l40s: {admitByNode: true, nodes: {min: 0, max: 2}}}",
         "will not make it grow",
     ),
-    ("kueue-topology", "pools: {l40s: {fabric: {label: a.b/leaf}}}\n" + CRITICAL % "", "on one node"),
+    (
+        "kueue-topology",
+        "pools: {l40s: {admitByNode: null, fabric: {label: a.b/leaf}}}\n" + CRITICAL % "",
+        "on one node",
+    ),
     ("tier-not-given", service("priority: critical"), "tiers: [critical, serving, training, preemptible]"),
     ("critical-single-point", CRITICAL % "replicas: {min: 1}", "1 replica"),
     ("critical-single-point", "pools: {l40s: {nodes: 1, gpu: {count: 8}}}\n" + CRITICAL % "", "1 node"),
@@ -277,8 +322,8 @@ def test_a_sound_spec_trips_nothing(spec):
         "cluster: {autoscaler: keda}\n"
         + service("replicas: {min: 0}, scaleOn: {queueDepth: null, custom: {query: jobs, target: 5}}"),
         "addons: {gpu-operator: off}",
-        promise("pods: 2, gpus: 1"),
-        "pools: {l40s: {nodes: 3}}\n"
+        "pools: {l40s: {podSize: proportional}}\n" + promise("pods: 2, gpus: 1"),
+        "pools: {l40s: {nodes: 3, podSize: proportional}}\n"
         + promise("gpus: 2").replace("{research", "{captions: {gpus: {l40s: {guaranteed: 4, max: 8}}}, research"),
         service("survivesNodeLoss: true"),
         "allowDeletion: Namespace/research\nteams: {research: {retired: true}}",
@@ -310,4 +355,4 @@ def test_all_findings_come_at_once_each_at_its_line(tmp_path):
         """,
     )
     found = [(finding.rule, finding.line) for finding in apply_rules(compile_spec(spec))]
-    assert found == [("overcommitted", 5), ("unknown-name", 6), ("tier-not-given", 10)]
+    assert found == [("unknown-name", 6), ("tier-not-given", 10), ("overcommitted", 13)]

@@ -34,7 +34,8 @@ def test_check_exits_0_1_or_2(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "rule"), [(OVERCOMMITTED, "overcommitted"), ("teams:\n  research:\n    gpu: 1", "spec-value")]
+    ("change", "rule"),
+    [("teams:\n  research:\n    gpus: {l4os: 1}", "unknown-name"), ("teams:\n  research:\n    gpu: 1", "spec-value")],
 )
 def test_check_as_json(cli, tmp_path, change, rule):
     spec = overlay(tmp_path, change)
@@ -47,7 +48,7 @@ def test_render_prints_nothing_for_a_spec_with_an_error(cli, tmp_path):
     for more in ([], ["--out", tmp_path / "out"]):
         done = cli("render", overlay(tmp_path, OVERCOMMITTED), *more)
         assert (done.exit_code, done.stdout) == (1, "")
-        assert "spec.yaml:4: error" in done.stderr
+        assert "minimal.yaml:13: error" in done.stderr
     assert not (tmp_path / "out").exists()
 
 

@@ -59,6 +59,19 @@ kube_pod_container_status_waiting_reason{namespace="elsewhere",pod="good-no-team
 """
 )
 
+# Each pool has two nodes of four GPUs, with six guaranteed. These are the second node's GPUs, readiness and cordon.
+SECOND_NODES = {"good": (2, 1, 0), "bad-card": (1, 1, 0), "bad-down": (4, 0, 0), "bad-cordoned": (4, 1, 1)}
+CLUSTER_SERIES += "".join(
+    f"""kube_node_info{{node="{node}"}} 1
+kube_node_labels{{node="{node}",label_blueprint_pool="{pool}"}} 1
+kube_node_status_allocatable{{node="{node}",resource="nvidia_com_gpu"}} {gpus}
+kube_node_status_condition{{node="{node}",condition="Ready",status="true"}} {ready}
+kube_node_spec_unschedulable{{node="{node}"}} {cordoned}
+"""
+    for pool, second in SECOND_NODES.items()
+    for node, (gpus, ready, cordoned) in ((f"{pool}.1", (4, 1, 0)), (f"{pool}.2", second))
+)
+
 RUNTIMES = ["vllm", "triton", "torchserve", "tensorflow", "sklearn"]
 LOADS = {"bad": "requestRate=50,errorRate=20,p95Latency=3", "good": "requestRate=50,errorRate=1,p95Latency=0.5"}
 FIRING = {
@@ -68,6 +81,8 @@ FIRING = {
     "BlueprintAutoscalerAtMaximum": 1,
     "BlueprintAutoscalerWithoutMetric": 1,
     "BlueprintCrashLooping": 1,
+    "BlueprintGuaranteeAtRisk": 3,
+    "BlueprintGuaranteesNotWatched": 1,
     # scikit-learn counts no failures, and TorchServe has no percentiles.
     "BlueprintServiceErrors": 4,
     "BlueprintServiceSlow": 4,
@@ -81,9 +96,13 @@ def platform(tmp_path_factory):
         for runtime in RUNTIMES
         for state in LOADS
     }
-    return blueprint.load(
-        overlay(tmp_path_factory.mktemp("alerts"), f"teams: {{lab: {{services: {json.dumps(services)}}}}}")
-    )
+    hardware = {"nodes": 2, "cpu": 64, "memory": "512Gi", "gpu": {"model": "L40S", "count": 4}}
+    pools = dict.fromkeys([*SECOND_NODES, "bad-unseen"], hardware)
+    pools["bad-card"] = hardware | {"nodes": ["bad-card.1", "bad-card.2"]}
+    lab = {"services": services, "gpus": dict.fromkeys(pools, 6)}
+    change = {"pools": pools | {"l40s": {"nodes": {"max": 2}}}, "teams": {"lab": lab}}
+    text = "\n".join(f"{key}: {json.dumps(value)}" for key, value in change.items())
+    return blueprint.load(overlay(tmp_path_factory.mktemp("alerts"), text))
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +140,9 @@ def url(platform, tmp_path_factory):
     ]
     # Without `for`, which is up to an hour.
     rules = [
-        rule | {"for": "0s"} for each in platform.find("PrometheusRule") for rule in each["spec"]["groups"][0]["rules"]
+        rule | {"for": "0s"} if "alert" in rule else rule
+        for each in platform.find("PrometheusRule")
+        for rule in each["spec"]["groups"][0]["rules"]
     ]
     settings = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
@@ -146,8 +167,8 @@ def url(platform, tmp_path_factory):
 
 def test_every_alert_has_a_case(platform):
     assert {
-        rule["alert"] for each in platform.find("PrometheusRule") for rule in each["spec"]["groups"][0]["rules"]
-    } == FIRING.keys()
+        rule.get("alert") for each in platform.find("PrometheusRule") for rule in each["spec"]["groups"][0]["rules"]
+    } == {None, *FIRING}
 
 
 @pytest.mark.parametrize(("alert", "count"), FIRING.items())

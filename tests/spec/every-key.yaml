@@ -45,6 +45,10 @@ pools:
     gpu: {model: L40S, count: 4, timeSlicing: 4}
     reserve: {cpu: 0.5, memory: 2Gi, pods: 6}
     maxPods: 50
+    admitByNode: true
+    podSize: proportional
+    spareNodes: 1
+    outOfService: {gpu-2: fell off the bus}
     price: 4.10/hour
     labelValue: big
     labels: {example.com/rack: a}

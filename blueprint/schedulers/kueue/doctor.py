@@ -1,9 +1,10 @@
 """Explains why Kueue holds a workload back, and where its configuration falls short."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
-from blueprint.cluster.causes import NO_NODE_HELPS, Waiting, as_reported, held_by, node_cause, tally
+from blueprint.cluster.causes import NO_NODE_HELPS, Waiting, as_reported, held_by, node_cause, tally, unscheduled
 from blueprint.cluster.snapshot import NAMESPACED, TAINTS, Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube.gpus import is_gpu
@@ -20,10 +21,15 @@ from blueprint.workloads.pods import Toleration, amount_of, amounts_of, taint_te
 RESOURCES = [f"{each}.kueue.x-k8s.io" for each in ("clusterqueues", "localqueues", "resourceflavors", "workloads")]
 _QUOTAS = [{"name!": str, "resources!": [{"name!": str, "nominalQuota!": str}]}]
 SHAPES: dict[str, Object] = {
-    "config": {"integrations": {"frameworks": [str]}, "resources": {"excludeResourcePrefixes": [str]}},
+    "config": {
+        "featureGates": {},
+        "integrations": {"frameworks": [str]},
+        "resources": {"excludeResourcePrefixes": [str]},
+    },
     "Workload.kueue.x-k8s.io": {
         **NAMESPACED,
         "spec": {"queueName": str, "podSets!": [{"template!": {}, "count": int}]},
+        "status": {"admission": {"podSetAssignments": [{}]}},
     },
     "LocalQueue": {**NAMESPACED, "spec": {"clusterQueue!": str}},
     "ResourceFlavor": {"spec": {"nodeLabels": {str: str}, "nodeTaints": TAINTS, "tolerations": [{}]}},
@@ -42,6 +48,8 @@ def configuration_faults(plan: Plan, live: Object) -> Iterator[str]:
         yield "Kueue has no `waitForPodsReady`, so a gang that only partly starts may hold its GPUs for ever"
     if missing := set(wanted["integrations"]["frameworks"]) - set(live.get("integrations", {}).get("frameworks", [])):
         yield f"Kueue does not queue {listed(sorted(missing))}"
+    if gates := sorted(each for each in wanted.get("featureGates", {}) if not live.get("featureGates", {}).get(each)):
+        yield f"Kueue's configuration lacks the feature gate {listed(gates)}, so it can overfill a node after a failure"
     excluded = tuple(live.get("resources", {}).get("excludeResourcePrefixes", []))
     fabrics = {pool.spec.fabric.resource for pool in plan.pools.values() if pool.spec.fabric}
     if counted := sorted(resource for resource in fabrics if resource and not resource.startswith(excluded)):
@@ -59,9 +67,15 @@ def without_pods(snapshot: Snapshot) -> list[Waiting]:
 
 def queued(snapshot: Snapshot) -> Iterator[Waiting]:
     by_owner: defaultdict[Identity, list[Object]] = defaultdict(list)
+    by_totals: dict[Identity, None] = {}
     for each in snapshot.of_kind("Workload.kueue.x-k8s.io"):
-        if not field_at(each, ("status", "admission")) and condition_of(each, "Finished").get("status") != "True":
+        if condition_of(each, "Finished").get("status") == "True":
+            continue
+        if not (admission := field_at(each, ("status", "admission"))):
             by_owner[snapshot.owner_of(each)].append(each)
+        elif not any("topologyAssignment" in part for part in admission.get("podSetAssignments", [])):
+            by_totals[snapshot.owner_of(each)] = None
+    yield from _admitted_without_room(snapshot, (each for each in by_totals if each not in by_owner))
     for owner, workloads in by_owner.items():
         sets = [
             (parsed(PodSpec, each["template"].get("spec"), (str(identity(workload)),)), each.get("count", 1))
@@ -80,6 +94,17 @@ def queued(snapshot: Snapshot) -> Iterator[Waiting]:
             in_queue = in_queue if on_nodes.rule == rules.WAITING_FULL.id else None
         reported = as_reported(owner, "Kueue", condition_of(workloads[0], "QuotaReserved"))
         yield Waiting(owner, needed, in_queue or on_nodes or reported, pod.gpus)
+
+
+def _admitted_without_room(snapshot: Snapshot, owners: Iterable[Identity]) -> Iterator[Waiting]:
+    cures = {
+        rules.WAITING_FRAGMENTATION.id: "pack small pods together",
+        rules.WAITING_CORDON.id: "take GPUs back from borrowers when a node is lost",
+    }
+    for waiting in (unscheduled(snapshot, owner) for owner in owners if owner in snapshot.gpu_pods):
+        if waiting and (cure := cures.get(waiting.cause.rule)):
+            fix = f"{waiting.cause.fix} With `admitByNode: true` on the pool, Kueue would {cure}."
+            yield waiting._replace(cause=replace(waiting.cause, fix=fix))
 
 
 def quota_bounds(queue: Object, quota: Object) -> tuple[int, int | None]:

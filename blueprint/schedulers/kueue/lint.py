@@ -2,8 +2,15 @@ from collections.abc import Iterator
 
 from blueprint.findings import rules
 from blueprint.plan import PoolPlan, TeamPlan, times
-from blueprint.schedulers.kueue import LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
-from blueprint.text.prose import said
+from blueprint.schedulers.kueue import (
+    BY_NODE_ANNOTATION,
+    LOCAL_QUEUE,
+    PRIORITY_LABEL,
+    QUEUE_LABEL,
+    TOPOLOGY_ANNOTATIONS,
+    WORKLOAD_LABELS,
+)
+from blueprint.text.prose import listed, said
 from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
 from blueprint.workloads.pods import amount_of
 
@@ -17,10 +24,47 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: Tea
         yield from target.queue_faults(
             team, ("metadata", "labels", QUEUE_LABEL), labels.get(QUEUE_LABEL), [LOCAL_QUEUE]
         )
+        for label in (each for each in WORKLOAD_LABELS if labels.get(each)):
+            message, fix = f"Kueue may not count a pod with the label {label}", "Remove it, and use a Job."
+            yield target.guardrail(rules.SHARE_BYPASS, (*path, "labels", label), message, fix, "runs")
+    pools = _candidates(pods, target, team)
+    if (
+        team.has_mixed_admission
+        and pools
+        and not any(each.admits_by_node == _asks(pods, target, team) for each in pools)
+    ):
+        how = "only pods with" if pools[0].admits_by_node else "no pods with"
+        message = f"Kueue admits to `{pools[0].name}` {how} a topology annotation, since the team's other pools differ"
+        fix = f'Add to the pod\'s metadata: `annotations: {{{BY_NODE_ANNOTATION}: "true"}}`'
+        fix = fix if pools[0].admits_by_node else "Remove the annotation."
+        if pods.is_partial:
+            yield target.risk(rules.QUEUE, pods.path, f"unless its runtime sees to it, {message}", fix)
+        else:
+            yield target.guardrail(rules.QUEUE, pods.path, message, fix, "pending")
 
 
-def narrowed_pools(workload: Workload, pods: PodSet, team: TeamPlan) -> None:
-    """A team's one queue has a flavor for each of its pools."""
+def _candidates(pods: PodSet, target: Target, team: TeamPlan) -> list[PoolPlan]:
+    """Returns the team's pools that have the pod's kind of GPU, and the pool label that it selects."""
+    selected = pods.pod.node_selector.get(target.plan.cluster.pool_label)
+    with_gpus = [held for held in team.gpu_holdings if pods.pod.gpus.keys() & set(held.gpu_resources)]
+    suitable = with_gpus if pods.pod.gpus else team.cpu_holdings or team.gpu_holdings
+    return [held.pool for held in suitable if selected in (None, held.pool.label_value) or is_variable(selected)]
+
+
+def _asks(pods: PodSet, target: Target, team: TeamPlan) -> bool:
+    is_injected = target.plan.injects and all(each.admits_by_node for each in _candidates(pods, target, team))
+    return is_injected or any(each in pods.metadata.annotations for each in TOPOLOGY_ANNOTATIONS)
+
+
+def narrowed_pools(
+    workload: Workload, pods: PodSet, target: Target, team: TeamPlan
+) -> tuple[list[PoolPlan], str] | None:
+    """A team's one queue has a flavor for each of its pools, but a pod reaches only those of one kind."""
+    asks = _asks(pods, target, team)
+    if not team.has_mixed_admission or all(each.admits_by_node != asks for each in _candidates(pods, target, team)):
+        return None
+    pools = [held.pool for held in team.holdings.values() if held.pool.admits_by_node == asks]
+    return pools, f"that takes pods {'with' if asks else 'without'} the annotation {BY_NODE_ANNOTATION}"
 
 
 def is_gang(workload: Workload) -> bool:
@@ -34,13 +78,14 @@ def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], t
 
 def _flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Iterator[Prediction]:
     """Kueue picks a pool by its label, its taints and quota. It does not look at other labels, or at a node's size."""
-    if not target.team or target.plan.topology_aware:
+    if not target.team or any(pool.admits_by_node for pool in usable):
         return
     label, needed = target.plan.cluster.pool_label, times(target.counted_requests(pods), pods.count)
     eligible = [
         held
         for held in target.team.holdings.values()
-        if pods.pod.selects(lambda key, pool=held.pool: [pool.label_value] if key == label else None)  # type: ignore[misc]
+        if not held.pool.admits_by_node
+        and pods.pod.selects(lambda key, pool=held.pool: [pool.label_value] if key == label else None)  # type: ignore[misc]
         and not pods.pod.untolerated(taint.model_dump() for taint in held.pool.taints)
         and all(amount <= held.admissible.get(each, 0) for each, amount in needed.items())
     ]
@@ -56,13 +101,22 @@ def _default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterato
     """In a job's template, Kueue fills in the LimitRange's request where Kubernetes would take the limit."""
     if not workload.has(Trait.GANG | Trait.JOB):
         return
+    undercounted: dict[str, str] = {}
     for resources in (each.resources for each in [*pods.pod.containers, *pods.pod.init_containers]):
         for resource, default in target.defaults.items():
-            limit = resources.limits.get(resource)
-            if limit and resource not in resources.requests and 0 < amount_of(resource, limit) < default:
+            if not (limit := resources.limits.get(resource)) or resource in resources.requests:
+                continue
+            if 0 < amount_of(resource, limit) < default:
                 message = (
                     f"Kueue gives it the default request of {said(resource, default)}, "
                     f"which is above its limit of {limit}"
                 )
                 fix = f"Add `requests: {{{resource}: {limit}}}`."
                 yield target.pending(rules.RESOURCE_AMOUNT, (*pods.path, "containers"), message, fix)
+            elif amount_of(resource, limit) > default:
+                undercounted.setdefault(resource, limit)
+    if undercounted:
+        counted = " and ".join(said(each, target.defaults[each]) for each in undercounted)
+        message = f"it has limits without requests, so Kueue counts {counted} for a container that takes its limits"
+        fix = f"Add `requests: {{{listed(f'{each}: {limit}' for each, limit in undercounted.items())}}}`."
+        yield target.risk(rules.RESOURCE_AMOUNT, (*pods.path, "containers"), message, fix)

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import Holding, Plan, PoolPlan, TeamPlan, names
+from blueprint.plan import DISK, Holding, Plan, PoolPlan, TeamPlan, names
 from blueprint.plan.manifest import ObjectKind, in_namespace, manifest
 from blueprint.plan.teams import Routing, SchedulerTraits
-from blueprint.schedulers.kueue import LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
+from blueprint.schedulers.kueue import BY_NODE_ANNOTATION, LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
+from blueprint.schedulers.kueue.ownership import policies
 from blueprint.spec.teams import Tier
 from blueprint.text import yaml_text
 from blueprint.workloads import Trait, kinds_with
 
 _API = "kueue.x-k8s.io/v1beta2"
-_DISK = "ephemeral-storage"
 _ROOT_COHORT = "blueprint"
 _FRAMEWORKS = sorted(
     kind.name.lower() if kind.group in ("", "apps") else f"{kind.group}/{kind.name.lower()}"
@@ -26,7 +26,7 @@ def _route(team: TeamPlan, pool: PoolPlan, tier: Tier) -> Routing:
     return Routing({QUEUE_LABEL: LOCAL_QUEUE, PRIORITY_LABEL: names.priority_class(tier)}, {})
 
 
-TRAITS = SchedulerTraits("Kueue", _route, "workloads", picks_nodes=True)
+TRAITS = SchedulerTraits("Kueue", _route, "workloads", by_node_annotation=BY_NODE_ANNOTATION)
 CONFIG = ("kueue-manager-config", "controller_manager_config.yaml")
 KINDS = [
     ObjectKind("WorkloadPriorityClass", "priorities", precedes="pods"),
@@ -43,23 +43,27 @@ RIGHTS = {
 
 
 def objects(plan: Plan) -> Iterator[Object]:
+    yield from policies(plan)
     for tier in names.TIERS:
         value = plan.cluster.priorities.by_tier()[tier]
         yield manifest(_API, "WorkloadPriorityClass", names.priority_class(tier), value=value)
     for pool in plan.pools.values():
-        yield from _flavor(plan, pool)
+        yield from _flavor(pool)
     yield _root_cohort(plan)
     for name, department in plan.spec.departments.items():
         spec = {"parentName": _ROOT_COHORT, "fairSharing": _weight(department.weight)}
         yield manifest(_API, "Cohort", f"{_ROOT_COHORT}-{name}", spec=spec)
     for team in plan.teams.values():
-        yield _cluster_queue(plan, team)
+        yield _cluster_queue(team)
         yield in_namespace(team, _API, "LocalQueue", LOCAL_QUEUE, spec={"clusterQueue": team.name})
 
 
 def configuration(plan: Plan) -> Object:
     fabrics = {pool.spec.fabric.resource for pool in plan.pools.values() if pool.spec.fabric}
     timeout = f"{plan.cluster.start_timeout}s"
+    # Without it, Kueue moves a running replica to another node on paper, and then overfills the real one.
+    by_node = any(pool.admits_by_node for pool in plan.pools.values())
+    gates = {"SkipReassignmentForPodOwnedWorkloads": True} if by_node else {}
     return {
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",
@@ -78,25 +82,25 @@ def configuration(plan: Plan) -> Object:
         "integrations": {"frameworks": _FRAMEWORKS},
         # A request for anything that a queue does not cover is never admitted.
         "resources": {"excludeResourcePrefixes": sorted({"hugepages-", "rdma/", *filter(None, fabrics)})},
-    }
+    } | present(featureGates=gates)
 
 
 def helm_values(plan: Plan) -> Object:
     return {"managerConfig": {"controllerManagerConfigYaml": yaml_text.dump(configuration(plan))}}
 
 
-def flavor_name(plan: Plan, pool: PoolPlan) -> str:
+def flavor_name(pool: PoolPlan) -> str:
     """Kueue freezes a flavor's labels once it has a topology, so such a flavor is named after them."""
-    if not plan.topology_aware:
+    if not pool.admits_by_node:
         return pool.name
     # Live flavors bear the hash of this `repr`, so a change to these values' types would replace them.
     frozen = repr((pool.selector, pool.fabric_label, *pool.provisioner_tolerations))
     return f"{pool.name}.{hashlib.sha256(frozen.encode()).hexdigest()[:6]}"
 
 
-def _flavor(plan: Plan, pool: PoolPlan) -> Iterator[Object]:
-    name = flavor_name(plan, pool)
-    if plan.topology_aware:
+def _flavor(pool: PoolPlan) -> Iterator[Object]:
+    name = flavor_name(pool)
+    if pool.admits_by_node:
         levels = [{"nodeLabel": label} for label in (pool.fabric_label, names.HOSTNAME_LABEL) if label]
         yield manifest(_API, "Topology", name, spec={"levels": levels})
     # No toleration for the GPU taint: Kueue would add it to CPU-only jobs too, and admit them to GPU nodes.
@@ -104,7 +108,7 @@ def _flavor(plan: Plan, pool: PoolPlan) -> Iterator[Object]:
         nodeLabels=pool.selector,
         nodeTaints=[taint.model_dump() for taint in pool.taints],
         tolerations=pool.provisioner_tolerations,
-        topologyName=name if plan.topology_aware else None,
+        topologyName=name if pool.admits_by_node else None,
     )
     yield manifest(_API, "ResourceFlavor", name, spec=spec)
 
@@ -116,17 +120,17 @@ def _root_cohort(plan: Plan) -> Object:
     for pool in plan.pools.values():
         spare = plan.loads[pool.name].unpromised
         quotas = [{"name": each, "nominalQuota": format_amount(each, spare.get(each, 0))} for each in resources]
-        flavors.append({"name": flavor_name(plan, pool), "resources": quotas})
+        flavors.append({"name": flavor_name(pool), "resources": quotas})
     spec = {"resourceGroups": [{"coveredResources": resources, "flavors": flavors}]}
     return manifest(_API, "Cohort", _ROOT_COHORT, spec=spec)
 
 
-def _cluster_queue(plan: Plan, team: TeamPlan) -> Object:
+def _cluster_queue(team: TeamPlan) -> Object:
     counted = ["cpu", "memory", *sorted({each for held in team.gpu_holdings for each in held.gpu_resources})]
     # Disk is covered but not shared out: the scheduler finds a node with room.
-    disk = {"name": _DISK, "nominalQuota": "1Pi"}
+    disk = {"name": DISK, "nominalQuota": "1Pi"}
     flavors = [
-        {"name": flavor_name(plan, held.pool), "resources": [*(_quota(held, each) for each in counted), disk]}
+        {"name": flavor_name(held.pool), "resources": [*(_quota(held, each) for each in counted), disk]}
         for held in team.holdings.values()
     ]
     department = team.spec.department
@@ -138,7 +142,7 @@ def _cluster_queue(plan: Plan, team: TeamPlan) -> Object:
         flavorFungibility={"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "TryNextFlavor"},
         fairSharing=_weight(team.spec.weight),
         # One group: flavors of different groups are chosen apart, and their node labels would clash.
-        resourceGroups=[{"coveredResources": [*counted, _DISK], "flavors": flavors}] if flavors else [],
+        resourceGroups=[{"coveredResources": [*counted, DISK], "flavors": flavors}] if flavors else [],
     )
     return manifest(_API, "ClusterQueue", team.name, team=team, spec=spec)
 

@@ -42,7 +42,7 @@ def start(site: Site, plan: Plan) -> None:
         "metrics": {"bindAddress": "0"},
         "webhook": {"host": LOOPBACK, "port": port, "certDir": str(certificates)},
         "leaderElection": {"leaderElect": False},
-        "featureGates": {"VisibilityOnDemand": False},
+        "featureGates": configuration(plan).get("featureGates", {}) | {"VisibilityOnDemand": False},
     }
     settings = site.write("kueue.yaml", configuration(plan) | local)
     site.processes.start("kueue", [programs.KUEUE.path(), f"--config={settings}"], NAMESPACE=_NAMESPACE)

@@ -1,4 +1,5 @@
 from blueprint.kube.objects import Object
+from blueprint.schedulers.kueue import BY_NODE_ANNOTATION
 from blueprint.workloads.starters import WORKERS, Starter, StarterPods, job_spec
 
 
@@ -28,5 +29,7 @@ def ray_labels(pods: StarterPods) -> dict[str, str]:
 
 def _in_one_segment(pods: StarterPods, template: Object) -> Object:
     if label := pods.holding.pool.fabric_label:
+        # Kueue takes only one topology annotation.
+        template["metadata"]["annotations"].pop(BY_NODE_ANNOTATION, None)
         template["metadata"]["annotations"]["kueue.x-k8s.io/podset-required-topology"] = label
     return template

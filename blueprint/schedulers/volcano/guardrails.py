@@ -1,11 +1,34 @@
 from collections.abc import Iterator
 
-from blueprint.admission.cel import HAS_JOB_SETTINGS, JOB_SETTINGS, names_scheduler, text
+from blueprint.admission.cel import (
+    HAS_JOB_SETTINGS,
+    IS_CONTROLLER,
+    IS_NEW,
+    IS_POD,
+    JOB_SETTINGS,
+    before,
+    metadata,
+    names_scheduler,
+    text,
+    unchanged,
+)
 from blueprint.admission.grants import PRIORITY_CLASSES, QUEUES
-from blueprint.admission.policies import absent_or_granted, among, granted, policy_for_teams, validation
+from blueprint.admission.policies import (
+    absent_or_granted,
+    among,
+    granted,
+    kept_or_granted,
+    policy_for_teams,
+    validation,
+)
 from blueprint.kube.objects import Object
-from blueprint.plan import TeamPlan, names
-from blueprint.schedulers.volcano import CPU_QUEUES, QUEUE_ANNOTATION, queue_name
+from blueprint.plan import Plan, TeamPlan, names
+from blueprint.schedulers.volcano import CPU_QUEUES, PREEMPTABLE, QUEUE_ANNOTATION, queue_name
+
+_GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
+_OTHER_QUEUE = "That is not this team's queue. Name none, or one of:"
+_OTHER_PRIORITY = "This team was not given that priority. Set priorityClassName to one of:"
+_NOT_PREEMPTABLE = f"Other teams could not take back what this borrows. Remove the label or annotation {PREEMPTABLE}"
 
 
 def grants(team: TeamPlan) -> dict[str, list[str]]:
@@ -24,7 +47,7 @@ def validations() -> Iterator[Object]:
     yield validation(
         absent_or_granted("annotations", QUEUE_ANNOTATION, QUEUES)
         + f" && (!({HAS_JOB_SETTINGS}) || {queue} == 'default' || {among(queue, QUEUES)})",
-        "That is not this team's queue. Name none, or one of:",
+        _OTHER_QUEUE,
         QUEUES,
     )
     priority = f"{JOB_SETTINGS}.?priorityClassName.orValue({text(names.priority_class('training'))})"
@@ -45,6 +68,37 @@ def validations() -> Iterator[Object]:
     )
 
 
+def _exemptions(root: str) -> str:
+    values = (f"{root}.?metadata.?{field}[?{text(PREEMPTABLE)}].orValue('true')" for field in ("labels", "annotations"))
+    return f"[{', '.join(values)}].filter(v, v != 'true')"
+
+
+def _stays_preemptable(root: str) -> str:
+    return f"(size({_exemptions(root)}) == 0 || {unchanged(_exemptions(root))})"
+
+
+def share_validations(plan: Plan) -> Iterator[Object]:
+    yield validation(f"{IS_NEW} || {kept_or_granted('annotations', QUEUE_ANNOTATION, QUEUES)}", _OTHER_QUEUE, QUEUES)
+    for key, default, choices, message in (
+        ("queue", "default", QUEUES, _OTHER_QUEUE),
+        ("priorityClassName", "", PRIORITY_CLASSES, _OTHER_PRIORITY),
+    ):
+        value = f"{JOB_SETTINGS}.?{key}.orValue('{default}')"
+        allowed = f"{unchanged(value)} || {value} == '{default}' || {among(value, choices)}"
+        yield validation(f"{IS_NEW} || !({HAS_JOB_SETTINGS}) || {allowed}", message, choices)
+    of_pods = f"size({_exemptions('t')}) == 0 || {_exemptions('t')} in variables.oldPods.map(t, {_exemptions('t')})"
+    yield validation(f"{_stays_preemptable('object')} && variables.pods.all(t, {of_pods})", _NOT_PREEMPTABLE)
+    group = metadata("object", "annotations", _GROUP_ANNOTATION)
+    yield validation(
+        f"{IS_NEW} || !({IS_POD}) || {before(group)} == '' || {unchanged(group)} || variables.isController",
+        f"That would take the pod out of its queue. Leave the annotation {_GROUP_ANNOTATION} alone",
+    )
+
+
+def lacks_by_node(plan: Plan, template: str) -> None:
+    """Volcano admits every pod by node."""
+
+
 def pod_group_policy() -> Iterator[Object]:
     rule = {
         "apiGroups": ["scheduling.volcano.sh"],
@@ -63,10 +117,21 @@ def pod_group_policy() -> Iterator[Object]:
         ),
         validation(
             f"{priority} == '' || {among(priority, PRIORITY_CLASSES)}",
-            "This team was not given that priority. Set priorityClassName to one of:",
+            _OTHER_PRIORITY,
             PRIORITY_CLASSES,
         ),
     ]
     yield from policy_for_teams(
         "blueprint-pod-groups", [rule], [{"name": "new-or-changed", "expression": changed}], {}, checks
     )
+    # Volcano does not count or evict a pod whose group is gone.
+    is_idle = f"oldObject.?status.?running.orValue(0) == 0 || {IS_CONTROLLER}"
+    checks = [
+        validation(f"request.operation == 'DELETE' || {_stays_preemptable('object')}", _NOT_PREEMPTABLE),
+        validation(
+            f"request.operation != 'DELETE' || {is_idle}",
+            "This would take the group's running pods out of their queue. Delete the pods or their owner first",
+        ),
+    ]
+    every_change = rule | {"operations": ["CREATE", "UPDATE", "DELETE"]}
+    yield from policy_for_teams("blueprint-pod-group-shares", [every_change], [], {}, checks)

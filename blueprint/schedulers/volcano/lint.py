@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from blueprint.admission.grants import QUEUES
 from blueprint.findings import rules
 from blueprint.plan import PoolPlan, TeamPlan
-from blueprint.schedulers.volcano import CPU_QUEUES, QUEUE_ANNOTATION, queue_name
+from blueprint.schedulers.volcano import CPU_QUEUES, PREEMPTABLE, QUEUE_ANNOTATION, queue_name
 from blueprint.schedulers.volcano.guardrails import grants
 from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
 
@@ -21,6 +21,10 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: Tea
     given, named = grants(team), _named_queue(workload, pods)
     path = workload.setting_path("queue") if workload.kind.job_settings else pods.path
     yield from target.queue_faults(team, path, named, given[QUEUES])
+    marks = (each for part in (workload.metadata, pods.metadata) for each in (part.labels, part.annotations))
+    if any(each.get(PREEMPTABLE, "true") != "true" and not is_variable(each[PREEMPTABLE]) for each in marks):
+        message = "other teams could not take back what it borrows"
+        yield target.guardrail(rules.SHARE_BYPASS, pods.path, message, f"Remove {PREEMPTABLE}.", "runs")
     has_gpus = any(target.vendors_of(each.pod) for each in workload.pod_sets)
     # The policy sees only the pods of an unguarded kind, and what a controller creates is exempt.
     if not given.get(CPU_QUEUES) or has_gpus or not workload.has(Trait.GUARDED) or is_variable(named):
@@ -34,7 +38,9 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: Tea
         yield target.guardrail(rules.QUEUE, path, message, fix, "runs")
 
 
-def narrowed_pools(workload: Workload, pods: PodSet, team: TeamPlan) -> tuple[list[PoolPlan], str] | None:
+def narrowed_pools(
+    workload: Workload, pods: PodSet, target: Target, team: TeamPlan
+) -> tuple[list[PoolPlan], str] | None:
     queues = {queue_name(team.name, pool): held for pool, held in team.holdings.items()}
     if is_variable(named := _named_queue(workload, pods)) or not (held := queues.get(named, team.default_holding)):
         return None

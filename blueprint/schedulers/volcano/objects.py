@@ -39,7 +39,7 @@ RIGHTS = {"write": {"scheduling.volcano.sh": "podgroups"}, "observe": {"scheduli
 
 def objects(plan: Plan) -> Iterator[Object]:
     yield from pod_group_policy()
-    yield from (_queue(team, holding) for team in plan.teams.values() for holding in team.holdings.values())
+    yield from (_queue(plan, team, holding) for team in plan.teams.values() for holding in team.holdings.values())
 
 
 def helm_values(plan: Plan) -> Object:
@@ -59,7 +59,7 @@ def scheduler_configuration(plan: Plan) -> Object:
         # Fill nodes one by one, so that whole nodes stay free for large pods.
         {"name": "binpack", "arguments": _binpack_gpus(plan.gpu_resources)},
     ]
-    if plan.topology_aware:
+    if plan.cluster.admit_by_node or any(pool.fabric_label for pool in plan.pools.values()):
         placement.append({"name": "network-topology-aware"})
     # The first tier that offers victims decides, so capacity must be in it.
     sharing = [
@@ -91,8 +91,10 @@ def _binpack_gpus(resources: list[str]) -> Object:
     return {"binpack.weight": 10, "binpack.resources": ", ".join(resources), **weights}
 
 
-def _queue(team: TeamPlan, holding: Holding) -> Object:
+def _queue(plan: Plan, team: TeamPlan, holding: Holding) -> Object:
     pool = holding.pool
+    # Volcano takes unlent guarantees out of a total that includes broken nodes, so it would lend too much.
+    most = plan.loads[pool.name].reaches.by_team[team.name] if pool.spec.out_of_service else holding.admissible
     if pool.slots:
         # GPUs only: a queue under its share of any one resource may evict others, so borrowers would
         # take turns evicting each other on the strength of their CPU.
@@ -104,7 +106,7 @@ def _queue(team: TeamPlan, holding: Holding) -> Object:
     spec = present(
         reclaimable=True,
         deserved=format_amounts({each: holding.guaranteed[each] for each in shared}),
-        capability=format_amounts({each: holding.admissible[each] for each in shared}),
+        capability=format_amounts({each: most[each] for each in shared}),
         guarantee=present(resource=format_amounts({each: holding.kept[each] for each in shared if holding.kept[each]})),
         affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": groups}},
     )

@@ -83,9 +83,44 @@ def volcano_pools_add_up(compiled: Compiled, found: Found) -> Iterator[Finding]:
 def volcano_from_zero(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Volcano caps queues at the nodes that exist, so a gang that needs more may never call for them."""
     for pool in compiled.plan.pools.values():
-        if pool.spec.nodes.fewest < pool.nodes:
+        if pool.grows:
             message = f"Volcano shares out only the nodes of `{pool.name}` that are up"
             yield found(("pools", pool.name, "nodes"), message)
+
+
+@RULES.warning("Give the pool a fixed size, use Kueue, or accept the cost.")
+def volcano_buys_nodes(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano marks a pod that waits for its queue as unschedulable, which is a node autoscaler's signal to grow."""
+    for pool in compiled.plan.pools.values():
+        if pool.grows:
+            message = (
+                f"pods beyond their team's share can grow `{pool.name}` to {pool.nodes} nodes that they may not use"
+            )
+            yield found(("pools", pool.name, "nodes"), message)
+
+
+@RULES.warning("Lower the `max` of the teams that have a guarantee in the pool, or use Kueue.")
+def volcano_borrowers_stay(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano lets each team borrow all that is guaranteed to nobody, and cannot evict a gang that is partly within its
+    team's guarantee. Several borrowers, or one after a spare node has failed, can then hold another team's GPUs.
+    """
+    for load in compiled.plan.loads.values():
+        pool = load.pool
+        for resource in pool.gpu_resources:
+            owners = {name: held for name, held in load.holdings.items() if held.guaranteed[resource]}
+            reach = {name: load.reaches.by_team[name][resource] for name in owners}
+            working = pool.per_node[resource] * (pool.nodes - pool.spare_nodes)
+            unclaimed = working - sum(reach.values())
+            left = {name: unclaimed + reach[name] for name in owners}
+            short = [name for name, held in owners.items() if left[name] < held.kept[resource]]
+            if short and load.guaranteed[resource] <= working:
+                yield found(
+                    ("pools", pool.name),
+                    f"gangs that borrow can keep so much of `{pool.name}` that `{short[0]}` gets only "
+                    f"{said(resource, max(left[short[0]], 0))} of its {owners[short[0]].guaranteed[resource]}",
+                    f"Give {listed(f'`{name}`' for name in owners)} each a `max`, {working} in all at most. A team "
+                    "without a guarantee can still borrow the rest.",
+                )
 
 
 def unusable_names(plan: Plan, found: Found) -> Iterator[Finding]:

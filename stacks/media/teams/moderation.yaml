@@ -7,9 +7,9 @@ services:
     runtime: onnx
     model: s3://media-models/moderation/screen-text
     priority: critical
-    cpu: 4
+    cpu: 11   # Kueue packs pods, and no node holds all three of these
     memory: 8Gi
-    replicas: {min: 2, max: 6}
+    replicas: {min: 3, max: 6}
     scaleOn: {p95Latency: 150ms}
     callers: [captioning]
   screen-image:

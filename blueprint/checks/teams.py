@@ -1,0 +1,81 @@
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from difflib import get_close_matches
+
+from blueprint.findings import Finding
+from blueprint.kube.objects import group_of, identity
+from blueprint.kube.quantity import format_amount, format_bytes
+from blueprint.plan import Compiled, Found, RuleSet, TeamPlan, copies_in
+from blueprint.text.prose import said
+
+RULES = RuleSet("Teams")
+
+
+@RULES.error("Raise the team's `quota`.")
+def quota_too_low(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The API server would reject the team's own volumes, services or other generated objects."""
+    generated: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for item in compiled.objects:
+        generated[identity(item).namespace][f"{_plural(item['kind'])}.{group_of(item)}".removesuffix(".")] += 1
+    for team in compiled.plan.teams.values():
+        quota, path = team.spec.quota, ("teams", team.name, "quota")
+        size = sum(volume.size for volume in team.spec.volumes.values())
+        if quota.storage is not None and size > quota.storage:
+            message = f"the volumes of `{team.name}` take {format_bytes(size)}, over its {format_bytes(quota.storage)}"
+            yield found((*path, "storage"), message, f"Write `storage: {format_bytes(size)}` or more.")
+        for resource, number in sorted((generated[team.namespace] + _made_by_kserve(team)).items()):
+            if number > quota.objects.get(resource, number):
+                message = f"the spec gives `{team.name}` {number} {resource}, over its quota"
+                yield found((*path, "objects", resource), message, f"Write `{resource}: {number}` or more.")
+
+
+def _plural(kind: str) -> str:
+    name = kind.lower()
+    if name.endswith("y") and name[-2:-1] not in "aeiou":
+        return f"{name[:-1]}ies"
+    return f"{name}es" if name.endswith("s") else f"{name}s"
+
+
+def _made_by_kserve(team: TeamPlan) -> Counter[str]:
+    servers = sum(len(service.servers) for service in team.services)
+    return Counter(dict.fromkeys(("services", "deployments.apps", "replicasets.apps"), servers))
+
+
+@RULES.error("Lower `containerDefaults`.")
+def defaults_too_large(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Every container without a request gets the team's defaults, so none of their pods would find a node."""
+    for team in compiled.plan.teams.values():
+        defaults, rooms = vars(team.spec.container_defaults), [each.pool.room for each in team.holdings.values()]
+        if not rooms or any(copies_in(room, defaults) for room in rooms):
+            continue
+        resource = max(defaults, key=lambda each: defaults[each] / max(room[each] for room in rooms))
+        written, most = format_amount(resource, defaults[resource]), max(room[resource] for room in rooms)
+        is_slip = resource == "cpu" and written.isdecimal() and int(written) <= most
+        yield found(
+            ("teams", team.name, "containerDefaults", resource),
+            f"a container of `{team.name}` that states no request gets {said('cpu', defaults['cpu'])} and "
+            f"{said('memory', defaults['memory'])}, and no node of the team's pools holds that",
+            f"Write `cpu: {written}m` if you mean millicores." if is_slip else f"Lower `{resource}`.",
+        )
+
+
+@RULES.warning("Give it a share of a pool; `gpus: {pool: 0}` lets it borrow.")
+def team_without_pool(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Nothing that the team submits can start."""
+    for team in compiled.plan.teams.values():
+        if not team.holdings and team.spec.gpus.keys() <= compiled.plan.pools.keys():
+            yield found(("teams", team.name), f"team `{team.name}` may use no pool")
+
+
+@RULES.warning("Give the team `groups`, or correct its name.")
+def team_without_members(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Nobody can use the team's guarantee. A misspelled name in an overlay or a file name creates such a team."""
+    teams = compiled.plan.teams.values()
+    for team in teams:
+        has_guarantee = any(held.guaranteed[each] for held in team.gpu_holdings for each in held.gpu_resources)
+        if has_guarantee and not (team.groups or team.spec.services):
+            near = get_close_matches(team.name, [each.name for each in teams if each.groups], n=1, cutoff=0.7)
+            fix = f"Did you mean `{near[0]}`? If not, give it `groups`." if near else "Give it `groups`."
+            yield found(
+                ("teams", team.name), f"`{team.name}` has a guarantee, and no groups or services to use it", fix
+            )

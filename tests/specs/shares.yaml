@@ -1,0 +1,14 @@
+version: 1
+cluster: {name: shares, kubernetes: "1.34", runtimeClass: nvidia, monitoring: false}
+pools:
+  general: {nodes: 1, cpu: 32, memory: 128Gi}
+  h100: {nodes: 4, cpu: 64, memory: 512Gi, gpu: {model: H100, count: 8}}
+  even: {nodes: 1, cpu: 64, memory: 512Gi, gpu: {model: H100, count: 8}, podSize: proportional}
+  whole: {nodes: 1, cpu: 64, memory: 512Gi, gpu: {model: H100, count: 8}, podSize: wholeNode}
+  mig: {nodes: 1, cpu: 70, memory: 700Gi, gpu: {model: H100, count: 1, mig: {1g.10gb: 4, 3g.40gb: 1}}, podSize: proportional}
+teams:
+  alpha: {groups: alpha-eng, gpus: {h100: {guaranteed: 0, max: 1}}}
+  # Its guardrails only warn, which shows what the scheduler alone would let through.
+  lenient: {groups: lenient-eng, gpus: {h100: {guaranteed: 0, max: 1}}, guardrails: warn}
+  owner: {groups: owner-eng, gpus: {h100: {guaranteed: 32, lend: 32}}}
+  sized: {groups: sized-eng, gpus: {even: 8, whole: 8, mig: {1g.10gb: 4, 3g.40gb: 1}}}
