@@ -11,7 +11,7 @@ from support.corpus import service
 from support.waiting import eventually
 from support.workloads import cpu_template, deployment, gpu_template
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
+pytestmark = pytest.mark.xdist_group("updates")
 
 KUEUE = "kueue.x-k8s.io/v1beta2"
 KINDS = (
@@ -65,6 +65,7 @@ def build(cluster):
     vision.create(made(KUEUE, "LocalQueue", "default", spec={"clusterQueue": "vision-queue"}))
 
 
+@pytest.mark.long
 def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):
     def uids():
         found = kueue.admin.items(KINDS, "-A")

@@ -13,7 +13,7 @@ from support.specs import ROOT, overlay, write
 from support.sweeps import sampled
 from support.waiting import eventually
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
+pytestmark = pytest.mark.xdist_group("updates")
 
 SPEC = ROOT / "tests/specs/changes.yaml"
 A100 = "a100: {nodes: [gpu-3], cpu: 64, memory: 512Gi, gpu: {model: A100-80GB, count: 1, mig: {1g.10gb: 7}}}"

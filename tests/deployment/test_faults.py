@@ -23,7 +23,7 @@ from support.proxy import Proxy, refusing_webhook
 from support.specs import write
 from support.waiting import eventually
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
+pytestmark = pytest.mark.xdist_group("updates")
 
 BLUEPRINT_UP = (sys.executable, "-m", "blueprint", "up", "--yes")
 PULUMI_UP = ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive")

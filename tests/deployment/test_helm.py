@@ -9,7 +9,7 @@ from blueprint.schedulers import SCHEDULERS
 from support.cluster import Project
 from support.specs import ROOT, overlay, write
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-both")
+pytestmark = pytest.mark.xdist_group("deployments")
 
 BASE = ROOT / "tests/specs/sharing.yaml"
 CHART = ROOT / "tests/charts/gadgets"
@@ -118,6 +118,7 @@ def once_its_data_is_named_for_deletion_its_objects_go_before_it(volcano, projec
     assert volcano.admin.get("namespace", "gadgets")
 
 
+@pytest.mark.long
 def test_a_project_without_a_chart_is_wrapped_in_one_and_anothers_release_is_left_alone(
     volcano, project, use, tmp_path
 ):

@@ -10,7 +10,7 @@ from support.cluster import Project
 from support.specs import STACKS, write
 from support.waiting import eventually
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-both")
+pytestmark = pytest.mark.xdist_group("deployments")
 
 FOREIGN_TAINT = {"key": "example.com/maintenance", "value": "soon", "effect": "PreferNoSchedule"}
 GPU_TAINT = {"key": "nvidia.com/gpu", "value": "true", "effect": "NoSchedule"}
@@ -79,6 +79,7 @@ def test_what_is_not_ours_or_not_there_stops_the_update_too(kueue, project, spec
     assert ours(kueue) == ""
 
 
+@pytest.mark.long
 def test_from_a_bare_cluster_and_back(kueue, project, spec, tmp_path):
     the_stack_comes_up(kueue, project)
     a_second_update_changes_nothing_even_with_a_moved_kubeconfig(project, tmp_path)

@@ -9,7 +9,7 @@ from support.cluster import Project
 from support.specs import overlay, write
 from support.waiting import eventually, refusal
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-both")
+pytestmark = pytest.mark.xdist_group("deployments")
 
 BASE = """
 version: 1
@@ -88,6 +88,7 @@ def test_what_would_lose_data_changes_nothing_and_says_what_to_do(kueue, edit, c
     assert [each["metadata"]["name"] for each in kueue.admin.items("clusterqueues")] == ["research"]
 
 
+@pytest.mark.long
 def test_a_team_is_renamed_retired_and_deleted(kueue, volcano, project, unchanged, edit, tmp_path):
     unchanged.clear()
     before = claim(kueue)
@@ -181,6 +182,7 @@ def data_goes_only_after_it_was_named_in_an_earlier_update(kueue, project, tmp_p
     assert kueue.admin.get("namespace", "research") is None
 
 
+@pytest.mark.long
 def test_retiring_under_volcano(volcano, tmp_path):
     spec = base(tmp_path, volcano)
     volcano.reset()

@@ -9,7 +9,7 @@ from support.specs import STACKS, overlay, write
 from support.waiting import eventually
 from support.workloads import gang
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-both")
+pytestmark = pytest.mark.xdist_group("deployments")
 
 SPEC = STACKS / "research"
 

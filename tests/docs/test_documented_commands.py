@@ -8,7 +8,7 @@ from blueprint.sandbox import shell
 from blueprint.scaffold import write_project
 from support.docs import blocks, needs_a_cluster, run_block
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
+pytestmark = pytest.mark.xdist_group("updates")
 
 STORY = ["adopt.md", "deploy.md", "ci.md", "troubleshooting.md"]
 

@@ -11,7 +11,7 @@ from support.docs import blocks
 from support.specs import ROOT
 from support.waiting import eventually
 
-pytestmark = pytest.mark.xdist_group("pulumi-on-kueue")
+pytestmark = pytest.mark.xdist_group("updates")
 
 SPEC = ROOT / "tests/specs/incident.yaml"
 GPU_NODES = {"worker-5", "worker-6"}
@@ -63,9 +63,12 @@ def test_the_incident_and_its_cure(kueue, tmp_path):
     kueue.member("moderation").create(workloads.job("owed", gpu_pod, 4))
     kueue.settles_on(lambda: (uids(), kueue.count("moderation")), (before, 0))
 
-    (recreate,) = (text for page, text in blocks("sh") if "delete pods" in text)
+    (recreate,) = (text for page, text in blocks("sh") if "replace --force" in text)
     moves = re.findall(r"Move them with `(kubectl delete pod -n default [^`]*)`", kueue.blueprint("doctor").stdout)
     subprocess.run(["bash", "-euc", "\n".join([recreate, *moves])], env=project.environment, check=True)
+    eventually(lambda: len(kueue.admin.items("workloads", "-n=captioning")), 24)
+    kueue.member("moderation").run("delete", "job", "owed")
+    kueue.member("moderation").create(workloads.job("owed-again", gpu_pod, 4))
     eventually(lambda: (kueue.count("moderation"), kueue.count("captioning", "app=model")), (4, 4))
     eventually(lambda: (kueue.count("captioning", "app=web"), kueue.count("default")), (12, 12))
     assert not (nodes_of("captioning", "web") | nodes_of("default", "cache")) & GPU_NODES

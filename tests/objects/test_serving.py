@@ -17,6 +17,8 @@ from support import prometheus, workloads
 from support.specs import ROOT, overlay
 from support.waiting import PATIENCE, condition, eventually, refusal
 
+pytestmark = pytest.mark.xdist_group("deployments")
+
 SPEC = ROOT / "tests/specs/serving.yaml"
 LOAD = {
     "queueDepth": 7,

@@ -21,9 +21,7 @@ from support.workloads import gpu_template
 pytestmark = [pytest.mark.sandbox, pytest.mark.long, pytest.mark.xdist_group("leader-worker-set")]
 
 LWS = go.GoProgram("lws", "v0.8.0", "./cmd", 120, module="sigs.k8s.io/lws")
-TEAMS = (
-    "{alpha: {gpus: {h100: {guaranteed: 2, max: 2}}}, gamma: {gpus: {h100: {guaranteed: 2, max: 2}}, guardrails: warn}}"
-)
+TEAMS = "{alpha: {gpus: {h100: {guaranteed: 2, max: 2}}}}"
 
 
 def start_controller(site, plan):
@@ -94,10 +92,11 @@ def test_under_volcano_a_group_starts_whole_or_not_at_all(cluster):
 
 @pytest.mark.parametrize("cluster", ["kueue"], indirect=True)
 def test_under_kueue_an_admitted_group_cannot_grow(cluster):
-    sets = {team: cluster.member(team).create(group("kueue", "model", 2))[0] for team in ("alpha", "gamma")}
-    eventually(lambda: (cluster.count("alpha"), cluster.count("gamma")), (2, 2))
+    member = cluster.member("alpha")
+    (admitted,) = member.create(group("kueue", "model", 2))
+    eventually(lambda: cluster.count("alpha"), 2)
     with pytest.raises(KubectlError, match="does not count the pods that a new size adds"):
-        cluster.member("alpha").patch(sets["alpha"], [("/spec/leaderWorkerTemplate/size", 4)])
-    # Where guardrails only warn, the team passes its `max` of 2.
-    cluster.member("gamma").patch(sets["gamma"], [("/spec/leaderWorkerTemplate/size", 4)])
-    eventually(lambda: cluster.count("gamma") > 2)
+        member.patch(admitted, [("/spec/leaderWorkerTemplate/size", 4)])
+    # Each replica is a Workload of its own, which waits at the team's `max`.
+    member.patch(admitted, [("/spec/replicas", 2)])
+    eventually(lambda: (len(member.items("workloads")), cluster.count("alpha")), (2, 2))

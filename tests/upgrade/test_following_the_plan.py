@@ -55,11 +55,9 @@ def test_following_the_plan_never_takes_a_critical_service_below_its_budget(eith
         ]
     )
     with (tmp_path / "events").open("w") as events:
-        # A watch, since polling could miss a dip.
-        watch = subprocess.Popen(
-            [*either.admin.command, "get", "--raw", f"/api/v1/namespaces/alpha/pods?watch=1&labelSelector={CHAT}"],
-            stdout=events,
-        )
+        # A watch, since polling could miss a dip. Without a version, it fails if the server's cache lags.
+        path = f"/api/v1/namespaces/alpha/pods?watch=1&resourceVersion=0&labelSelector={CHAT}"
+        watch = subprocess.Popen([*either.admin.command, "get", "--raw", path], stdout=events)
         plan = subprocess.Popen(["bash", "-ec", script], env=shell.environment(either.site))
         try:
             eventually(lambda: finish_smoke_tests(either) or plan.poll() is not None)
