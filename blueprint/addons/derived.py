@@ -2,7 +2,9 @@ from collections.abc import Callable
 
 from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import format_bytes
 from blueprint.plan import Plan, names
+from blueprint.plan.placement import DOWNLOADER_LIMITS
 from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.pools import Gpu
 from blueprint.text import yaml_text
@@ -21,8 +23,7 @@ def _kserve(plan: Plan) -> Object:
     return {
         "kserve": {
             "controller": {"deploymentMode": "Standard", "gateway": gateway},
-            # The default of 1Gi is too little to download a large model.
-            "storage": {"resources": {"limits": {"memory": "8Gi"}}},
+            "storage": {"resources": {"limits": {"memory": format_bytes(DOWNLOADER_LIMITS["memory"])}}},
         }
     }
 

@@ -12,10 +12,11 @@ from blueprint.workloads.starters import StarterPods
 
 
 def guide_files(plan: Plan, team: TeamPlan) -> dict[str, str]:
-    starters = []
+    starters, other_vendor = [], None
     if team.holdings:
         pods = StarterPods(team)
         starters = [*single_node.starters(pods), *distributed.starters(pods, scheduler_of(plan).starters)]
+        other_vendor = pods.slot.resource if pods.slot and not pods.holding.pool.is_nvidia else None
     readme = templates.render(
         "guide/README.md",
         cluster=plan.cluster,
@@ -26,6 +27,7 @@ def guide_files(plan: Plan, team: TeamPlan) -> dict[str, str]:
         queue_entries=plan.scheduler.queue_entries,
         injects=plan.injects,
         starters=starters,
+        other_vendor=other_vendor,
         priority_class=names.priority_class,
         predictor=names.predictor,
         size=format_bytes,

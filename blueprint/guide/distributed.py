@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
+from blueprint.kube.quantity import GI
 from blueprint.schedulers.protocol import Starters
 from blueprint.workloads.starters import WORKERS, Starter, StarterPods
 
@@ -17,16 +18,18 @@ def starters(pods: StarterPods, scheduler: Starters) -> Iterator[Starter]:
     free = holding.guaranteed[resource] - holding.serving_floor[resource]
     gpus = max(min(pods.slot.per_pod, free // WORKERS), 1) if holding.pool.has_whole_gpus else 1
     yield Starter("pytorch", "Trains across two pods, which start together", scheduler.pytorch(pods, gpus))
-    if holding.pool.has_whole_gpus:
+    if holding.pool.has_whole_gpus and holding.pool.is_nvidia:
         yield scheduler.nccl_test(pods, gpus, "Measures all-reduce bandwidth between two pods")
 
 
 def _ray(pods: StarterPods, labels: dict[str, str]) -> Object:
     container = {"image": f"rayproject/ray:{_RAY_VERSION}-gpu"}
     task = "import ray; print(ray.get(ray.remote(num_gpus=1)(lambda: ray.get_gpu_ids()).remote()))"
+    # What KubeRay's samples give a head, after reports of heads killed at 2G.
+    head = pods.template(container, gpus=0, gang=True, memory=5 * GI)
     cluster = {
         "rayVersion": _RAY_VERSION,
-        "headGroupSpec": {"rayStartParams": {"num-cpus": "0"}, "template": pods.template(container, gpus=0, gang=True)},
+        "headGroupSpec": {"rayStartParams": {"num-cpus": "0"}, "template": head},
         "workerGroupSpecs": [
             {
                 "groupName": "gpu",

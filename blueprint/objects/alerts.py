@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
-from blueprint.plan import Plan, ServicePlan, TeamPlan, signals
+from blueprint.plan import Plan, ServicePlan, TeamPlan, names, signals
 from blueprint.plan.manifest import in_namespace, manifest
 
 _API = "monitoring.coreos.com/v1"
@@ -11,6 +11,7 @@ _NAME = "blueprint-alerts"
 _GUARANTEED = "blueprint:guaranteed_gpus"
 # XIDs that NVIDIA puts down to the application, as its device plugin lists them.
 _APPLICATION_XIDS = (13, 31, 43, 45, 68, 109)
+_STUCK = "CrashLoopBackOff|ImagePullBackOff|CreateContainerConfigError"
 _SERVICE = f"{{{{ $labels.namespace }}}}/{{{{ $labels.{signals.SERVICE_TARGET_LABEL} }}}}"
 _SERVICE_ALERTS = {
     "errorRate": ("ServiceErrors", f"{{{{ $value | humanize }}}}% of requests to {_SERVICE} fail."),
@@ -67,7 +68,9 @@ def _cluster_alerts(plan: Plan) -> Iterator[Object]:
         "GpuXidError",
         "DCGM_FI_DEV_XID_ERRORS > 0" + "".join(f" != {code}" for code in _APPLICATION_XIDS),
         "1m",
-        "GPU {{ $labels.gpu }} of {{ $labels.Hostname }} reported XID {{ $value }}. Drain the node and check the card.",
+        # dcgm-exporter 4.6 renamed the label, and a cluster may bring an older one.
+        "GPU {{ $labels.gpu }} of {{ $labels.hostname }}{{ $labels.Hostname }} reported XID {{ $value }}. "
+        "Drain the node and check the card.",
         "critical",
     )
     yield _alert(
@@ -84,14 +87,30 @@ def _cluster_alerts(plan: Plan) -> Iterator[Object]:
         "AutoscalerWithoutMetric",
         f"({inactive}) and on (namespace, horizontalpodautoscaler) ({awake}) {in_teams}",
         "10m",
-        f"{hpa} cannot read its metric, so it does not scale.",
+        f"{hpa} cannot read its metric, so it does not scale. A huggingface service has none if vLLM does not know "
+        "its model.",
     )
-    crashing = 'max_over_time(kube_pod_container_status_waiting_reason{reason="CrashLoopBackOff"}[5m]) > 0'
+    # KServe downloads the model in an init container, which has a metric of its own.
+    crashing = " or ".join(
+        f'max by (namespace, pod, container) (max_over_time({metric}{{reason=~"{_STUCK}"}}[5m])) > 0'
+        for metric in ("kube_pod_container_status_waiting_reason", "kube_pod_init_container_status_waiting_reason")
+    )
     yield _alert(
         "CrashLooping",
         f"({crashing}) {in_teams}",
         "10m",
-        f"{pod} keeps crashing. More replicas will not help: check its image, model and memory.",
+        f"The container {{{{ $labels.container }}}} of {pod} keeps failing. More replicas will not help: check its "
+        "image and memory, and the model's address and credentials.",
+    )
+    available = f'kube_deployment_status_replicas_available{{deployment=~"{names.predictor(".+")}"}}'
+    yield _alert(
+        "ServiceDown",
+        # A service that has never been up is still loading its model, or fires another alert.
+        f"{available} == 0 and max_over_time({available}[7d]) > 0 "
+        f"and on (namespace, deployment) kube_deployment_spec_replicas > 0 {in_teams}",
+        "5m",
+        "{{ $labels.namespace }}/{{ $labels.deployment }} has no replica that can answer.",
+        "critical",
     )
 
 
@@ -135,3 +154,16 @@ def _service_alerts(team: TeamPlan, service: ServicePlan) -> Iterator[Object]:
         name, summary = _SERVICE_ALERTS[signal]
         figure = signals.query(signal, matchers, f"namespace, {label}", service.runtime.metrics)
         yield _alert(name, f"({figure}) > {threshold:g}", "5m", summary, severity)
+    if service.is_plain_deployment:
+        # A server that runs without a model is restarted only once in each loadTime, which is no crash loop.
+        deployments = names.predictor(f"({servers})")
+        pods = f'namespace="{team.namespace}",pod=~"{deployments}-[^-]+-[^-]+"'
+        yield _alert(
+            "ReplicaNotReady",
+            f'kube_pod_status_ready{{condition="false",{pods}}} == 1 '
+            'and on (namespace, pod) kube_pod_status_phase{phase="Running"} == 1',
+            f"{service.spec.load_time + 60}s",
+            "{{ $labels.namespace }}/{{ $labels.pod }} has not become ready in its loadTime. Check its log, and the "
+            "layout of its model's files.",
+            severity,
+        )

@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, present
 from blueprint.plan import Plan, signals
 from blueprint.plan.manifest import manifest
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _TEAM = 'namespace="$namespace"'
+_SHARED_CARDS = "On a card shared by time-slicing or MPS, the exporter credits the whole card to one of its pods."
 
 
 class Panel(NamedTuple):
@@ -17,6 +18,7 @@ class Panel(NamedTuple):
     unit: str
     queries: dict[str, str]
     """The PromQL of each series, by its legend."""
+    description: str = ""
 
 
 def objects(plan: Plan) -> Iterator[Object]:
@@ -58,9 +60,11 @@ def _cluster_panels(plan: Plan) -> Iterator[Panel]:
     yield Panel("GPUs held", "none", {"{{namespace}}": f"sum by (namespace) ({held})"})
     yield Panel("GPUs waited for", "none", {"{{namespace}}": f"sum by (namespace) ({signals.pending_gpu_pods('')})"})
     busy = signals.query("gpuUtilization", f'{pod}!=""', namespace)
-    yield Panel("Use of held GPUs", "percent", {f"{{{{{namespace}}}}}": busy})
-    yield Panel("GPU memory in use", "mbytes", {"{{Hostname}}": "sum by (Hostname) (DCGM_FI_DEV_FB_USED)"})
-    yield Panel("Last XID error", "none", {"{{Hostname}} GPU {{gpu}}": "DCGM_FI_DEV_XID_ERRORS > 0"})
+    yield Panel("Use of held GPUs", "percent", {f"{{{{{namespace}}}}}": busy}, _SHARED_CARDS)
+    # dcgm-exporter 4.6 renamed the label, and a cluster may bring an older one.
+    node = "{{hostname}}{{Hostname}}"
+    yield Panel("GPU memory in use", "mbytes", {node: "sum by (hostname, Hostname) (DCGM_FI_DEV_FB_USED)"})
+    yield Panel("Last XID error", "none", {node + " GPU {{gpu}}": "DCGM_FI_DEV_XID_ERRORS > 0"})
 
 
 def _team_panels(plan: Plan) -> Iterator[Panel]:
@@ -68,7 +72,7 @@ def _team_panels(plan: Plan) -> Iterator[Panel]:
     held, waiting = f"sum({signals.held_gpus(_TEAM)})", f"sum({signals.pending_gpu_pods(_TEAM)})"
     yield Panel("GPUs", "none", {"held": held, "waited for": waiting})
     busy = signals.query("gpuUtilization", f'{namespace}="$namespace"', pod)
-    yield Panel("GPU use", "percent", {f"{{{{{pod}}}}}": busy})
+    yield Panel("GPU use", "percent", {f"{{{{{pod}}}}}": busy}, _SHARED_CARDS)
     replicas = {
         "{{horizontalpodautoscaler}}": f"kube_horizontalpodautoscaler_status_current_replicas{{{_TEAM}}}",
         "{{horizontalpodautoscaler}} maximum": f"kube_horizontalpodautoscaler_spec_max_replicas{{{_TEAM}}}",
@@ -91,6 +95,7 @@ def _panel(index: int, panel: Panel) -> Object:
         "id": index + 1,
         "type": "timeseries",
         "title": panel.title,
+        **present(description=panel.description or None),
         "datasource": _SOURCE,
         "gridPos": {"x": 12 * column, "y": 8 * row, "w": 12, "h": 8},
         "fieldConfig": {"defaults": {"unit": panel.unit, "min": 0}, "overrides": []},

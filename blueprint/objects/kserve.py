@@ -3,10 +3,10 @@ from collections.abc import Iterator
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_bytes
 from blueprint.objects import model_server
+from blueprint.objects.probes import probes
 from blueprint.plan import Plan, Server, ServicePlan, TeamPlan, names
 from blueprint.plan.manifest import for_service, manifest
 from blueprint.plan.runtimes import CONFIG_FOLDER
-from blueprint.plan.services import PROBE_SECONDS
 
 _CA_FOLDER = "/etc/ssl/model-store"
 
@@ -104,15 +104,15 @@ def _knative(service: ServicePlan) -> tuple[dict[str, str], Object]:
 
 def _server(service: ServicePlan, server: Server) -> Object:
     runtime, container = service.runtime, _container(service, server)
-    if service.spec.runtime == "custom":
+    if not runtime.serving_runtime:
         if server.model:
-            container["env"] = [*container.get("env", []), {"name": "STORAGE_URI", "value": server.model}]
+            container["env"] = [*container.get("env", []), {"name": "STORAGE_URI", "value": server.download_address}]
         return {"containers": [{"name": "kserve-container", **container}]}
     model = present(
         modelFormat={"name": runtime.model_format},
         runtime=runtime.serving_runtime,
         protocolVersion=runtime.protocol,
-        storageUri=server.model,
+        storageUri=server.download_address,
         # Without it KServe rewrites the image by its own guess of whether there is a GPU.
         runtimeVersion=None if "@" in server.image else server.image.rpartition(":")[2],
     )
@@ -125,8 +125,6 @@ def _container(service: ServicePlan, server: Server) -> Object:
     ports: list[Object] = [{"name": "http1" if knative else "http", "containerPort": service.port, "protocol": "TCP"}]
     if service.metrics_port_name == "metrics":
         ports.append({"name": "metrics", "containerPort": service.metrics_port, "protocol": "TCP"})
-    ready = {"httpGet": {"path": service.ready_path, "port": service.port}}
-    probe = {**(ready if service.ready_path else {"tcpSocket": {"port": service.port}}), "timeoutSeconds": 5}
     mounts = [{"name": "devshm", "mountPath": "/dev/shm"}]
     if service.runtime.files:
         mounts.append({"name": "runtime", "mountPath": CONFIG_FOLDER})
@@ -134,13 +132,12 @@ def _container(service: ServicePlan, server: Server) -> Object:
     drain = {"preStop": {"sleep": {"seconds": service.drain_seconds}}}
     return present(
         image=server.image,
-        command=service.spec.command,
+        command=service.command,
         args=server.args,
-        env=model_server.environment(service),
+        env=model_server.environment(service, server),
         ports=ports,
         resources=model_server.resources(server),
-        startupProbe=probe | {"periodSeconds": PROBE_SECONDS, "failureThreshold": service.startup_probes},
-        readinessProbe=probe | {"periodSeconds": PROBE_SECONDS, "failureThreshold": 3},
+        **probes(service),
         lifecycle=drain if service.drain_seconds and not knative else None,
         volumeMounts=mounts,
     )
@@ -155,7 +152,7 @@ def _downloader(team: TeamPlan, service: ServicePlan) -> Object:
         AWS_CA_BUNDLE=f"{_CA_FOLDER}/cabundle.crt" if store.ca_config_map else None,
     )
     container = present(
-        name="storage-initializer",
+        **model_server.downloader(),
         env=[{"name": name, "value": value} for name, value in settings.items()],
         volumeMounts=[{"name": "model-store-ca", "mountPath": _CA_FOLDER}] if store.ca_config_map else None,
     )

@@ -1,6 +1,7 @@
 """Generates KServe LLMInferenceServices, which run prefill and decode in separate pods."""
 
 import json
+import shlex
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
@@ -19,7 +20,7 @@ def objects(plan: Plan) -> Iterator[Object]:
             continue
         # The presets' routing sidecar looks the prefill pod up through the scheduler's pool.
         spec = {
-            "model": {"uri": service.main.model, "name": service.name},
+            "model": {"uri": service.main.download_address, "name": service.name},
             **_side(team, service, service.main),
             "prefill": _side(team, service, service.servers["prefill"]),
             "router": {"scheduler": {}, **_route(plan, service)},
@@ -51,14 +52,17 @@ def _side(team: TeamPlan, service: ServicePlan, server: Server) -> Object:
     container = present(
         name="main",
         image=service.spec.image,
-        args=["--kv-transfer-config", _KV_TRANSFER, *server.args],
-        env=model_server.environment(service),
+        # The presets put the arguments through the shell's `eval`.
+        args=[shlex.quote(each) for each in ("--kv-transfer-config", _KV_TRANSFER, *server.args)],
+        env=model_server.environment(service, server),
         resources=model_server.resources(server),
         startupProbe={"periodSeconds": PROBE_SECONDS, "failureThreshold": service.startup_probes},
     )
+    downloads = (server.model or "").startswith(("s3://", "hf://"))
+    containers = present(initContainers=[model_server.downloader()] if downloads else None, containers=[container])
     return present(
         replicas=server.placement.fewest,
         labels=model_server.pod_labels(team, service, server),
         annotations=model_server.routing(team, service, server).annotations,
-        template=model_server.pod_spec(team, service, server, _own_pods(service, server)) | {"containers": [container]},
+        template=model_server.pod_spec(team, service, server, _own_pods(service, server)) | containers,
     )

@@ -1,6 +1,7 @@
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amounts
 from blueprint.plan import DISK, Server, ServicePlan, TeamPlan, names
+from blueprint.plan.placement import DOWNLOADER_LIMITS, DOWNLOADER_REQUESTS
 from blueprint.plan.teams import Routing
 
 
@@ -44,8 +45,25 @@ def resources(server: Server) -> Object:
     return {"requests": format_amounts(server.placement.requests | disk), "limits": format_amounts(server.limits)}
 
 
-def environment(service: ServicePlan) -> list[Object]:
-    variables: dict[str, Object] = {name: {"value": value} for name, value in service.runtime.env.items()}
+def downloader() -> Object:
+    """Helm values reach only KServe's default downloader, so any other restates its limits and security context."""
+    security = {"allowPrivilegeEscalation": False, "privileged": False, "runAsNonRoot": True}
+    return {
+        "name": "storage-initializer",
+        "resources": {"requests": format_amounts(DOWNLOADER_REQUESTS), "limits": format_amounts(DOWNLOADER_LIMITS)},
+        "securityContext": security | {"capabilities": {"drop": ["ALL"]}},
+    }
+
+
+def environment(service: ServicePlan, server: Server) -> list[Object]:
+    defaults = service.runtime.env
+    if (server.model or "").startswith("oci://") and service.spec.runtime != "custom":
+        # KServe then runs the server as a user that no image has, and PyTorch fails to look up its name.
+        defaults = defaults | {"USER": "server", "HOME": "/tmp"}
+    variables: dict[str, Object] = {name: {"value": value} for name, value in defaults.items()}
+    if service.spec.prefill:
+        # The address at which the other side fetches the KV cache. vLLM's default is localhost.
+        variables["VLLM_NIXL_SIDE_CHANNEL_HOST"] = {"valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
     for name, source in service.spec.env.items():
         reference = {"secretKeyRef": {"name": source.secret, "key": source.key or name}}
         variables[name] = present(value=source.value, valueFrom=reference if source.secret else None)

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 
-from blueprint.kube.objects import Object
-from blueprint.plan import Plan, names
+from blueprint.kube.objects import Object, present
+from blueprint.plan import Plan, ServicePlan, names
 from blueprint.plan.manifest import for_service, in_namespace
 from blueprint.spec.network import Caller
 
 _API = "networking.k8s.io/v1"
+_ROUTING_SIDECAR_PORTS: list[int | None] = [8000]
+# HTTP/1, HTTP/2 and TLS.
+_KNATIVE_PROXY_PORTS: list[int | None] = [8012, 8013, 8112]
 
 
 def objects(plan: Plan) -> Iterator[Object]:
@@ -19,12 +22,20 @@ def objects(plan: Plan) -> Iterator[Object]:
     for team, service in plan.services:
         if service.spec.callers:
             pods = {"matchLabels": {names.SERVICE_LABEL: service.name}}
-            spec = _ingress(pods, [_peer(caller) for caller in service.spec.callers])
+            spec = _ingress(pods, [_peer(caller) for caller in service.spec.callers], _request_ports(service))
             yield for_service(team, service, _API, "NetworkPolicy", f"{service.name}-callers", spec=spec)
 
 
-def _ingress(pods: Object, peers: list[Object]) -> Object:
-    return {"podSelector": pods, "policyTypes": ["Ingress"], "ingress": [{"from": peers}]}
+def _request_ports(service: ServicePlan) -> list[Object] | None:
+    """Leaves out metrics and management APIs. The ports of a service that someone else deploys are not known."""
+    ports = [service.port, service.runtime.grpc_port]
+    if not service.is_plain_deployment:
+        ports = _ROUTING_SIDECAR_PORTS if service.spec.prefill else _KNATIVE_PROXY_PORTS
+    return [{"protocol": "TCP", "port": port} for port in ports if port] if service.spec.managed else None
+
+
+def _ingress(pods: Object, peers: list[Object], ports: list[Object] | None = None) -> Object:
+    return {"podSelector": pods, "policyTypes": ["Ingress"], "ingress": [{"from": peers, **present(ports=ports)}]}
 
 
 def _peer(caller: Caller) -> Object:

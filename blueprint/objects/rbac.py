@@ -33,15 +33,23 @@ _RIGHTS = {
         _RBAC: "rolebindings roles",
     },
     "read": {
-        "": "endpoints events limitranges namespaces pods/log resourcequotas",
+        "": "endpoints events limitranges namespaces pods/log replicationcontrollers resourcequotas",
+        "apps": "controllerrevisions daemonsets",
+        "discovery.k8s.io": "endpointslices",
         "events.k8s.io": "events",
         "gateway.networking.k8s.io": "httproutes",
         "keda.sh": "scaledobjects",
         "metrics.k8s.io": "pods",
         "networking.k8s.io": "networkpolicies",
         "serving.kserve.io": "llminferenceservices",
+        "trainer.kubeflow.org": "trainingruntimes",
     },
-    "observe": {"": "nodes", "scheduling.k8s.io": "priorityclasses", "storage.k8s.io": "storageclasses"},
+    "observe": {
+        "": "nodes",
+        "scheduling.k8s.io": "priorityclasses",
+        "storage.k8s.io": "storageclasses",
+        "trainer.kubeflow.org": "clustertrainingruntimes",
+    },
 }
 
 

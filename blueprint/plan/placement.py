@@ -5,6 +5,7 @@ from typing import Literal
 from blueprint.kube.quantity import GI, MI
 from blueprint.plan.packing import copies_in
 from blueprint.plan.pools import DISK, Amounts, PoolPlan, Slot
+from blueprint.plan.runtimes import RUNTIMES
 from blueprint.spec.base import WHOLE
 from blueprint.spec.services import Service, Size
 from blueprint.spec.teams import Team
@@ -12,8 +13,10 @@ from blueprint.spec.teams import Team
 Role = Literal["main", "canary", "prefill"]
 
 # What KServe adds to a pod, from its default configuration.
-_DOWNLOADER = {"cpu": 100, "memory": 100 * MI}
+DOWNLOADER_REQUESTS = {"cpu": 100, "memory": 100 * MI}
 _OCI_SIDECAR = {"cpu": 10, "memory": 15 * MI}
+# KServe's 1Gi is too little to download a large model.
+DOWNLOADER_LIMITS = {"cpu": 1000, "memory": 8 * GI}
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def place(role: Role, service: Service, team: Team, pools: dict[str, PoolPlan]) 
     if pool is None or not may_use(team, pool):
         return None
     added = _sidecars(service, team)
-    slot, gpus, requests = None, 0, {"cpu": 1000, "memory": 2 * GI}
+    slot, gpus, requests = None, 0, {"cpu": 1000, "memory": RUNTIMES[service.runtime].memory_without_gpus}
     if size.wants_gpus:
         if not (found := slot_of(size, pool, team)):
             return None
@@ -96,7 +99,7 @@ def place(role: Role, service: Service, team: Team, pools: dict[str, PoolPlan]) 
         requests = pool.default_requests(slot, gpus)
     requests |= {"cpu": size.cpu or requests["cpu"], "memory": size.memory or requests["memory"]}
     footprint = {
-        resource: max(amount + added.get(resource, 0), _DOWNLOADER.get(resource, 0))
+        resource: max(amount + added.get(resource, 0), DOWNLOADER_REQUESTS.get(resource, 0))
         for resource, amount in requests.items()
     }
     model = model_and_image(role, service)[0]

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 
 from blueprint.kube.quantity import MI
 from blueprint.plan import names, signals
+from blueprint.plan.arguments import derived_arguments
 from blueprint.plan.ledger import Holding
 from blueprint.plan.placement import Placement, Role, model_and_image
 from blueprint.plan.runtimes import HTTP_PORT, RUNTIMES, Runtime
@@ -13,8 +14,8 @@ from blueprint.spec.services import Service
 
 PROBE_SECONDS = 10
 
-_PARALLELISM = re.compile(r"(--(tensor|pipeline|data)[-_]parallel[-_]size|-[tpd]p)\b")
-_VLLM_ONLY_SIGNALS = {"queueDepth", "concurrency", "kvCache"}
+# As in `model.joblib` or `model.tar.gz`, and not as in `llama-3.1` or `Qwen2.5-7B`.
+_FILE_EXTENSION = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]*$", re.IGNORECASE)
 _KNATIVE_SIGNALS = ["concurrency", "requestRate"]
 
 
@@ -31,6 +32,14 @@ class Server:
     surges: bool
     weight: int
     """The percentage of the service's traffic that these replicas get."""
+
+    @property
+    def download_address(self) -> str | None:
+        """KServe lists S3 by text prefix, so without a final slash `v1` would also download `v1-canary` and `v10`."""
+        bucket, _, key = (self.model or "").removeprefix("s3://").partition("/")
+        if not (self.model or "").startswith("s3://") or key.endswith("/") or _FILE_EXTENSION.search(key):
+            return self.model
+        return f"s3://{bucket}/{key}/" if key else self.model
 
     @property
     def shared_memory(self) -> int:
@@ -53,6 +62,10 @@ class ServicePlan:
     @property
     def port(self) -> int:
         return self.spec.port or HTTP_PORT
+
+    @property
+    def command(self) -> list[str]:
+        return self.spec.command or list(self.runtime.command)
 
     @property
     def metrics_port(self) -> int | None:
@@ -177,29 +190,9 @@ def _server(name: str, service: Service, placement: Placement, holding: Holding,
         placement=placement,
         model=model,
         image=image or mirror.image(runtime.gpu_image if placement.gpus else runtime.cpu_image),
-        args=[*_derived_args(name, service, placement), *service.args],
+        args=[*derived_arguments(name, service, placement), *service.args],
         # KServe fills a missing limit with 1 CPU, so bursting takes an explicit one.
         limits=placement.requests | {"cpu": service.cpu_limit or 2 * placement.requests["cpu"]},
         surges=service.rollout == "surge" if service.rollout else holding.has_spare_replica(placement),
         weight=diverted if is_canary else 100 - diverted,
     )
-
-
-def _derived_args(name: str, service: Service, placement: Placement) -> list[str]:
-    runtime, pool = RUNTIMES[service.runtime], placement.pool
-    args = list(runtime.args)
-    if placement.role == "canary" and runtime.name_flag:
-        args.append(f"{runtime.name_flag}={name}")
-    if service.runtime == "huggingface" and _VLLM_ONLY_SIGNALS & service.scale_on.targets().keys():
-        # The other backend has none of these metrics, and would be chosen in silence.
-        args.append("--backend=vllm")
-    if "vllm" in runtime.metrics and placement.gpus > 1 and not any(_PARALLELISM.match(arg) for arg in service.args):
-        args.append(f"--tensor-parallel-size={placement.gpus}")
-    if pool.shares_per_card and placement.slot and pool.card:
-        # Both servers take most of the card by default, which starves the pods that share it.
-        fraction = min(placement.gpu_memory or pool.card.memory, placement.slot.memory) / pool.card.memory
-        if "vllm" in runtime.metrics:
-            args.append(f"--gpu-memory-utilization={fraction:.3f}")
-        elif service.runtime == "tensorflow":
-            args.append(f"--per_process_gpu_memory_fraction={fraction:.3f}")
-    return args

@@ -27,17 +27,23 @@ class _Scope(NamedTuple):
     def rate(self, metric: str, *matchers: str) -> str:
         return f"sum by ({self.group_by}) (rate({self._series(metric, *matchers)}[1m]))"
 
-    def p95(self, histogram: str) -> str:
+    def p95(self, histogram: str, *matchers: str) -> str:
         by_bucket = self._replace(group_by=f"le, {self.group_by}")
-        return f"histogram_quantile(0.95, {by_bucket.rate(f'{histogram}_bucket')})"
+        return f"histogram_quantile(0.95, {by_bucket.rate(f'{histogram}_bucket', *matchers)})"
 
 
 def _percent(part: str, *whole: str) -> str:
     return f"100 * {part} / ({' + '.join(whole)})"
 
 
+def _tensorflow_errors(of: _Scope) -> str:
+    failed = of.rate(":tensorflow:serving:request_count", 'status!~"OK|INVALID_ARGUMENT|NOT_FOUND"')
+    return _percent(failed, failed, f"({of.rate(f'{_TENSORFLOW_SUCCESSES}_count', _NO_PROBES)} or 0 * {failed})")
+
+
 _TRITON_OUTCOMES = ("nv_inference_request_failure", "nv_inference_request_success")
-_TENSORFLOW_REQUESTS = ":tensorflow:serving:request_count"
+# TensorFlow Serving also records status calls, such as probes. Only this histogram tells them apart, by an empty API.
+_TENSORFLOW_SUCCESSES, _NO_PROBES = ":tensorflow:serving:request_latency", 'API!=""'
 FAMILIES: dict[str, dict[str, Callable[[_Scope], str]]] = {
     "vllm": {
         "queueDepth": lambda of: of.gauge("sum", "vllm:num_requests_waiting"),
@@ -45,11 +51,18 @@ FAMILIES: dict[str, dict[str, Callable[[_Scope], str]]] = {
         "kvCache": lambda of: f"100 * {of.gauge('avg', 'vllm:kv_cache_usage_perc')}",
         "p95Latency": lambda of: of.p95("vllm:e2e_request_latency_seconds"),
         "requestRate": lambda of: of.rate("vllm:e2e_request_latency_seconds_count"),
+    },
+    # From vLLM's own web server, which KServe's Hugging Face server does not use.
+    "vllm-http": {
         "errorRate": lambda of: _percent(
             of.rate("http_requests_total", 'status="5xx"'),
             # Readiness probes would dilute the failures.
             of.rate("http_requests_total", 'handler!~"/v1/models|/health|/metrics"'),
         ),
+    },
+    "llamacpp": {
+        "queueDepth": lambda of: of.gauge("sum", "llamacpp:requests_deferred"),
+        "concurrency": lambda of: of.gauge("sum", "llamacpp:requests_processing"),
     },
     "triton": {
         "queueDepth": lambda of: of.gauge("sum", "nv_inference_pending_request_count"),
@@ -62,9 +75,9 @@ FAMILIES: dict[str, dict[str, Callable[[_Scope], str]]] = {
         "errorRate": lambda of: _percent(of.rate("Requests5XX"), of.rate("ts_inference_requests_total")),
     },
     "tensorflow": {
-        "p95Latency": lambda of: f"{of.p95(':tensorflow:serving:request_latency')} / 1e6",
-        "requestRate": lambda of: of.rate(_TENSORFLOW_REQUESTS),
-        "errorRate": lambda of: _percent(of.rate(_TENSORFLOW_REQUESTS, 'status!="OK"'), of.rate(_TENSORFLOW_REQUESTS)),
+        "p95Latency": lambda of: f"{of.p95(_TENSORFLOW_SUCCESSES, _NO_PROBES)} / 1e6",
+        "requestRate": lambda of: of.rate(f"{_TENSORFLOW_SUCCESSES}_count", _NO_PROBES),
+        "errorRate": _tensorflow_errors,
     },
     "kserve": {
         "p95Latency": lambda of: of.p95("request_predict_seconds"),
@@ -109,16 +122,17 @@ def gpu_pod_labels(monitoring: Monitoring) -> tuple[str, str]:
 
 
 def held_gpus(matchers: str) -> str:
-    return _gpu_requests_of_pods("Running", matchers)
+    """A pod holds its GPUs once it has a node, though it stays Pending while its model downloads."""
+    return _gpu_requests_of_pods(f'node!="",{matchers}')
 
 
 def pending_gpu_pods(matchers: str) -> str:
-    return _gpu_requests_of_pods("Pending", matchers)
+    return _gpu_requests_of_pods(f'node="",{matchers}')
 
 
-def _gpu_requests_of_pods(phase: str, matchers: str) -> str:
+def _gpu_requests_of_pods(matchers: str) -> str:
     requests = f"kube_pod_container_resource_requests{{{GPU_RESOURCES},{matchers}}} > 0"
-    in_phase = f'kube_pod_status_phase{{phase="{phase}"}} == 1'
+    in_phase = 'kube_pod_status_phase{phase=~"Pending|Running"} == 1'
     return f"(sum by (namespace, pod, resource) ({requests}) and on (namespace, pod) ({in_phase}))"
 
 

@@ -6,6 +6,7 @@ The names are written out here, apart from Blueprint's queries, so that the two 
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
 from blueprint.kube import quantity
 from blueprint.kube.objects import Object
@@ -15,15 +16,21 @@ LOAD_ANNOTATION = "blueprint/sandbox-load"
 _EPOCH = time.time()
 
 Load = defaultdict[str, float]
+_OTHER_CALLS: Load = defaultdict(float, requestRate=10)
 
 
 def server_metrics(pod: Object, port: int) -> str | None:
     """Returns the pod's metrics page, or None if the real server would not serve one on that port."""
     container, load = pod["spec"]["containers"][0], _load(pod)
+    lines: Iterator[str]
     image, args = container["image"], " ".join(container.get("args", []))
     environment = {each["name"]: each.get("value") for each in container.get("env", [])}
-    if port == 8080 and ("vllm" in image or "--backend=vllm" in args):
+    if port == 8080 and "vllm" in image:
+        lines = chain(_vllm(load), _vllm_web_server(load))
+    elif port == 8080 and "--backend=vllm" in args:
         lines = _vllm(load)
+    elif port == 8080 and "llama.cpp" in image and "--metrics" in args:
+        lines = _llama_cpp(load)
     elif port == 8080 and ("huggingfaceserver" in image or "sklearnserver" in image):
         lines = _histogram("request_predict_seconds", load, 1)
     elif port == 8002 and "tritonserver" in image:
@@ -80,11 +87,11 @@ def _requests(load: Load) -> tuple[float, float]:
     return total * (1 - load["errorRate"] / 100), total * load["errorRate"] / 100
 
 
-def _histogram(name: str, load: Load, units_per_second: float) -> Iterator[str]:
+def _histogram(name: str, load: Load, units_per_second: float, labels: str = "") -> Iterator[str]:
     total, p95 = sum(_requests(load)), (load["p95Latency"] or 0.01) * units_per_second
     for bound, share in ((p95, 0.95), (2 * p95, 1), ("+Inf", 1)):
-        yield f'{name}_bucket{{le="{bound}"}} {total * share}'
-    yield f"{name}_count {total}"
+        yield f'{name}_bucket{{le="{bound}",{labels}}} {total * share}'
+    yield f"{name}_count{{{labels}}} {total}"
 
 
 def _vllm(load: Load) -> Iterator[str]:
@@ -92,6 +99,14 @@ def _vllm(load: Load) -> Iterator[str]:
     yield f'vllm:num_requests_running{{engine="0"}} {load["concurrency"]}'
     yield f'vllm:kv_cache_usage_perc{{engine="0"}} {load["kvCache"] / 100}'
     yield from _histogram("vllm:e2e_request_latency_seconds", load, 1)
+
+
+def _llama_cpp(load: Load) -> Iterator[str]:
+    yield f"llamacpp:requests_deferred {load['queueDepth']}"
+    yield f"llamacpp:requests_processing {load['concurrency']}"
+
+
+def _vllm_web_server(load: Load) -> Iterator[str]:
     for status, requests in zip(("2xx", "5xx"), _requests(load), strict=True):
         yield f'http_requests_total{{handler="/v1/chat/completions",status="{status}"}} {requests}'
 
@@ -110,6 +125,10 @@ def _torchserve(load: Load) -> Iterator[str]:
 
 
 def _tensorflow(load: Load) -> Iterator[str]:
-    for status, requests in zip(("OK", "INTERNAL"), _requests(load), strict=True):
+    """It counts probes and malformed requests too, and records the latency only of what succeeds."""
+    (succeeded, failed), probes = _requests(load), _requests(_OTHER_CALLS)[0]
+    for status, requests in (("OK", succeeded + probes), ("INTERNAL", failed), ("INVALID_ARGUMENT", probes)):
         yield f':tensorflow:serving:request_count{{status="{status}"}} {requests}'
-    yield from _histogram(":tensorflow:serving:request_latency", load, 1e6)
+    successes = defaultdict(float, load, requestRate=load["requestRate"] * (1 - load["errorRate"] / 100))
+    for api, calls in (("predict", successes), ("", _OTHER_CALLS)):
+        yield from _histogram(":tensorflow:serving:request_latency", calls, 1e6, f'API="{api}"')

@@ -21,9 +21,15 @@ from blueprint.spec.values import (
 )
 
 RuntimeName = Literal[
-    "vllm", "huggingface", "triton", "onnx", "tensorrt", "torchserve", "tensorflow", "sklearn", "custom"
+    "vllm", "llamacpp", "huggingface", "triton", "onnx", "tensorrt", "torchserve", "tensorflow", "sklearn", "custom"
 ]
-_OTHER_SPELLINGS = {"tf-serving": "tensorflow", "scikit-learn": "sklearn", "hugging-face": "huggingface"}
+_OTHER_SPELLINGS = {
+    "tf-serving": "tensorflow",
+    "scikit-learn": "sklearn",
+    "hugging-face": "huggingface",
+    "llama.cpp": "llamacpp",
+    "llama-cpp": "llamacpp",
+}
 
 
 def _runtime_name(value: Any) -> Any:
@@ -93,7 +99,7 @@ class Size(Model):
     cpu: SomeMillicores | None = None
     """The CPU request of each replica. The default is 75% of its GPUs' part of the node, or 1 without GPUs."""
     memory: SomeBytes | None = None
-    """Each replica's memory request and limit. The default is 75% of its GPUs' part of the node, or else `2Gi`."""
+    """A replica's memory request and limit. The default is 75% of its GPUs' share, or else `2Gi` (vLLM: `8Gi`)."""
 
     @property
     def wants_gpus(self) -> bool:

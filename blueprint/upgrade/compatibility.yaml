@@ -56,6 +56,7 @@ addons:
 # The CUDA major version of each runtime's default GPU image.
 runtimes:
   vllm: {cuda: 13, source: "vllm-project/vllm, issue 42738: images default to CUDA 13.0 after v0.20.0"}
+  llamacpp: {cuda: 12, source: "ggml-org/llama.cpp, .devops/cuda.Dockerfile"}
   huggingface: {cuda: 13, source: "kserve/kserve v0.20.0, python/huggingface_server.Dockerfile"}
   triton: {cuda: 13, source: "NVIDIA's release notes for Triton Inference Server 25.08"}
   onnx: {cuda: 13, source: "NVIDIA's release notes for Triton Inference Server 25.08"}

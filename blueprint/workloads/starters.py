@@ -1,16 +1,15 @@
 """Builds the pod templates of the starter manifests, with what real nodes need."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from blueprint.kube.objects import Object, present
-from blueprint.kube.quantity import MI, format_amounts, format_bytes
+from blueprint.kube.quantity import GI, format_amounts, format_bytes
 from blueprint.plan import TeamPlan, names
 from blueprint.text import templates
 
 WORKERS = 2
 _NCCL_IMAGE = "ghcr.io/coreweave/nccl-tests:12.8.1-devel-ubuntu22.04-nccl2.26.2-1-0708d2e"
 PYTORCH_IMAGE = "pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime"
-_SMALL = {"cpu": 500, "memory": 2048 * MI}
 _SECONDS_TO_CHECKPOINT = 120
 
 
@@ -33,14 +32,21 @@ class StarterPods:
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
 
     def template(
-        self, container: Object, *, gpus: int, fabric: bool = False, gang: bool = False, **spec: object
+        self,
+        container: Object,
+        *,
+        gpus: int,
+        fabric: bool = False,
+        gang: bool = False,
+        memory: int = 2 * GI,
+        **spec: object,
     ) -> Object:
         team, on_gpus = self.team, bool(gpus and self.slot)
         pool = self.holding.pool if on_gpus or not team.cpu_holdings else team.cpu_holdings[0].pool
         routing = team.routing(pool, team.batch_tier, on_gpus)
         # A gang has one queue, so its CPU-only pods name the GPU pool's.
         queue = team.scheduler.route(team, self.holding.pool if gang else pool, team.batch_tier)
-        annotations, requests = routing.annotations | queue.annotations, _SMALL
+        annotations, requests = routing.annotations | queue.annotations, {"cpu": 500, "memory": memory}
         if self.slot and gpus:
             requests = pool.default_requests(self.slot, max(gpus, pool.smallest_pod(self.slot)))
         rdma = pool.spec.fabric if fabric and team.spec.rdma else None
@@ -69,7 +75,7 @@ class StarterPods:
             },
         }
 
-    def pytorch_worker(self, gpus: int, first_host: str, rank_variable: str, **spec: object) -> Object:
+    def pytorch_worker(self, gpus: int, first_host: str, rank_variable: str, **spec: Any) -> Object:
         launch = [f"--nnodes={WORKERS}", f"--nproc-per-node={gpus}", f"--node-rank=$({rank_variable})"]
         launch += [f"--master-addr={first_host}", "--no-python", "python", "-u", "-c"]
         backend = {"name": "BACKEND", "value": "nccl" if self.holding.pool.has_whole_gpus else "gloo"}

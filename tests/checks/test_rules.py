@@ -38,6 +38,9 @@ def extra(kind, body, api="v1", name="own"):
 
 # The rule, the change to the minimal spec, and words that its finding must hold.
 CASES = [
+    ("workers-exceed-gpus", service("args: [-tp=2, -pp=2]"), "4 vLLM workers (--tensor-parallel-size 2 x"),
+    ("gpus-exceed-workers", service("gpus: 2, args: [-tp=1]"), "a replica has 2 GPUs"),
+    ("vllm-memory-too-small", service("gpus: null, pool: null, memory: 2Gi"), "no GPU and 2Gi"),
     ("unknown-name", "teams: {research: {gpus: {l4os: 1}}}", "Write `l40s`"),
     ("unknown-name", service("pool: a100"), "no pool `a100`"),
     ("unknown-name", "teams: {research: {department: lab}}", "Add it under `departments`"),

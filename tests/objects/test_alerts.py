@@ -6,6 +6,7 @@ Every series that should fire an alert has `bad` in a label, and its near twin h
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import count
 
 import pytest
 
@@ -28,7 +29,9 @@ kube_resourcequota{{namespace="lab",resourcequota="blueprint-serving"}} 1
 kube_node_status_allocatable{{resource="nvidia_com_gpu"}} 8
 kube_pod_container_resource_requests{{namespace="lab",pod="bad",resource="nvidia_com_mig_1g_10gb"}} 1
 kube_pod_status_phase{{namespace="lab",pod="bad",phase="Pending"}} 1
-kube_pod_container_resource_requests{{namespace="lab",pod="good-running",resource="nvidia_com_gpu"}} 1
+kube_pod_container_resource_requests{{namespace="lab",pod="good-running",resource="nvidia_com_gpu",node="a"}} 1
+kube_pod_container_resource_requests{{namespace="lab",pod="good-downloading",resource="nvidia_com_gpu",node="a"}} 1
+kube_pod_status_phase{{namespace="lab",pod="good-downloading",phase="Pending"}} 1
 kube_pod_status_phase{{namespace="lab",pod="good-running",phase="Pending"}} 0
 kube_pod_status_phase{{namespace="lab",pod="good-running",phase="Running"}} 1
 kube_pod_container_resource_requests{{namespace="lab",pod="good-cpu",resource="cpu"}} 1
@@ -40,6 +43,7 @@ DCGM_FI_PROF_GR_ENGINE_ACTIVE{{exported_namespace="lab",exported_pod="bad-mig"}}
 DCGM_FI_PROF_GR_ENGINE_ACTIVE{{exported_namespace="lab",exported_pod="good-mig"}} 0.6
 DCGM_FI_DEV_FB_USED{{Hostname="node"}} 1000
 DCGM_FI_DEV_XID_ERRORS{{Hostname="bad",gpu="0"}} 79
+DCGM_FI_DEV_XID_ERRORS{{hostname="bad-renamed",gpu="0"}} 79
 DCGM_FI_DEV_XID_ERRORS{{Hostname="good",gpu="0"}} 0
 DCGM_FI_DEV_XID_ERRORS{{Hostname="good-application",gpu="0"}} 31
 {HPA}_status_current_replicas{{namespace="lab",horizontalpodautoscaler="bad"}} 4
@@ -56,6 +60,15 @@ DCGM_FI_DEV_XID_ERRORS{{Hostname="good-application",gpu="0"}} 31
 kube_pod_container_status_waiting_reason{namespace="lab",pod="bad",reason="CrashLoopBackOff"} 1
 kube_pod_container_status_waiting_reason{namespace="lab",pod="good",reason="ContainerCreating"} 1
 kube_pod_container_status_waiting_reason{namespace="elsewhere",pod="good-no-team",reason="CrashLoopBackOff"} 1
+kube_pod_container_status_waiting_reason{namespace="lab",pod="bad-image",reason="ImagePullBackOff"} 1
+kube_pod_init_container_status_waiting_reason{namespace="lab",pod="bad-download",reason="CrashLoopBackOff"} 1
+kube_pod_init_container_status_waiting_reason{namespace="lab",pod="good",reason="PodInitializing"} 1
+kube_pod_status_ready{namespace="lab",pod="bad-triton-predictor-a-b",condition="false"} 1
+kube_pod_status_phase{namespace="lab",pod="bad-triton-predictor-a-b",phase="Running"} 1
+kube_pod_status_ready{namespace="lab",pod="good-triton-predictor-a-b",condition="false"} 0
+kube_pod_status_phase{namespace="lab",pod="good-triton-predictor-a-b",phase="Running"} 1
+kube_pod_status_ready{namespace="lab",pod="good-vllm-predictor-a-b",condition="false"} 1
+kube_pod_status_phase{namespace="lab",pod="good-vllm-predictor-a-b",phase="Pending"} 1
 """
 )
 
@@ -72,15 +85,32 @@ kube_node_spec_unschedulable{{node="{node}"}} {cordoned}
     for node, (gpus, ready, cordoned) in ((f"{pool}.1", (4, 1, 0)), (f"{pool}.2", second))
 )
 
+# The replicas that each Deployment wants, had available at first, and has available since.
+DEPLOYMENTS = {"bad": (1, 1, 0), "good": (2, 2, 1), "good-loading": (1, 0, 0), "good-asleep": (0, 1, 0)}
+
+
+def deployment_series(at_first):
+    return "".join(
+        f'kube_deployment_{metric}{{namespace="lab",deployment="{name}-predictor"}} {value}\n'
+        for name, (wanted, first, later) in DEPLOYMENTS.items()
+        for metric, value in (
+            ("spec_replicas", wanted),
+            ("status_replicas_available", first if at_first else later),
+        )
+    )
+
+
 RUNTIMES = ["vllm", "triton", "torchserve", "tensorflow", "sklearn"]
 LOADS = {"bad": "requestRate=50,errorRate=20,p95Latency=3", "good": "requestRate=50,errorRate=1,p95Latency=0.5"}
 FIRING = {
     "BlueprintGpuPodPending": 1,
     "BlueprintGpuIdle": 2,
-    "BlueprintGpuXidError": 1,
+    "BlueprintGpuXidError": 2,
     "BlueprintAutoscalerAtMaximum": 1,
     "BlueprintAutoscalerWithoutMetric": 1,
-    "BlueprintCrashLooping": 1,
+    "BlueprintCrashLooping": 3,
+    "BlueprintServiceDown": 1,
+    "BlueprintReplicaNotReady": 1,
     "BlueprintGuaranteeAtRisk": 3,
     "BlueprintGuaranteesNotWatched": 1,
     # scikit-learn counts no failures, and TorchServe has no percentiles.
@@ -112,10 +142,13 @@ def url(platform, tmp_path_factory):
         for each in platform.find("InferenceService", team="lab")
     }
 
+    scrapes = count()
+
     class Exporter(BaseHTTPRequestHandler):
         def do_GET(self):
-            body = CLUSTER_SERIES
-            if container := containers.get(name := self.path[1:]):
+            if not (container := containers.get(name := self.path[1:])):
+                body = CLUSTER_SERIES + deployment_series(next(scrapes) < 2)
+            else:
                 pod = {
                     "metadata": {"annotations": {"blueprint/sandbox-load": LOADS[name.split("-")[0]]}},
                     "spec": {"containers": [container]},
@@ -171,8 +204,8 @@ def test_every_alert_has_a_case(platform):
     } == {None, *FIRING}
 
 
-@pytest.mark.parametrize(("alert", "count"), FIRING.items())
-def test_an_alert_fires_on_its_bad_series_and_no_other(url, alert, count):
+@pytest.mark.parametrize(("alert", "series"), FIRING.items())
+def test_an_alert_fires_on_its_bad_series_and_no_other(url, alert, series):
     def summaries():
         return [
             each["annotations"]["summary"]
@@ -180,7 +213,7 @@ def test_an_alert_fires_on_its_bad_series_and_no_other(url, alert, count):
             if each["labels"]["alertname"] == alert
         ]
 
-    eventually(lambda: len(summaries()), count)
+    eventually(lambda: len(summaries()), series)
     for summary in summaries():
         assert "bad" in summary
         assert "<" not in summary

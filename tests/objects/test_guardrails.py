@@ -268,6 +268,13 @@ def test_members_cannot_change_what_the_platform_gave_them(cluster):
         member.run("create", "rolebinding", "more", "--clusterrole=admin", "--group=alpha-eng")
 
 
+def test_members_can_read_what_everyday_commands_need_and_cannot_command_a_queue(cluster):
+    member = cluster.member("alpha")
+    member.run("get", "replicationcontrollers,daemonsets,controllerrevisions,endpointslices")
+    with pytest.raises(KubectlError):
+        member.run("auth", "can-i", "create", "commands.bus.volcano.sh")
+
+
 def test_pod_security_is_baseline(cluster):
     template = cpu_template()
     template["spec"]["containers"][0]["securityContext"] = {"capabilities": {"add": ["IPC_LOCK"]}}

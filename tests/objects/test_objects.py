@@ -24,17 +24,17 @@ class Network:
         self.policies = platform.find("NetworkPolicy")
         self.labels = {each["metadata"]["name"]: each["metadata"]["labels"] for each in platform.find("Namespace")}
 
-    def allows(self, source, target, source_pod=None, target_pod=None):
+    def allows(self, source, target, source_pod=None, target_pod=None, port=8080):
         """`source` and `target` are namespaces or addresses."""
-        return self._passes("Egress", source, source_pod or {}, target, target_pod or {}) and self._passes(
-            "Ingress", target, target_pod or {}, source, source_pod or {}
+        return self._passes("Egress", source, source_pod or {}, target, target_pod or {}, port) and self._passes(
+            "Ingress", target, target_pod or {}, source, source_pod or {}, port
         )
 
-    def _passes(self, direction, namespace, pod, other, other_pod):
+    def _passes(self, direction, namespace, pod, other, other_pod, port):
         specs = [each["spec"] for each in self.policies if each["metadata"]["namespace"] == namespace]
         applying = [each for each in specs if direction in each["policyTypes"] and selects(each["podSelector"], pod)]
         rules = [rule for each in applying for rule in each.get(direction.lower(), [])]
-        assert not any("ports" in rule for rule in rules)
+        rules = [rule for rule in rules if "ports" not in rule or {"protocol": "TCP", "port": port} in rule["ports"]]
         peers = [rule.get("from" if direction == "Ingress" else "to") for rule in rules]
         return not applying or any(
             not each or any(self._is(peer, namespace, other, other_pod) for peer in each) for each in peers
@@ -92,6 +92,7 @@ def test_ingress_is_closed_to_everyone_else(network, source):
 def test_a_declared_caller_reaches_only_what_declared_it(network):
     flows, service_pod = network
     assert flows.allows("lab", "captions", target_pod=service_pod)
+    assert not flows.allows("lab", "captions", target_pod=service_pod, port=8085)
     assert flows.allows("web", "captions", source_pod={"app": "front"})
     assert not flows.allows("research", "captions", target_pod=service_pod)
     assert not flows.allows("captions", "lab")
@@ -159,9 +160,10 @@ def predictor(tmp_path, change):
 
 def test_a_model_on_a_shared_card_takes_only_its_part_of_the_memory(tmp_path):
     sliced = "pools: {l40s: {gpu: {timeSlicing: 4}}}\n"
-    assert predictor(tmp_path, sliced)["model"]["args"] == ["--gpu-memory-utilization=0.225"]
+    assert predictor(tmp_path, sliced)["model"]["args"] == ["--gpu-memory-utilization=0.225", "--max-model-len=-1"]
     assert predictor(tmp_path, sliced + service("gpuMemory: 6Gi"))["model"]["args"] == [
-        "--gpu-memory-utilization=0.125"
+        "--gpu-memory-utilization=0.125",
+        "--max-model-len=-1",
     ]
 
 

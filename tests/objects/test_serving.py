@@ -156,6 +156,12 @@ def test_kserve_changes_no_image_and_fills_in_no_resource(cluster):
         assert [mount["mountPath"] for mount in container["volumeMounts"]].count("/dev/shm") == 1
 
 
+def test_kserve_keeps_our_command_and_probes_beside_its_own_arguments(cluster):
+    vllm, triton = (cluster.running("zoo", of(name))[0]["spec"]["containers"][0] for name in ("vllm", "triton"))
+    assert (vllm["command"][0], vllm["args"][0]) == ("python3", "--port=8080")
+    assert ("exec" in triton["startupProbe"], triton["readinessProbe"]["httpGet"]["path"]) == (True, "/v2/health/ready")
+
+
 def test_each_store_reaches_its_downloader_by_reference(cluster):
     def pod(service):
         return cluster.running("zoo", of(service))[0]["spec"]
@@ -176,6 +182,7 @@ def test_each_store_reaches_its_downloader_by_reference(cluster):
     )
     downloader = pod("triton")["initContainers"][0]
     assert "storage-initializer" in downloader["image"]
+    assert (downloader["resources"]["limits"]["memory"], downloader["securityContext"]["runAsNonRoot"]) == ("8Gi", True)
     (mount,) = (
         each for each in downloader["volumeMounts"] if on_premises["AWS_CA_BUNDLE"].startswith(each["mountPath"])
     )
@@ -184,7 +191,7 @@ def test_each_store_reaches_its_downloader_by_reference(cluster):
         == "store-ca"
     )
     assert "AWS_ENDPOINT_URL" not in settings("tensorflow")
-    assert pod("custom")["initContainers"][0]["args"][0] == "s3://models/a"
+    assert pod("custom")["initContainers"][0]["args"][0] == "s3://models/a/"
     assert [each["image"] for each in pod("onnx")["containers"][1:]] == ["registry.example.com/models/a:1"]
     assert any(
         each.get("persistentVolumeClaim", {}).get("claimName") == "models" for each in pod("torchserve")["volumes"]
@@ -207,8 +214,8 @@ def test_a_canarys_route_leads_to_both_versions_under_one_model_name(cluster):
         arguments = cluster.running("scale", selector)[0]["spec"]["containers"][0]["args"]
         reached[model] = backend["weight"], [each for each in arguments if "served-model-name" in each][-1]
     assert reached == {
-        "s3://models/v1": (90, "--served-model-name=split"),
-        "s3://models/v2": (10, "--served-model-name=split"),
+        "s3://models/v1/": (90, "--served-model-name=split"),
+        "s3://models/v2/": (10, "--served-model-name=split"),
     }
 
 
@@ -223,9 +230,9 @@ def restored(cluster):
 
 
 def test_with_every_gpu_in_use_a_new_version_rolls_out_to_the_end(cluster, restored, tmp_path):
-    eventually(lambda: models(cluster, "full", of("vital")), ["s3://models/v1"] * 4)
+    eventually(lambda: models(cluster, "full", of("vital")), ["s3://models/v1/"] * 4)
     cluster.apply(overlay(tmp_path, "teams: {full: {services: {vital: {model: s3://models/v2}}}}", SPEC))
-    eventually(lambda: models(cluster, "full", of("vital")), ["s3://models/v2"] * 4)
+    eventually(lambda: models(cluster, "full", of("vital")), ["s3://models/v2/"] * 4)
 
 
 def test_a_drain_never_takes_a_critical_service_to_zero(cluster, restored, tmp_path):

@@ -170,7 +170,7 @@ def test_staging_states_only_what_differs():
     services = {each["metadata"]["name"]: each["spec"]["predictor"] for each in staging.find("InferenceService")}
     assert "summarize" not in services
     assert services["transcribe"]["maxReplicas"] == 2
-    assert services["transcribe"]["model"]["storageUri"].endswith("transcribe/v7")
+    assert services["transcribe"]["model"]["storageUri"].endswith("transcribe/v7/")
     assert [node["metadata"]["name"] for node in staging.find("Node")] == ["staging-1", "staging-2", "staging-3"]
 
 

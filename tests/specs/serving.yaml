@@ -7,7 +7,7 @@ pools:
   a100: {nodes: 1, cpu: 64, memory: 512Gi, gpu: {model: A100-80GB, count: 1, mig: {1g.10gb: 4, 3g.40gb: 1}}}
   l4: {nodes: 2, cpu: 16, memory: 64Gi, gpu: {model: L4, count: 2}}
 x-scaled: &scaled {gpus: 1, pool: h100, replicas: {min: 1, max: 2}}
-x-any: &any {gpuUtilization: 100, cpu: 100, custom: {query: "sandbox_custom{blueprint_service=\"vllm\"} # )", target: 1000}}
+x-any: &any {gpuUtilization: 100, cpu: 100, custom: &custom {query: "sandbox_custom{blueprint_service=\"vllm\"} # )", target: 1000}}
 x-rate: &rate {<<: *any, requestRate: 1000}
 x-latency: &latency {<<: *rate, p95Latency: 100s}
 x-triton: &triton {<<: *latency, queueDepth: 1000}
@@ -19,6 +19,7 @@ teams:
     services:
       vllm: {<<: *scaled, runtime: vllm, model: "hf://owner/model", modelStore: {secret: hub}, scaleOn: *llm}
       huggingface: {<<: *scaled, runtime: huggingface, model: "gs://models/a", modelStore: {secret: gcs}, scaleOn: *llm}
+      llamacpp: {runtime: llamacpp, model: "s3://models/a.gguf", replicas: {min: 1, max: 2}, scaleOn: {queueDepth: 1000, concurrency: 1000, cpu: 100, custom: *custom}}
       encoder: {runtime: huggingface, model: "s3://models/a", replicas: {min: 1, max: 2}, scaleOn: {p95Latency: 100s, requestRate: 1000}}
       triton:
         <<: *scaled

@@ -34,6 +34,7 @@ TRAITS = SchedulerTraits(
 )
 CONFIG = ("volcano-scheduler-configmap", "volcano-scheduler.conf")
 KINDS = [ObjectKind("Queue", "queues", precedes="namespaces", ready_when="jsonpath={.status.state}=Open")]
+# Not the Commands that `vcctl job suspend` creates: one in any namespace can also close any team's queue.
 RIGHTS = {"write": {"scheduling.volcano.sh": "podgroups"}, "observe": {"scheduling.volcano.sh": "queues"}}
 
 
