@@ -23,11 +23,19 @@ def sandbox() -> None:
 @spec_argument
 @_name_option
 @click.option("--metrics", is_flag=True, help="Also run Prometheus and prometheus-adapter, so that services scale.")
+@click.option(
+    "--serve",
+    "models",
+    metavar="FOLDER",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Run real model servers, with --metrics. FOLDER/bucket/path holds the model at s3://bucket/path.",
+)
 @format_option
-def up(spec: Path, name: str, metrics: bool, output_format: str) -> None:
+def up(spec: Path, name: str, metrics: bool, models: Path | None, output_format: str) -> None:
     """Start a sandbox with the spec's nodes. It deploys nothing, and prints the path of its kubeconfig."""
     from blueprint.loopback.site import Site
     from blueprint.sandbox import lifecycle, shell
+    from blueprint.sandbox.servers import start, store
 
     plan, site = load_sound(spec).plan, Site(name)
     if not programs.KUBERNETES.version.startswith(f"{plan.cluster.kubernetes}."):
@@ -37,17 +45,25 @@ def up(spec: Path, name: str, metrics: bool, output_format: str) -> None:
         )
     if any(addon.installed for addon in plan.addons.values()):
         progress("Note: the sandbox has its own operators. Deploy a spec that extends this one and installs none.")
-    lifecycle.up(site, plan, with_metrics=metrics)
+    lifecycle.up(site, plan, with_metrics=metrics, models=models)
     script = shell.script_path(site)
+    paths, requests = {"kubeconfig": str(site.kubeconfig), "environment": str(script)}, ""
+    if models:
+        paths |= {"proxy": start.proxy_url(site), "storeCredentials": str(store.credentials_file(site))}
+        requests = (
+            "Then create each Secret that a `modelStore` names, and send a request:\n\n"
+            f"  kubectl create secret generic SECRET -n TEAM --from-env-file {shlex.quote(paths['storeCredentials'])}\n"
+            f"  curl --proxy {paths['proxy']} http://SERVICE-predictor.TEAM.svc/\n\n"
+        )
     progress(
         "The sandbox is up. To deploy to it, in a shell of its own:\n\n"
         f"  . {shlex.quote(str(script))}\n"
         "  pulumi stack init sandbox\n"
         f"  pulumi config set spec {shlex.quote(str(spec))}\n"
         "  pulumi up\n\n"
+        f"{requests}"
         f"Stop it with `blueprint sandbox down{'' if name == 'default' else f' --name {name}'}`. Its kubeconfig is:"
     )
-    paths = {"kubeconfig": str(site.kubeconfig), "environment": str(script)}
     click.echo(json.dumps(paths, indent=2) if output_format == "json" else site.kubeconfig)
 
 
@@ -63,8 +79,13 @@ def down(name: str) -> None:
 
 @click.command()
 @click.argument("spec", type=click.Path(path_type=Path), required=False)
-def demo(spec: Path | None) -> None:
+@click.option("--serve", is_flag=True, help="Serve a small real language model instead, and watch it scale under load.")
+def demo(spec: Path | None, serve: bool) -> None:
     """Watch a spec deploy to a sandbox and a new team run a job. Without SPEC, it uses an example."""
-    from blueprint.sandbox.demo import run
+    from blueprint.sandbox import demo, serving_demo
 
-    run(spec)
+    if serve and spec:
+        raise click.UsageError(
+            "--serve has a spec of its own. For yours, use `blueprint sandbox up SPEC --serve FOLDER`."
+        )
+    serving_demo.run() if serve else demo.run(spec)

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from blueprint.checks.verdict import examine, load_sound
@@ -19,6 +20,7 @@ from blueprint.schedulers import DEFAULT
 from blueprint.text import yaml_text
 
 _TEAM = "newcomers"
+TOTALS = ("Resources:", "    + ", "    ~ ", "    - ", *(f"    {digit}" for digit in "123456789"))
 
 
 def run(spec: Path | None) -> None:
@@ -28,24 +30,24 @@ def run(spec: Path | None) -> None:
         write_project(project, DEFAULT.name)
         (project / ".venv").symlink_to(sys.prefix)
         spec = spec or project / "stacks/main"
-        plan = _check(spec)
+        plan = show_check(spec)
         # A spec that extends the original is a copy that can be edited, wherever the original's files are.
         copy = project / "stacks/sandbox"
         (copy / "teams").mkdir(parents=True)
         (copy / "platform.yaml").write_text(yaml_text.dump({"extends": str(spec.absolute())}), "utf-8")
         try:
-            _heading(
+            heading(
                 f"Start a real control plane with {sum(pool.nodes for pool in plan.pools.values())} simulated nodes"
             )
             lifecycle.up(site, plan, with_workload_kinds=False)
             _tour(site, project, copy, plan)
         finally:
             lifecycle.down(site)
-    _heading("Done, and the sandbox is stopped. `blueprint sandbox up SPEC` starts one that stays")
+    heading("Done, and the sandbox is stopped. `blueprint sandbox up SPEC` starts one that stays")
 
 
-def _check(spec: Path) -> Plan:
-    _heading(f"Check {spec}")
+def show_check(spec: Path) -> Plan:
+    heading(f"Check {spec}")
     compiled, findings = examine(spec)
     if not compiled or errors_among(findings):
         raise SpecError(findings)
@@ -53,32 +55,33 @@ def _check(spec: Path) -> Plan:
     return compiled.plan
 
 
+def show_command(site: Site, project: Path, *command: str, keep: tuple[str, ...] = ("",)) -> None:
+    print(f"$ {shlex.join(command)}", flush=True)
+    environment = shell.environment(site) | QUICK_STATE | {"PULUMI_SKIP_CONFIRMATIONS": "true"}
+    done = subprocess.run(
+        command, cwd=project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise CannotRunError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
+    # Pulumi repeats a line as a step starts and ends.
+    lines = dict.fromkeys(line.rstrip() for line in done.stdout.splitlines() if line.startswith(keep))
+    print(*lines, sep="\n", flush=True)
+
+
 def _tour(site: Site, project: Path, copy: Path, plan: Plan) -> None:
-    def show(*command: str, keep: tuple[str, ...] = ("",)) -> None:
-        print(f"$ {shlex.join(command)}", flush=True)
-        environment = shell.environment(site) | QUICK_STATE | {"PULUMI_SKIP_CONFIRMATIONS": "true"}
-        done = subprocess.run(
-            command, cwd=project, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise CannotRunError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
-        # Pulumi repeats a line as a step starts and ends.
-        lines = dict.fromkeys(line.rstrip() for line in done.stdout.splitlines() if line.startswith(keep))
-        print(*lines, sep="\n", flush=True)
-
-    totals = ("Resources:", "    + ", "    ~ ", "    - ", *(f"    {digit}" for digit in "123456789"))
-    _heading("Deploy it")
+    show = partial(show_command, site, project)
+    heading("Deploy it")
     show("pulumi", "stack", "init", "sandbox")
-    show("pulumi", "up", "--skip-preview", keep=totals)
+    show("pulumi", "up", "--skip-preview", keep=TOTALS)
 
-    _heading("Onboard a team with one new file")
+    heading("Onboard a team with one new file")
     team = _newcomers(plan)
     (copy / "teams" / f"{_TEAM}.yaml").write_text(team, "utf-8")
     print(f"$ cat teams/{_TEAM}.yaml\n{team}")
-    show("pulumi", "preview", keep=(" + ", " ~ ", " - ", *totals))
-    show("pulumi", "up", "--skip-preview", keep=totals)
+    show("pulumi", "preview", keep=(" + ", " ~ ", " - ", *TOTALS))
+    show("pulumi", "up", "--skip-preview", keep=TOTALS)
 
-    _heading("Submit a job as a member of that team")
+    heading("Submit a job as a member of that team")
     plan = load_sound(copy).plan
     (project / "job.yaml").write_text(guide_files(plan, plan.teams[_TEAM])["job.yaml"], "utf-8")
     show("kubectl", "apply", "-f", "job.yaml", "--as", "member", "--as-group", f"{_TEAM}-eng")
@@ -106,5 +109,5 @@ def _newcomers(plan: Plan) -> str:
     return text
 
 
-def _heading(text: str) -> None:
+def heading(text: str) -> None:
     print(f"\n== {text}\n", flush=True)

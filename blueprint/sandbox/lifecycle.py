@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -12,6 +13,7 @@ from blueprint.findings import CannotRunError
 from blueprint.loopback.site import Site, core_object
 from blueprint.plan import Plan
 from blueprint.sandbox import control_plane, crds, kserve, metrics, nodes, shell
+from blueprint.sandbox.servers import start as servers
 from blueprint.schedulers import scheduler_of
 from blueprint.schedulers.protocol import SandboxComponent
 from blueprint.tools import programs
@@ -27,12 +29,16 @@ def up(
     plan: Plan,
     *,
     with_metrics: bool = False,
+    models: Path | None = None,
     with_workload_kinds: bool = True,
     without_controllers: tuple[str, ...] = (),
 ) -> None:
+    """With a folder of `models`, services run real servers where they can."""
+    if models:
+        servers.install(plan)
     components: list[SandboxComponent] = [scheduler_of(plan).sandbox]
-    components += [kserve] if plan.services else []
-    components += [metrics] if with_metrics else []
+    components += [kserve] if plan.services or models else []
+    components += [metrics] if with_metrics or models else []
     programs.build(
         [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
     )
@@ -51,13 +57,16 @@ def up(
             shell.write_script(site)
             progress(f"Starting Kubernetes {programs.KUBERNETES.version}")
             control_plane.start(site)
-            nodes.start(site)
+            nodes.start(site, runs_services=not models)
             crds.install(site, definitions)
             control_plane.start_controllers(site, without_controllers)
             site.kubectl.apply(core_object("Namespace", plan.cluster.monitoring.namespace))
             for component in components:
                 progress(f"Starting {', '.join(program.name for program in component.PROGRAMS)}")
                 component.start(site, plan)
+            if models:
+                progress("Starting SeaweedFS")
+                servers.start(site, models)
             nodes.add(site, plan)
 
 

@@ -12,12 +12,17 @@ from blueprint.text import yaml_text
 from blueprint.tools import programs
 
 
-def start(site: Site) -> None:
+def start(site: Site, *, runs_services: bool = True) -> None:
+    """Without `runs_services`, kwok leaves the starting and stopping of services' pods to someone else."""
     own = yaml_text.load_documents(files(__package__).joinpath("stages.yaml").read_bytes())
-    stages = site.write("stages.yaml", *upstream_objects("kwok"), *own)
+    stages = [*upstream_objects("kwok"), *own]
+    no_service = {"key": f'.metadata.labels["{names.INFERENCE_SERVICE_LABEL}"]', "operator": "DoesNotExist"}
+    for stage in stages:
+        if not runs_services and stage["metadata"]["name"] in ("pod-ready", "pod-stop"):
+            stage["spec"]["selector"]["matchExpressions"].append(no_service)
     command = [
         f"--kubeconfig={site.kubeconfig}",
-        f"--config={stages}",
+        f"--config={site.write('stages.yaml', *stages)}",
         "--manage-all-nodes",
         "--node-lease-duration-seconds=0",
     ]

@@ -15,7 +15,8 @@ from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.kube.objects import Object
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.plan import names
-from blueprint.sandbox import model_servers
+from blueprint.sandbox import kube_state, model_servers
+from blueprint.sandbox.servers import proxy, tunnel
 from blueprint.text import yaml_text
 
 _INTERVAL = "3s"
@@ -23,6 +24,7 @@ _INTERVAL = "3s"
 
 class _Scrapes(BaseHTTPRequestHandler):
     pods: dict[str, Object] = {}
+    items: list[Object] = []
 
     def do_GET(self) -> None:
         url, pods = urlsplit(self.path), _Scrapes.pods
@@ -31,8 +33,10 @@ class _Scrapes(BaseHTTPRequestHandler):
             body = model_servers.gpu_metrics(list(pods.values()))
         elif url.path == "/containers":
             body = model_servers.container_metrics(list(pods.values()))
+        elif url.path == "/state":
+            body = kube_state.metrics(_Scrapes.items)
         elif url.path == "/metrics" and asked.get("pod") in pods:
-            body = model_servers.server_metrics(pods[asked["pod"]], int(asked["port"]))
+            body = _server_metrics(pods[asked["pod"]], int(asked["port"]))
         self.send_response(404 if body is None else 200)
         self.end_headers()
         self.wfile.write((body or "").encode())
@@ -41,8 +45,15 @@ class _Scrapes(BaseHTTPRequestHandler):
         pass
 
 
+def _server_metrics(pod: Object, port: int) -> str | None:
+    if not proxy.pod_folder(pod).exists():
+        return model_servers.server_metrics(pod, port)
+    status, body = tunnel.get(proxy.socket_of(pod, port), "/metrics", timeout=3)
+    return body.decode() if status == 200 else None
+
+
 def _scrape_jobs(generated: list[Object], address: str, honor_gpu_labels: bool) -> list[Object]:
-    """Returns the operator's scrape jobs with only their address and interval changed, and two for the exporters."""
+    """Returns the operator's scrape jobs with only their address and interval changed, and the exporters'."""
     for job in generated:
         job |= {"scrape_interval": _INTERVAL, "scrape_timeout": _INTERVAL}
         for discovery in job["kubernetes_sd_configs"]:
@@ -58,6 +69,7 @@ def _scrape_jobs(generated: list[Object], address: str, honor_gpu_labels: bool) 
         *generated,
         {"job_name": "gpus", "metrics_path": "/gpus", "honor_labels": honor_gpu_labels, "static_configs": [exporter]},
         {"job_name": "containers", "metrics_path": "/containers", "static_configs": [{"targets": [address]}]},
+        {"job_name": "state", "metrics_path": "/state", "static_configs": [{"targets": [address]}]},
     ]
 
 
@@ -90,14 +102,14 @@ def main(namespace: str, prometheus_pid: str, honor_gpu_labels: str, *command: s
     while True:
         time.sleep(2)
         try:
-            pods = kubectl.items(
-                "pods", "-A", f"-l={names.INFERENCE_SERVICE_LABEL}", "--field-selector=status.phase=Running"
-            )
+            _Scrapes.items = kubectl.items("pods,deployments", "-A", f"-l={names.INFERENCE_SERVICE_LABEL}")
             live = kubectl.items("secrets,configmaps", f"-n={namespace}")
         except KubectlError as error:
             print(error, flush=True)
             continue
-        _Scrapes.pods = {pod["metadata"]["uid"]: pod for pod in pods}
+        _Scrapes.pods = {
+            each["metadata"]["uid"]: each for each in _Scrapes.items if each["status"].get("phase") == "Running"
+        }
         if live != configured:
             _configure(live, f"{LOOPBACK}:{server.server_port}", honor_gpu_labels == "True")
             os.kill(int(prometheus_pid), signal.SIGHUP)

@@ -43,10 +43,10 @@ class PinnedFile:
         if "." in self.source.partition("/")[0]:
             yield (_module_folder(self.source, self.version) / self.path).read_bytes()
         else:
-            yield _download(f"{_GITHUB_FILES}/{self.source}/{self.version}/{self.path}")
+            yield download(f"{_GITHUB_FILES}/{self.source}/{self.version}/{self.path}")
 
 
-def _download(address: str) -> bytes:
+def download(address: str) -> bytes:
     import urllib.request
 
     cache.progress(f"Fetching {address}")

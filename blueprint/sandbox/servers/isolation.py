@@ -1,0 +1,40 @@
+"""Runs a program with bubblewrap, which needs no root.
+
+The program gets a network of its own with only loopback, and sees the system's programs and none of the user's files.
+"""
+
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from blueprint.findings import CannotRunError
+from blueprint.tools import cache
+from blueprint.tools.conda import CondaTool
+
+BUBBLEWRAP = CondaTool("bubblewrap", "0.11.1", ("bubblewrap",))
+_SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys/devices/system/cpu", "/etc/alternatives"]
+_SYSTEM += [f"/etc/{name}" for name in ("passwd", "group", "hosts", "ld.so.cache", "ssl/certs")]
+
+
+def isolated(module: str, writable: Mapping[str, Path], read_only: Mapping[str, Path]) -> list[str]:
+    """Returns the command that runs one of Blueprint's modules, with these folders mounted at these paths."""
+    own = (sys.base_prefix, sys.prefix, str(Path(__file__).parents[2]), str(cache.root() / "tools"))
+    command = [str(BUBBLEWRAP.folder() / "bwrap"), "--unshare-user", "--unshare-net", "--unshare-pid", "--unshare-ipc"]
+    command += ["--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--chdir", "/tmp"]
+    for flag, folders in (
+        ("--bind", writable),
+        ("--ro-bind-try", {path: Path(path) for path in (*_SYSTEM, *own)}),
+        ("--ro-bind", read_only),
+    ):
+        command += [word for path, folder in folders.items() for word in (flag, str(folder), path)]
+    return [*command, sys.executable, "-m", module]
+
+
+def require() -> None:
+    tried = subprocess.run(isolated(__name__, {}, {}), capture_output=True, text=True)
+    if tried.returncode:
+        raise CannotRunError(
+            f"this machine cannot isolate the model servers, which listen on every address: {tried.stderr.strip()}\n"
+            "Allow unprivileged user namespaces, or leave out --serve."
+        )

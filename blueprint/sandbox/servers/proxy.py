@@ -1,0 +1,78 @@
+"""An HTTP proxy that does a Service's job: it hands each request to the next Ready pod that the Service selects."""
+
+import socket
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from blueprint.findings import CannotRunError
+from blueprint.kube.kubectl import Kubectl
+from blueprint.kube.objects import Object
+from blueprint.sandbox.servers import tunnel
+
+
+def pod_folder(pod: Object) -> Path:
+    """It is relative to the sandbox's folder, because a socket's path may have only 107 bytes."""
+    return Path("pods", pod["metadata"]["uid"])
+
+
+def socket_of(pod: Object, port: int) -> str:
+    return str(pod_folder(pod) / "sockets" / str(port))
+
+
+def is_ready(pod: Object) -> bool:
+    return any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", ()))
+
+
+class Proxy:
+    def __init__(self, kubectl: Kubectl, pods: Callable[[], list[Object]]) -> None:
+        self.kubectl, self.pods, self.turns = kubectl, pods, count()
+        self.selectors: dict[str, dict[str, str]] = {}
+
+    def handle(self, client: socket.socket) -> None:
+        # Unbuffered, so that the body stays in the socket.
+        with client.makefile("rb", buffering=0) as stream:
+            request, headers = stream.readline().decode("latin-1").split(), []
+            while (line := stream.readline()).strip():
+                headers.append(line)
+        if len(request) != 3:
+            return
+        method, url, version = request[0], urlsplit(request[1]), request[2]
+        try:
+            server = tunnel.connect(self._choose(url.hostname or ""))
+        except CannotRunError as error:
+            head = f"{version} 503 Service Unavailable\r\nConnection: close\r\n\r\n"
+            client.sendall(f"{head}{error}\n".encode())
+            client.shutdown(socket.SHUT_WR)
+            # Closing with the body unread would reset the connection before the answer arrives.
+            while client.recv(1 << 16):
+                pass
+            return
+        target = url._replace(scheme="", netloc="").geturl() or "/"
+        kept = b"".join(each for each in headers if not each.lower().startswith((b"connection:", b"proxy-")))
+        server.sendall(f"{method} {target} {version}\r\nConnection: close\r\n".encode("latin-1") + kept + b"\r\n")
+        tunnel.join(client, server)
+
+    def _choose(self, host: str) -> str:
+        name, namespace, suffix = [*host.split("."), "", ""][:3]
+        if suffix != "svc":
+            raise CannotRunError("Use this as a proxy, for an address such as http://NAME-predictor.NAMESPACE.svc.")
+        if host not in self.selectors:
+            if not (service := self.kubectl.get("service", f"-n={namespace}", "--", name)):
+                raise CannotRunError(f"There is no Service {name} in the namespace {namespace}.")
+            self.selectors[host] = service["spec"].get("selector", {})
+        ready = [
+            pod
+            for pod in self.pods()
+            if pod["metadata"]["namespace"] == namespace
+            and self.selectors[host].items() <= pod["metadata"]["labels"].items()
+            and "deletionTimestamp" not in pod["metadata"]
+            and is_ready(pod)
+        ]
+        if not ready:
+            raise CannotRunError(f"No pod of {name} is Ready.")
+        pod = ready[next(self.turns) % len(ready)]
+        if not pod_folder(pod).exists():
+            raise CannotRunError(f"The pods of {name} are simulated, and answer no requests.")
+        return socket_of(pod, pod["spec"]["containers"][0]["ports"][0]["containerPort"])

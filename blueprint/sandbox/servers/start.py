@@ -1,0 +1,40 @@
+"""Adds real model servers to a sandbox that is starting."""
+
+import sys
+from pathlib import Path
+
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import Site
+from blueprint.plan import Plan
+from blueprint.sandbox.servers import isolation, kubelet, store
+from blueprint.sandbox.servers.images import DOWNLOADER, image_for
+from blueprint.tools.cache import progress
+
+
+def install(plan: Plan) -> None:
+    """Installs what the spec's services need, and names those that stay simulated."""
+    isolation.require()
+    store.SEAWEEDFS.folder()
+    DOWNLOADER.tool.folder()
+    for team, service in plan.services:
+        image = image_for(service.spec.runtime, bool(service.spec.command), service.main.model)
+        if image and service.is_plain_deployment:
+            image.tool.folder()
+        else:
+            progress(
+                f"Note: {team.name}/{service.name} stays simulated. Real servers are sklearn, triton, llamacpp, and "
+                "custom with a `command`, on s3:// models."
+            )
+
+
+def start(site: Site, models: Path) -> None:
+    store.start(site, models)
+    port = site.processes.free_port()
+    command = [sys.executable, "-m", kubelet.__name__, str(port), str(store.credentials_file(site))]
+    site.processes.start("kubelet", [*command, *site.kubectl.command], BLUEPRINT_CACHE=str(site.folder.parents[1]))
+    site.processes.wait_for_port("the services' proxy", port)
+    (site.folder / "proxy").write_text(f"http://{LOOPBACK}:{port}")
+
+
+def proxy_url(site: Site) -> str:
+    return (site.folder / "proxy").read_text()
