@@ -136,7 +136,7 @@ def test_serving_displaces_batch_work_at_the_ceiling_and_rolls_out(cluster, shar
     share(alpha=with_service(capped, model="v2", replicas=3))
     eventually(
         lambda: [pod["spec"]["initContainers"][0]["args"][0] for pod in cluster.running("alpha", SERVING)],
-        ["s3://models/v2"] * 3,
+        ["s3://models/v2/"] * 3,
     )
 
 
