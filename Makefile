@@ -29,7 +29,7 @@ test-fit: .venv/.installed-dev
 	$(BIN)/pytest tests/capacity/test_fit.py
 
 test-provisioners: .venv/.installed-dev
-	$(BIN)/pytest tests/provisioners/test_provisioners.py
+	$(BIN)/pytest tests/provisioners/test_*.py
 
 benchmark: .venv/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m benchmark $(PARTS)

@@ -42,7 +42,7 @@ def _gpu_operator(plan: Plan) -> Object:
     if monitoring.enabled:
         monitor |= {"honorLabels": monitoring.dcgm_honor_labels, "additionalLabels": {"release": monitoring.release}}
     return present(
-        operator=present(runtimeClass=plan.cluster.runtime_class),
+        operator=present(runtimeClass=plan.runtime_handler or plan.cluster.runtime_class),
         driver={"enabled": not plan.images_have_drivers},
         toolkit={"enabled": not plan.images_have_drivers},
         devicePlugin=_device_plugin(plan),

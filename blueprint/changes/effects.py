@@ -33,7 +33,7 @@ class Effect(NamedTuple):
 def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: list[ShareChange]) -> list[Effect]:
     found = [
         *_of_removals(resources),
-        *_of_updates(resources),
+        *_of_updates(resources, new),
         *_of_shares([each for each in shares if each.pool in old.pools]),
         *_of_teams(old, new),
     ]
@@ -72,7 +72,7 @@ def _of_removals(resources: list[ResourceChange]) -> Iterator[Effect]:
         yield Effect(kind, f"{count(len(grouped), 'object')}{whose}: {listed(grouped, 6)}")
 
 
-def _of_updates(resources: list[ResourceChange]) -> Iterator[Effect]:
+def _of_updates(resources: list[ResourceChange], plan: Plan) -> Iterator[Effect]:
     for change in (change for change in resources if change.action == "update" and change.after):
         kind, pool = change.item["kind"], change.item["metadata"]["labels"].get(names.NODE_POOL_LABEL)
         if kind in _SERVICES and any(not field.path.endswith(_NO_ROLLOUT) for field in change.fields):
@@ -85,7 +85,11 @@ def _of_updates(resources: list[ResourceChange]) -> Iterator[Effect]:
             if any(field.path.startswith("spec.template") for field in change.fields):
                 yield Effect("restarts", f"{change.name} rolls its pods")
         elif pool and any(field.path.endswith(names.node_template_annotation(pool)) for field in change.fields):
-            yield Effect("drains", f"the nodes of `{pool}` are made another way, so each is drained and replaced")
+            if plan.pools[pool].replaces_nodes:
+                yield Effect("drains", f"the nodes of `{pool}` are made another way, so each is drained and replaced")
+            else:
+                message = f"new nodes of `{pool}` are made another way, and the running ones stay until they are empty"
+                yield Effect("changes admission", message)
 
 
 def _size(claim: Object | None) -> Fraction:

@@ -64,9 +64,13 @@ def addon_unusable(compiled: Compiled, found: Found) -> Iterator[Finding]:
                 yield found((*path, "chart"), message, "Correct it, or add `repository`.")
     if (operator := plan.addons.get("gpu-operator")) and operator.installed:
         for pool in plan.pools.values():
-            if pool.slots and pool.maker and pool.maker.brings_device_plugin:
+            if pool.is_nvidia and pool.brings_device_plugin:
                 message = f"the nodes of `{pool.name}` come with a device plugin, which the GPU Operator's would fight"
-                yield found(("addons", "gpu-operator"), message, "Remove `gpu-operator`.")
+                yield found(("addons", "gpu-operator"), message, "Write `gpu-operator: off` under `addons`.")
+        handler, stated = plan.runtime_handler, plan.cluster.runtime_class
+        if handler and stated not in (None, handler) and not operator.settings.values:
+            message = f"the nodes have no runtime `{stated}`, so no GPU pod could start"
+            yield found(("cluster", "runtimeClass"), message, f"Write `runtimeClass: {handler}`, or remove it.")
 
 
 @RULES.info("Give its Helm release the output of `blueprint values SPEC ADDON`.")

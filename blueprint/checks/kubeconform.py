@@ -13,7 +13,7 @@ from blueprint.checks.schemas import SchemaKey, schema_file
 from blueprint.findings import CannotRunError, Finding, rules
 from blueprint.kube.objects import Object, identity
 from blueprint.plan import Compiled, names
-from blueprint.provisioners import gke, nkp
+from blueprint.provisioners import nkp
 from blueprint.tools import programs
 
 
@@ -28,9 +28,7 @@ def validate(compiled: Compiled) -> Iterator[Finding]:
         folder = Path(scratch)
         known: list[Object] = []
         for kind, items in by_kind.items():
-            if schema := schema_file(
-                kind, version, [*compiled.crds, gke.partial_crd()] if kind.name == "ComputeClass" else compiled.crds
-            ):
+            if schema := schema_file(kind, version, compiled.crds):
                 (folder / kind.file_name).symlink_to(schema)
                 known += items
             else:

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from blueprint.findings import Finding
 from blueprint.kube.gpus import NVIDIA_GPU
-from blueprint.plan import Compiled, Found, PoolPlan, RuleSet, names
+from blueprint.plan import Compiled, Found, Plan, PoolPlan, RuleSet, names
 from blueprint.plan.cluster import FIRST_MINOR_THAT_CAN_INJECT
 from blueprint.plan.pools import profile_size
 from blueprint.provisioners import node_maker
@@ -71,6 +71,17 @@ def provisioner_refuses(compiled: Compiled, found: Found) -> Iterator[Finding]:
     for pool in compiled.plan.pools.values():
         if maker := node_maker(pool.spec):
             yield from maker.refusals(pool, compiled.plan.cluster, _in_pool(pool, found))
+            if maker.mps_needs_host_ipc and pool.spec.gpu and pool.spec.gpu.mps:
+                yield from _without_host_ipc(compiled.plan, pool, _in_pool(pool, found))
+
+
+def _without_host_ipc(plan: Plan, pool: PoolPlan, found: Report) -> Iterator[Finding]:
+    """Only the jobs of a privileged team can set `hostIPC`."""
+    serving = {team.name for team, service in plan.services if service.main.placement.pool is pool}
+    unprivileged = {name for name, team in plan.teams.items() if pool.name in team.holdings and not team.spec.rdma}
+    if teams := sorted(serving | unprivileged):
+        message = f"MPS on these nodes needs `hostIPC`, which the pods of {listed(teams)} cannot have"
+        yield found("gpu", message, "Write `timeSlicing` in place of `mps`.")
 
 
 @RULES.warning("Change the pool as the finding says, or accept it.")

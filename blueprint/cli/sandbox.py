@@ -8,6 +8,7 @@ import click
 
 from blueprint.checks.verdict import load_sound
 from blueprint.cli.output import format_option, spec_argument
+from blueprint.sandbox.clouds import CLOUDS
 from blueprint.tools import programs
 from blueprint.tools.cache import progress
 
@@ -30,8 +31,13 @@ def sandbox() -> None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Run real model servers, with --metrics. FOLDER/bucket/path holds the model at s3://bucket/path.",
 )
+@click.option(
+    "--cloud",
+    type=click.Choice(CLOUDS),
+    help="Take on this cloud's habits. The default follows the pools.",
+)
 @format_option
-def up(spec: Path, name: str, metrics: bool, models: Path | None, output_format: str) -> None:
+def up(spec: Path, name: str, metrics: bool, models: Path | None, cloud: str | None, output_format: str) -> None:
     """Start a sandbox with the spec's nodes. It deploys nothing, and prints the path of its kubeconfig."""
     from blueprint.loopback.site import Site
     from blueprint.sandbox import lifecycle, shell
@@ -45,7 +51,7 @@ def up(spec: Path, name: str, metrics: bool, models: Path | None, output_format:
         )
     if any(addon.installed for addon in plan.addons.values()):
         progress("Note: the sandbox has its own operators. Deploy a spec that extends this one and installs none.")
-    lifecycle.up(site, plan, with_metrics=metrics, models=models)
+    lifecycle.up(site, plan, with_metrics=metrics, models=models, cloud=cloud)
     script = shell.script_path(site)
     paths, requests = {"kubeconfig": str(site.kubeconfig), "environment": str(script)}, ""
     if models:

@@ -29,6 +29,13 @@ class QueueQuota(NamedTuple):
     ceiling: int | None
 
 
+class HelmRevision(NamedTuple):
+    namespace: str
+    secret: str
+    release: str
+    status: str
+
+
 @dataclass(frozen=True)
 class LivePod:
     item: Object
@@ -79,7 +86,9 @@ class Snapshot:
     """The plural of each kind that the cluster serves, by API version and kind."""
     secret_names: set[str] = field(default_factory=set)
     """The Secrets that exist, of those that were asked for, as `namespace/name`. Their data is never read."""
-    helm_releases: set[str] = field(default_factory=set)
+    helm_revisions: list[HelmRevision] = field(default_factory=list)
+    management_apis: set[str] = field(default_factory=set)
+    """The API versions that a Cluster API management cluster serves."""
 
     @cached_property
     def _by_kind(self) -> defaultdict[str, defaultdict[tuple[str, str], list[Identity]]]:

@@ -5,9 +5,12 @@ import pulumi
 from pulumi_kubernetes.helm import v3
 
 from blueprint.addons.releases import releases_of
+from blueprint.deployment.steps import After
 from blueprint.deployment.wrapped_chart import wrap
+from blueprint.kube.objects import Object
 from blueprint.plan import Compiled
 from blueprint.plan.addons import AddonPlan
+from blueprint.text import yaml_text
 
 _TIMEOUT_SECONDS = 900
 
@@ -29,11 +32,11 @@ def declare(
     addon: AddonPlan,
     folders: dict[str, Path],
     provider: pulumi.ProviderResource,
-    after: list[pulumi.Resource],
-) -> list[pulumi.Resource]:
+    after: After,
+) -> pulumi.Resource:
     """Returns the last release. A Release, and not a Chart, because several add-ons rely on Helm's hooks."""
     for release in releases_of(compiled.plan, addon):
-        folder = folders.get(release.name)
+        folder, nulls = folders.get(release.name), _nulls(release.values)
         made = v3.Release(
             f"Release/{release.namespace}/{release.name}",
             name=release.name,
@@ -43,10 +46,16 @@ def declare(
             version=None if folder else release.version,
             repository_opts=v3.RepositoryOptsArgs(repo=release.repository) if release.repository else None,
             values=release.values,
-            allow_null_values=True,
+            # Pulumi's Python SDK drops a null, with which Helm removes a chart's default. A file keeps it.
+            value_yaml_files=[pulumi.StringAsset(yaml_text.dump(nulls))] if nulls else None,
             wait_for_jobs=True,
             timeout=_TIMEOUT_SECONDS,
             opts=pulumi.ResourceOptions(provider=provider, depends_on=after, delete_before_replace=True),
         )
         after = [made]
-    return after
+    return made
+
+
+def _nulls(values: Object) -> Object:
+    nested = {key: _nulls(value) for key, value in values.items() if isinstance(value, dict)}
+    return {key: nested.get(key) for key, value in values.items() if value is None or nested.get(key)}

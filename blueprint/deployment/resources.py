@@ -9,6 +9,7 @@ import pulumi_kubernetes
 
 from blueprint.deployment import cluster_entry, node_resource
 from blueprint.deployment.connection import connect
+from blueprint.deployment.steps import After
 from blueprint.kube.objects import Object
 from blueprint.live.objects import immutable_differences
 from blueprint.objects.lifecycle import REPLACED_ON, is_patch, is_protected, is_retained, resource_name
@@ -41,7 +42,7 @@ class StackResources:
         """Returns the resources that no other resource waits for."""
         return [each for group, resources in self.declared.items() if group not in self.awaited for each in resources]
 
-    def declare(self, item: Object, after: list[pulumi.Resource]) -> pulumi.Resource:
+    def declare(self, item: Object, after: After) -> pulumi.Resource:
         if item["kind"] == "Node":
             resource = node_resource.declare(item, self.context, self.binding)
         elif is_patch(item):
@@ -60,7 +61,7 @@ class StackResources:
         live = self._priority_classes.get(priority_class["metadata"]["name"])
         return bool(live and immutable_differences(priority_class, live))
 
-    def _object(self, item: Object, after: list[pulumi.Resource]) -> pulumi.Resource:
+    def _object(self, item: Object, after: After) -> pulumi.Resource:
         kind, owners = item["kind"], sorted({"", team_of(item)})
         groups = [
             (before, owner) for before in prerequisites(kind) for owner in owners if (before, owner) in self.declared

@@ -10,11 +10,12 @@ from blueprint.tools.cache import progress
 
 # A self-managed backend rewrites the whole state at every step. Saving it once is safe here, because a rerun knows
 # the objects of an interrupted one by their owner label, and takes them back.
-QUICK_STATE = {"PULUMI_EXPERIMENTAL": "true", "PULUMI_SKIP_CHECKPOINTS": "true"}
+QUICK_STATE = {"PULUMI_SKIP_CHECKPOINTS": "true"}
 _CLIENT_RATE = {"PULUMI_K8S_CLIENT_QPS": "500", "PULUMI_K8S_CLIENT_BURST": "1000"}
 _AFTER_A_FAILURE = """\
 blueprint: the update did not finish. Fix the cause above and run it again: it goes on from what is there.
-If the stack is locked, wait for the other update. If that one was killed, run `pulumi cancel` first."""
+If the stack is locked, wait for the other update. If that one was killed, run `pulumi cancel` first.
+If Helm cannot find a release, a killed update has uninstalled it: add `-- --refresh`."""
 
 
 def update(stack: str | None, yes: bool, more: tuple[str, ...]) -> bool:

@@ -7,7 +7,7 @@ from blueprint.findings import Finding, rules
 from blueprint.kube import quantity
 from blueprint.kube.objects import identity, labels_of
 from blueprint.live.nodes import match_nodes
-from blueprint.objects.lifecycle import is_patch
+from blueprint.objects.lifecycle import is_patch, is_retained
 from blueprint.plan import Compiled, names
 from blueprint.text.prose import count, listed
 
@@ -37,6 +37,7 @@ def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
         elif (
             labels_of(live).get(names.OWNER_LABEL) == compiled.plan.cluster.name
             and key.kind != "Node"
+            and not is_retained(live)
             and not live["metadata"].get("ownerReferences")
         ):
             message = f"{key} is marked as this spec's, and is not in it"

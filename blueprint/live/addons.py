@@ -13,13 +13,10 @@ from blueprint.plan.addons import AddonPlan
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import count, listed
 
-HELM_RELEASES = "Helm releases"
-
 
 def check_addons(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     plan = compiled.plan
     yield from _absent(compiled, snapshot)
-    yield from _installed_by_others(compiled, snapshot)
     for record, releases in leaving_releases(plan, snapshot):
         yield from _removal(compiled, snapshot, record, releases)
     if (scheduler := plan.addons.get(plan.cluster.scheduler)) and not scheduler.installed:
@@ -30,6 +27,12 @@ def check_addons(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
 def new_addons(plan: Plan, snapshot: Snapshot) -> list[AddonPlan]:
     recorded = {labels_of(each)[names.ADDON_LABEL] for each in owned(plan, snapshot, names.ADDON_LABEL, "ConfigMap")}
     return [addon for addon in plan.addons.values() if addon.installed and addon.name not in recorded]
+
+
+def recorded_releases(plan: Plan, snapshot: Snapshot) -> set[tuple[str, str]]:
+    """Returns the namespace and name of each release that an update of this spec has set out to install."""
+    records = owned(plan, snapshot, names.ADDON_LABEL, "ConfigMap")
+    return {(identity(record).namespace, name) for record in records for name in record["data"]["releases"].split()}
 
 
 def leaving_releases(plan: Plan, snapshot: Snapshot) -> Iterator[tuple[Object, set[str]]]:
@@ -50,16 +53,6 @@ def scheduler_faults(plan: Plan, snapshot: Snapshot, found: Callable[[str, str],
         messages = list(scheduler.doctor.configuration_faults(plan, live))
     fix = f"Give its Helm release the output of `blueprint values SPEC {scheduler.name}`."
     return [found(message, fix) for message in messages]
-
-
-def _installed_by_others(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
-    if HELM_RELEASES in snapshot.unread:
-        message = "this identity may not list Secrets, so it was not checked whether the new Helm releases exist"
-        yield compiled.finding(rules.NOT_OURS, ("addons",), message, "The update checks it.", severity="warning")
-    for addon in new_addons(compiled.plan, snapshot):
-        for name in snapshot.helm_releases & {release.name for release in releases_of(compiled.plan, addon)}:
-            message = f"the Helm release `{name}` already exists, and Blueprint did not install it"
-            yield compiled.finding(rules.NOT_OURS, ("addons", addon.name), message, f"Write `{addon.name}: existing`.")
 
 
 def _absent(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
@@ -103,7 +96,7 @@ def _removal(compiled: Compiled, snapshot: Snapshot, record: Object, releases: s
             str(identity(item))
             for item in snapshot.of_kind(f"{spec['names']['kind']}.{spec['group']}")
             if group_of(item)
-            and _release_of(item) not in releases
+            and release_of(item) not in releases
             and (identity(item) in staying or labels_of(item).get(names.OWNER_LABEL) != compiled.plan.cluster.name)
         ]
         if held:
@@ -113,7 +106,7 @@ def _removal(compiled: Compiled, snapshot: Snapshot, record: Object, releases: s
             yield compiled.finding(rules.ADDON_IN_USE, path, message, "Delete them first, or keep the add-on.")
 
 
-def _release_of(item: Object) -> str | None:
+def release_of(item: Object) -> str | None:
     release: str | None = item["metadata"].get("annotations", {}).get("meta.helm.sh/release-name")
     return release
 
@@ -121,4 +114,4 @@ def _release_of(item: Object) -> str | None:
 def goes_with(releases: set[str], item: Object) -> bool:
     """Says whether uninstalling these releases deletes the object."""
     is_kept = field_at(item, ("metadata", "annotations", "helm.sh/resource-policy")) == "keep"
-    return _release_of(item) in releases and not is_kept and "deletionTimestamp" not in item["metadata"]
+    return release_of(item) in releases and not is_kept and "deletionTimestamp" not in item["metadata"]

@@ -15,7 +15,11 @@ def check_pool(compiled: Compiled, item: Object, snapshot: Snapshot) -> Iterator
     annotation = names.node_template_annotation(pool)
     before = live["metadata"].get("annotations", {}).get(annotation) if live else None
     if nkp.is_patch(item):
-        if not live or "topology" not in live["spec"]:
+        if nkp.API not in snapshot.management_apis:
+            message = f"the management cluster does not serve {nkp.API}"
+            fix = "Correct the Pulumi setting `managementContext`, or upgrade to an NKP with Cluster API 1.11 or later."
+            yield compiled.finding(rules.CLUSTER_LACKS, item, message, fix)
+        elif not live or "topology" not in live["spec"]:
             message = f"the management cluster has no {key} with a topology"
             yield compiled.finding(rules.CLUSTER_LACKS, item, message, "Correct `nkp.cluster` and `nkp.namespace`.")
         elif not before and any(
@@ -26,4 +30,7 @@ def check_pool(compiled: Compiled, item: Object, snapshot: Snapshot) -> Iterator
     if before and before != item["metadata"]["annotations"][annotation]:
         message = f"this changes how the nodes of `{pool}` are made, so they are drained and replaced"
         fix = "Apply it when their work can be interrupted."
+        if not compiled.plan.pools[pool].replaces_nodes:
+            message = f"this changes how the nodes of `{pool}` are made, and the running ones stay until they are empty"
+            fix = "Drain them if they must change sooner."
         yield compiled.finding(rules.NODES_REPLACED, ("pools", pool), message, fix)

@@ -6,7 +6,9 @@ from functools import partial
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, in_reading_order, rules
 from blueprint.kube.objects import Object, identity, labels_of
+from blueprint.live.addon_clashes import check_new_addons
 from blueprint.live.addons import check_addons
+from blueprint.live.node_images import check_node_images
 from blueprint.live.nodes import match_nodes
 from blueprint.live.objects import data_at_risk, foreign_objects, not_ours
 from blueprint.live.pools import check_pool
@@ -14,6 +16,7 @@ from blueprint.objects.lifecycle import is_patch
 from blueprint.plan import Compiled, names
 from blueprint.text.prose import listed
 
+_OF_ADDONS = (check_addons, check_new_addons, check_node_images)
 _PROVIDERS = {
     "kueue.x-k8s.io": "Install Kueue 0.17 or later",
     "scheduling.volcano.sh": "Install Volcano 1.15 or later",
@@ -29,7 +32,7 @@ _PROVIDERS = {
 def inspect(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], list[Finding]]:
     """Returns the patches for the nodes that the spec names or selects, and what stands in the way of an update."""
     nodes, findings = match_nodes(compiled, snapshot)
-    for check in (_version_differs, _missing_kinds, _missing_namespaces, _missing_secrets, data_at_risk, check_addons):
+    for check in (_version_differs, _missing_kinds, _missing_namespaces, _missing_secrets, data_at_risk, *_OF_ADDONS):
         findings += check(compiled, snapshot)
     findings += [not_ours(compiled, each) for each in foreign_objects(compiled, snapshot)]
     for item in (item for item in compiled.objects if names.NODE_POOL_LABEL in labels_of(item)):

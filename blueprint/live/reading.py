@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
-from blueprint.cluster.snapshot import Snapshot
+from blueprint.cluster.snapshot import HelmRevision, Snapshot
 from blueprint.findings import CannotRunError
 from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.kube.objects import Object, identity, labels_of
-from blueprint.live.addons import HELM_RELEASES, goes_with, leaving_releases, new_addons
+from blueprint.live.addon_clashes import API_SERVICES, HELM_RELEASES, crds_to_read
+from blueprint.live.addons import goes_with, leaving_releases, new_addons
 from blueprint.objects.lifecycle import is_patch
 from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.manifest import manifest
@@ -71,13 +73,18 @@ def read_for_update(kubectl: Kubectl, management: Kubectl | None, compiled: Comp
             raise CannotRunError(
                 "an `nkp` pool needs its management cluster: `pulumi config set managementContext NAME`."
             )
-        if is_patch(item) or snapshot.resource_of(item):
+        if is_patch(item) and not snapshot.management_apis:
+            snapshot.management_apis.update(holder.run("api-versions").split())
+        if item["apiVersion"] in snapshot.management_apis if is_patch(item) else snapshot.resource_of(item):
             key = identity(item)
             scope = [f"--namespace={key.namespace}"] if key.namespace else []
             objects += filter(None, [holder.get(f"{key.kind}.{key.group}", key.name, *scope)])
     snapshot = replace(snapshot, objects=objects)
     _read_secret_names(kubectl, plan, snapshot)
-    return replace(snapshot, objects=[*objects, *_removed_by_helm(kubectl, plan, snapshot)])
+    if plan.installed_addons:
+        _read_helm_revisions(kubectl, snapshot)
+    of_addons = [*_in_the_way_of_new_addons(kubectl, plan, snapshot), *_removed_by_helm(kubectl, plan, snapshot)]
+    return replace(snapshot, objects=objects + of_addons)
 
 
 def _discover(kubectl: Kubectl, objects: list[Object]) -> Snapshot:
@@ -105,14 +112,33 @@ def _read_secret_names(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> None
         snapshot.secret_names.update(kubectl.existing(*stubs) if stubs else ())
     except KubectlError as error:
         snapshot.unread["secrets"] = str(error)
-    # Helm keeps its releases in Secrets.
-    listing = ("secrets", _EVERYWHERE, "--selector=owner=helm", "--output=jsonpath={.items[*].metadata.labels.name}")
+
+
+def _read_helm_revisions(kubectl: Kubectl, snapshot: Snapshot) -> None:
+    """Helm keeps each revision of a release in a Secret."""
+    columns = ",".join(f"{key}:.metadata.{key}" for key in ("namespace", "name", "labels.name", "labels.status"))
+    flags = ("--selector=owner=helm", "--no-headers", f"--output=custom-columns={columns}")
+    with _unless_forbidden(snapshot, HELM_RELEASES):
+        rows = kubectl.run("get", "secrets", _EVERYWHERE, *flags).splitlines()
+        snapshot.helm_revisions.extend(HelmRevision(*row.split()) for row in rows)
+
+
+def _in_the_way_of_new_addons(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> Iterator[Object]:
+    for addon in new_addons(plan, snapshot):
+        served = (name for name in crds_to_read(addon) if name in snapshot.resources)
+        yield from filter(None, (kubectl.get("customresourcedefinition", name) for name in served))
+        with _unless_forbidden(snapshot, API_SERVICES):
+            yield from filter(None, (kubectl.get("apiservice", name) for name in addon.entry.apis))
+
+
+@contextmanager
+def _unless_forbidden(snapshot: Snapshot, what: str) -> Iterator[None]:
     try:
-        snapshot.helm_releases.update(kubectl.run("get", *listing).split() if new_addons(plan, snapshot) else ())
+        yield
     except KubectlError as error:
         if not error.is_reason("Forbidden"):
             raise
-        snapshot.unread[HELM_RELEASES] = str(error)
+        snapshot.unread[what] = str(error)
 
 
 def _removed_by_helm(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> Iterator[Object]:

@@ -25,3 +25,6 @@ def objects(plan: Plan) -> Iterator[Object]:
         if name != "kube-system":
             labels = {"pod-security.kubernetes.io/enforce": "privileged"} if privileged else {}
             yield manifest("v1", "Namespace", name, labels=labels)
+            # GKE admits a pod of these priorities only under a quota that covers it. This one limits nothing.
+            spec = {"hard": {"pods": "1G"}, "scopeSelector": {"matchExpressions": [names.CRITICAL_PODS_SCOPE]}}
+            yield manifest("v1", "ResourceQuota", names.CRITICAL_PODS_QUOTA, namespace=name, spec=spec)

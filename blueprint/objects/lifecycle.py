@@ -48,8 +48,9 @@ def immutable_fields(kind: str) -> list[FieldPath]:
 
 
 def is_retained(item: Object) -> bool:
-    """An add-on's namespace may hold its data, and stays when the add-on goes."""
-    return item["kind"] == "Namespace" and not team_of(item)
+    """An add-on's namespace may hold its data, and an add-on that is handed over still needs its quota."""
+    is_quota = (item["kind"], item["metadata"]["name"]) == ("ResourceQuota", names.CRITICAL_PODS_QUOTA)
+    return (item["kind"] == "Namespace" or is_quota) and not team_of(item)
 
 
 def is_precious(item: Object) -> bool:

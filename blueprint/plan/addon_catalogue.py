@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
+from pydantic.alias_generators import to_snake
+
 from blueprint.text import yaml_text
 
 
@@ -24,6 +26,18 @@ class Chart:
 
 
 @dataclass(frozen=True)
+class SharedCrds:
+    """These are CRDs of a chart that a cloud or another product may own."""
+
+    crd: str
+    switch: str
+    """The path of the value that leaves them out of the chart."""
+    rest: list[str] = field(default_factory=list)
+    """The CRDs that the switch also leaves out, although the add-on needs them."""
+    install_rest: str = ""
+
+
+@dataclass(frozen=True)
 class Entry:
     namespace: str
     releases: dict[str, Chart]
@@ -32,13 +46,24 @@ class Entry:
     after: list[str] = field(default_factory=list)
     """The add-ons that must come earlier in the file, in addition to those in `needs`."""
     provides: list[str] = field(default_factory=list)
+    owns_crds: bool = False
+    """This is true if the CRDs are templates, so that Helm refuses to install beside another owner's."""
+    shared_crds: SharedCrds | None = None
+    apis: list[str] = field(default_factory=list)
+    """The APIServices that the chart registers."""
+    probe: dict[str, Any] | None = None
+    """An object that the add-on's webhook admits, once it listens."""
     oldest_minor: int = 0
 
 
-def _entry(releases: dict[str, Any], **fields: Any) -> Entry:
-    charts = {name: Chart(every_node=each.pop("everyNode", []), **each) for name, each in releases.items()}
-    return Entry(releases=charts, oldest_minor=fields.pop("oldestMinor", 0), **fields)
+def _fields(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {to_snake(key): value for key, value in mapping.items()}
+
+
+def _entry(releases: dict[str, Any], shared_crds: dict[str, Any] | None = None, **fields: Any) -> Entry:
+    charts = {name: Chart(**_fields(each)) for name, each in releases.items()}
+    return Entry(releases=charts, shared_crds=SharedCrds(**_fields(shared_crds)) if shared_crds else None, **fields)
 
 
 (_DATA,) = yaml_text.load_documents(files(__package__).joinpath("addon_catalogue.yaml").read_bytes())
-ADDONS = {name: _entry(**fields) for name, fields in _DATA.items()}
+ADDONS = {name: _entry(**_fields(fields)) for name, fields in _DATA.items()}

@@ -1,8 +1,9 @@
-# The add-ons that Blueprint can install, in dependency order. Values that follow from the spec are in derived.py.
+# The add-ons that Blueprint can install, in dependency order. Values that follow from the spec are in addons/derived.py.
 
 cert-manager:
   namespace: cert-manager
   provides: [certificates.cert-manager.io, issuers.cert-manager.io]
+  ownsCrds: true
   releases:
     cert-manager:
       chart: oci://quay.io/jetstack/charts/cert-manager
@@ -49,6 +50,7 @@ kube-prometheus-stack:
 metrics-server:
   namespace: metrics-server
   provides: [pods.metrics.k8s.io]
+  apis: [v1beta1.metrics.k8s.io]
   releases:
     metrics-server:
       chart: metrics-server
@@ -62,6 +64,7 @@ prometheus-adapter:
   needs: [kube-prometheus-stack]
   # Its API lists only the metrics that have series at the moment.
   provides: []
+  apis: [v1beta1.custom.metrics.k8s.io]
   releases:
     prometheus-adapter:
       chart: prometheus-adapter
@@ -73,6 +76,8 @@ prometheus-adapter:
 keda:
   namespace: keda
   provides: [scaledobjects.keda.sh]
+  apis: [v1beta1.external.metrics.k8s.io]
+  ownsCrds: true
   releases:
     keda:
       chart: keda
@@ -161,6 +166,14 @@ envoy-gateway:
   namespace: envoy-gateway-system
   # Any implementation of the Gateway API can stand in for it.
   provides: [gateways.gateway.networking.k8s.io, httproutes.gateway.networking.k8s.io]
+  sharedCrds:
+    crd: gateways.gateway.networking.k8s.io
+    switch: crds.enabled
+    rest: [envoyproxies.gateway.envoyproxy.io]
+    # That chart is too large to be a Helm release.
+    installRest: >-
+      helm template crds oci://docker.io/envoyproxy/gateway-crds-helm --version {version}
+      --set crds.envoyGateway.enabled=true | kubectl apply --server-side -f -
   releases:
     envoy-gateway:
       chart: oci://docker.io/envoyproxy/gateway-helm
@@ -197,6 +210,8 @@ knative:
 volcano:
   namespace: volcano-system
   provides: [queues.scheduling.volcano.sh, jobs.batch.volcano.sh]
+  probe: {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: blueprint-probe}}
+  ownsCrds: true
   releases:
     volcano:
       chart: volcano
@@ -243,6 +258,7 @@ pytorch-operator:
   namespace: kubeflow
   after: [volcano]
   provides: [pytorchjobs.kubeflow.org]
+  ownsCrds: true
   releases:
     pytorch-operator:
       manifests:
@@ -257,6 +273,7 @@ mpi-operator:
   namespace: kubeflow
   after: [volcano]
   provides: [mpijobs.kubeflow.org]
+  ownsCrds: true
   releases:
     mpi-operator:
       manifests:
@@ -308,6 +325,8 @@ kueue:
   namespace: kueue-system
   after: [jobset, leaderworkerset, kubeflow-trainer, pytorch-operator, mpi-operator, kuberay]
   provides: [clusterqueues.kueue.x-k8s.io]
+  probe: {apiVersion: kueue.x-k8s.io/v1beta2, kind: ResourceFlavor, metadata: {name: blueprint-probe}}
+  ownsCrds: true
   releases:
     kueue:
       chart: oci://registry.k8s.io/kueue/charts/kueue
@@ -321,6 +340,7 @@ kserve:
   # It chooses what to watch when it starts.
   after: [keda, envoy-gateway, knative]
   provides: [inferenceservices.serving.kserve.io, clusterservingruntimes.serving.kserve.io]
+  ownsCrds: true
   releases:
     kserve-crd:
       chart: oci://ghcr.io/kserve/charts/kserve-crd
@@ -362,6 +382,8 @@ kserve-llm:
   needs: [envoy-gateway, kserve]
   after: [leaderworkerset]
   provides: [llminferenceservices.serving.kserve.io]
+  sharedCrds: {crd: inferencepools.inference.networking.k8s.io, switch: kserve.llmisvc.createGIECRDs}
+  ownsCrds: true
   releases:
     kserve-llm-crd:
       chart: oci://ghcr.io/kserve/charts/kserve-llmisvc-crd

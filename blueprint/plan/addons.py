@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.plan.addon_catalogue import ADDONS, Chart, Entry
-from blueprint.plan.pools import NodeTraits
+from blueprint.plan.pools import NodeTraits, has_device_plugin
 from blueprint.spec.addons import Addon
 from blueprint.spec.gpu_models import CATALOGUE, find_card
 from blueprint.spec.reader import KeyPath
@@ -46,7 +46,7 @@ def needs_of_features(spec: Spec, makers: Mapping[str, NodeTraits | None]) -> It
         yield Need("kube-prometheus-stack", ("cluster", "monitoring"))
     for name, pool in spec.pools.items():
         maker, card = makers[name], find_card(pool.gpu.model, models) if pool.gpu else None
-        if pool.gpu and card and card.resource == NVIDIA_GPU and not (maker and maker.brings_device_plugin):
+        if pool.gpu and card and card.resource == NVIDIA_GPU and not has_device_plugin(pool, maker):
             shared = bool(pool.gpu.time_slicing or pool.gpu.mps or pool.gpu.mig)
             yield Need("gpu-operator", ("pools", name, "gpu"), essential=shared)
         if pool.fabric and pool.fabric.resource:

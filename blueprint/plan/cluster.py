@@ -91,7 +91,13 @@ class Plan:
 
     @property
     def images_have_drivers(self) -> bool:
-        return all(pool.maker and pool.maker.brings_drivers for pool in self.pools.values() if pool.is_nvidia)
+        return all(pool.brings_drivers for pool in self.pools.values() if pool.is_nvidia)
+
+    @property
+    def runtime_handler(self) -> str | None:
+        """Returns the node images' own name for NVIDIA's runtime, which counts if no toolkit is installed over it."""
+        handlers = (pool.maker.runtime_handler for pool in self.pools.values() if pool.is_nvidia and pool.maker)
+        return next(filter(None, handlers), None) if self.images_have_drivers else None
 
     @cached_property
     def tolerations(self) -> list[dict[str, str]]:

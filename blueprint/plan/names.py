@@ -46,6 +46,13 @@ OPERATOR_NAMESPACES = (
 TIERS: tuple[Tier, ...] = get_args(Tier)
 SERVING_TIERS: tuple[Tier, ...] = ("critical", "serving")
 
+CRITICAL_PODS_QUOTA = "blueprint-critical-pods"
+CRITICAL_PODS_SCOPE = {
+    "scopeName": "PriorityClass",
+    "operator": "In",
+    "values": ["system-cluster-critical", "system-node-critical"],
+}
+
 
 def is_system_namespace(name: str) -> bool:
     own = ("default", "cert-manager", "kueue-system", "volcano-system", *GPU_OPERATOR_NAMESPACES, *OPERATOR_NAMESPACES)

@@ -38,12 +38,22 @@ class NodeTraits:
 
     brings_drivers = True
     brings_device_plugin = False
+    mps_needs_host_ipc = False
+    runtime_handler: str | None = None
+    """The container runtime's name for NVIDIA's handler in the node image, if it is not `nvidia`."""
+    replaces_nodes = False
+    """This is true if an edit of the node template drains and replaces the running nodes."""
     tolerated: tuple[str, ...] = ()
     """The keys of `NoSchedule` taints that the provisioner may add by itself."""
 
     @property
     def disk(self) -> int:
         raise NotImplementedError
+
+
+def has_device_plugin(pool: Pool, maker: NodeTraits | None) -> bool:
+    """Says whether the pool's nodes advertise their GPUs without the GPU Operator."""
+    return bool(maker and maker.brings_device_plugin) or bool(pool.gpu and pool.gpu.preinstalled == "devicePlugin")
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,18 @@ class PoolPlan:
     @property
     def is_nvidia(self) -> bool:
         return bool(self.slots) and (not self.card or self.card.resource == NVIDIA_GPU)
+
+    @property
+    def brings_drivers(self) -> bool:
+        return bool(self.maker and self.maker.brings_drivers) or bool(self.spec.gpu and self.spec.gpu.preinstalled)
+
+    @property
+    def replaces_nodes(self) -> bool:
+        return bool(self.maker and self.maker.replaces_nodes)
+
+    @property
+    def brings_device_plugin(self) -> bool:
+        return has_device_plugin(self.spec, self.maker)
 
     @property
     def device_plugin_config(self) -> str | None:

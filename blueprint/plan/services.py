@@ -156,7 +156,7 @@ class ServicePlan:
         served = [name for name in signals.SERVER_SIGNALS if signals.supplied(name, self.runtime.metrics)]
         measured = placement.slot and placement.pool.is_nvidia and not placement.pool.shares_per_card
         # A cloud's own device plugin comes without the GPU Operator, and so without its exporter.
-        measured = measured and not (placement.pool.maker and placement.pool.maker.brings_device_plugin)
+        measured = measured and not placement.pool.brings_device_plugin
         return [*served, *(["gpuUtilization"] if measured else []), "cpu", "custom"]
 
 

@@ -16,7 +16,7 @@ class Draft(NamedTuple):
     name: str
     spec: dict[str, Any]
     node_template: Any = None
-    """The part of the spec whose change replaces running nodes."""
+    """The part of the spec whose change makes the running nodes outdated."""
     namespace: str | None = None
 
 

@@ -1,25 +1,28 @@
 """Generates GKE compute classes. GKE installs the driver and the device plugin, and shares the cards itself."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 from blueprint.findings import Finding
 from blueprint.kube.gpus import NVIDIA_GPU
+from blueprint.kube.objects import present
 from blueprint.plan import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Gke
-from blueprint.text import yaml_text
 
 _CLASS_LABEL = "cloud.google.com/compute-class"
+# The CRD allows fewer values than Kubernetes does.
+_TAINT_VALUE = re.compile(r".|[a-z0-9].{2,}")
 
 
 @dataclass(frozen=True)
 class ComputeClass(NodeMaker):
     settings: Gke
     brings_device_plugin = True
+    mps_needs_host_ipc = True
     tolerated = (_CLASS_LABEL, "cloud.google.com/gke-spot")
 
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
@@ -42,7 +45,11 @@ class ComputeClass(NodeMaker):
                 }
         # GKE adds the class's label and the GPU taint.
         labels = {key: value for key, value in pool.labels.items() if key != _CLASS_LABEL}
-        taints = [taint.model_dump() for taint in pool.taints if taint.key != NVIDIA_GPU]
+        taints = [
+            present(key=taint.key, value=taint.value or None, effect=taint.effect)
+            for taint in pool.taints
+            if taint.key != NVIDIA_GPU
+        ]
         spec = {
             "priorities": [priority],
             "nodePoolAutoCreation": {"enabled": True},
@@ -59,6 +66,10 @@ class ComputeClass(NodeMaker):
         if cluster.pool_label != _CLASS_LABEL:
             message = f"GKE makes nodes only for pods that select {_CLASS_LABEL}"
             yield found("gke", message, f"Write `poolLabel: {_CLASS_LABEL}` under `cluster`.")
+        for taint in pool.taints:
+            if taint.value and taint.key != NVIDIA_GPU and not _TAINT_VALUE.fullmatch(taint.value):
+                fix = "Use one character, or at least three that do not start with a capital."
+                yield found("taints", f"GKE refuses the taint value `{taint.value}`", fix)
         if not (gpu := pool.spec.gpu):
             return
         if not self.settings.gpu_type:
@@ -73,8 +84,3 @@ class ComputeClass(NodeMaker):
             # In a GPU pool the queues admit no more than the maximum's GPUs, and nothing else gets in.
             message = "a compute class has no maximum, and pods outside the queues can make it grow"
             yield found("nodes", message, "Bound it with the cluster's resource limits in GKE.")
-
-
-def partial_crd() -> dict[str, Any]:
-    (crd,) = yaml_text.load_documents(files(__package__).joinpath("gke_schema.yaml").read_bytes())
-    return crd

@@ -4,12 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from blueprint.findings import Finding
+from blueprint.kube.objects import Object
 from blueprint.plan import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Aks, Eks
 
 _RESERVED = ("karpenter.sh", "karpenter.k8s.aws", "karpenter.azure.com", "eks.amazonaws.com", "kubernetes.azure.com")
+
+
+def _only_empty_nodes() -> Object:
+    """By default Karpenter evicts running jobs to pack them tighter, and to replace a node whose image is outdated."""
+    budgets = [{"nodes": "1"}, {"nodes": "0", "reasons": ["Drifted"]}]
+    return {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "10m", "budgets": budgets}
 
 
 class _Karpenter(NodeMaker):
@@ -46,12 +53,9 @@ class _Karpenter(NodeMaker):
             "expireAfter": "Never",
         }
         template = {"metadata": {"labels": pool.labels}, "spec": nodes}
-        spec = {
-            "template": template,
-            "limits": {"nodes": str(pool.nodes)},
-            # By default it evicts running jobs to pack them tighter.
-            "disruption": {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "10m", "budgets": [{"nodes": "1"}]},
-        }
+        # The limit on nodes is read only between batches of pods, and one on GPUs within a batch too.
+        gpus = {each: str(pool.total[each]) for each in pool.gpu_resources if pool.has_whole_gpus}
+        spec = {"template": template, "limits": {"nodes": str(pool.nodes), **gpus}, "disruption": _only_empty_nodes()}
         yield node_class._replace(node_template=node_class.spec)
         yield Draft("karpenter.sh/v1", "NodePool", pool.name, spec, template)
 
@@ -77,6 +81,7 @@ class OnEks(_Karpenter):
 @dataclass(frozen=True)
 class OnAks(_Karpenter):
     settings: Aks
+    runtime_handler = "nvidia-container-runtime"
     tolerated = ("kubernetes.azure.com/scalesetpriority",)
 
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:

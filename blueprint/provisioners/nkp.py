@@ -7,7 +7,7 @@ from typing import Any
 from blueprint.findings import Finding
 from blueprint.kube.objects import within
 from blueprint.kube.quantity import format_bytes, format_cpu
-from blueprint.plan import PoolPlan
+from blueprint.plan import DISK, PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, disk_gibibytes
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.provisioners import Nkp
@@ -20,6 +20,7 @@ _SYNCED = ("node-role.kubernetes.io", "node-restriction.kubernetes.io", "node.cl
 class MachineDeployment(NodeMaker):
     settings: Nkp
     brings_drivers = False
+    replaces_nodes = True
 
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         # Taints are set here because Cluster API's own need an alpha feature gate.
@@ -47,9 +48,9 @@ class MachineDeployment(NodeMaker):
             return {"type": "name", "name": name or ""}
 
         settings = self.settings
+        place = {"cluster": named(settings.prism_cluster), "subnets": [named(subnet) for subnet in settings.subnets]}
         return {
-            "cluster": named(settings.prism_cluster),
-            "subnets": [named(subnet) for subnet in settings.subnets],
+            **({} if pool.spec.zones else place),
             "image": named(settings.image),
             "bootType": "uefi",
             "vcpuSockets": settings.vcpus,
@@ -71,6 +72,12 @@ class MachineDeployment(NodeMaker):
             yield found("spot", "Nutanix has no spot capacity", "Remove `spot`.")
         if len(shape.zones) > 1:
             yield found("zones", "a machine deployment is in one failure domain", "Make a pool for each.")
+        # Nutanix's webhook enforces these two, and its CRD does not.
+        if shape.zones and (settings.prism_cluster or settings.subnets):
+            message = "a failure domain has its own Prism cluster and subnets, and Nutanix refuses others beside it"
+            yield found("zones", message, "Remove `prismCluster` and `subnets`, or `zones`.")
+        if not shape.zones and not (settings.prism_cluster and settings.subnets):
+            yield found("nkp", "it does not say where the VMs run", "Add `prismCluster` and `subnets`, or `zones`.")
         if shape.gpu and not settings.gpu_name:
             yield found("nkp", "Prism needs its own name for the card", "Add `gpuName`.")
         if shape.cpu > settings.vcpus * 1000 or shape.memory > settings.memory:
@@ -85,6 +92,8 @@ def _autoscaling(pool: PoolPlan) -> dict[str, str]:
     capacity = {
         "cpu": format_cpu(pool.spec.cpu),
         "memory": format_bytes(pool.spec.memory),
+        "ephemeral-disk": format_bytes(pool.room[DISK]),
+        "maxPods": str(pool.spec.max_pods),
         "labels": ",".join(f"{key}={value}" for key, value in pool.labels.items()),
         "taints": ",".join(f"{taint.key}={taint.value}:{taint.effect}" for taint in pool.taints),
     }

@@ -2,6 +2,7 @@
 
 import secrets
 
+from blueprint.kube.objects import Object
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, encoded
@@ -12,7 +13,7 @@ _FRONT_PROXY = "front-proxy"
 _NEVER_RUN = ("node-lifecycle", "endpoints", "endpointslice")
 
 
-def start(site: Site) -> None:
+def start(site: Site, admission: Object) -> None:
     processes, binaries = site.processes, programs.KUBERNETES.folder()
     # Three authorities, so that no certificate is a credential for anything but its own purpose.
     store, api, proxy = (
@@ -62,6 +63,7 @@ def start(site: Site) -> None:
             "--token-auth-file=tokens.csv",
             "--anonymous-auth=false",
             "--authorization-mode=RBAC",
+            f"--admission-control-config-file={site.write('admission.yaml', admission)}",
             "--allow-privileged",
             "--service-account-issuer=sandbox",
             f"--service-account-key-file={api}/ca.key",

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from blueprint.kube.objects import Object, group_of
 from blueprint.loopback.site import Site
 from blueprint.plan import Plan
-from blueprint.provisioners import gke
 from blueprint.provisioners import objects as node_pools
 from blueprint.text import yaml_text
 from blueprint.tools import cache, upstream
@@ -18,7 +17,7 @@ def load(projects: Iterable[str]) -> list[Object]:
 
 def of_provisioners(plan: Plan) -> list[Object]:
     pinned = {upstream.crd_of(group_of(item), item["kind"]) for item in node_pools.objects(plan)}
-    return [_slim(file) if file else gke.partial_crd() for file in pinned]
+    return [_slim(file) for file in pinned if file]
 
 
 def install(site: Site, crds: list[Object]) -> None:

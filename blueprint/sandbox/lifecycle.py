@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from blueprint.findings import CannotRunError
 from blueprint.loopback.site import Site, core_object
 from blueprint.plan import Plan
-from blueprint.sandbox import control_plane, crds, kserve, metrics, nodes, shell
+from blueprint.sandbox import clouds, control_plane, crds, kserve, metrics, nodes, shell
 from blueprint.sandbox.servers import start as servers
 from blueprint.schedulers import scheduler_of
 from blueprint.schedulers.protocol import SandboxComponent
@@ -30,10 +30,15 @@ def up(
     *,
     with_metrics: bool = False,
     models: Path | None = None,
+    cloud: str | None = None,
     with_workload_kinds: bool = True,
     without_controllers: tuple[str, ...] = (),
 ) -> None:
-    """With a folder of `models`, services run real servers where they can."""
+    """With a folder of `models`, services run real servers where they can.
+
+    The sandbox has the habits of `cloud`, which by default is that of the pools' provisioner.
+    """
+    habits = clouds.cloud_of(plan, cloud)
     if models:
         servers.install(plan)
     components: list[SandboxComponent] = [scheduler_of(plan).sandbox]
@@ -42,9 +47,11 @@ def up(
     programs.build(
         [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
     )
-    projects = [each for component in components for each in component.PROJECTS]
+    projects = [each for component in components for each in component.PROJECTS] + list(habits.projects)
     definitions = crds.load(dict.fromkeys(projects + _PLATFORM_KINDS + _WORKLOAD_KINDS * with_workload_kinds))
     definitions += crds.of_provisioners(plan)
+    # The sandbox's adapter really serves the metrics API.
+    definitions += [clouds.stand_in(api) for api in habits.apis if api != clouds.METRICS or metrics not in components]
     with _alone(site):
         if site.processes.running():
             named = "" if site.name == "default" else f" --name {site.name}"
@@ -56,7 +63,7 @@ def up(
         with _stopped_on_failure(site):
             shell.write_script(site)
             progress(f"Starting Kubernetes {programs.KUBERNETES.version}")
-            control_plane.start(site)
+            control_plane.start(site, clouds.admission_configuration(habits))
             nodes.start(site, runs_services=not models)
             crds.install(site, definitions)
             control_plane.start_controllers(site, without_controllers)
@@ -67,7 +74,7 @@ def up(
             if models:
                 progress("Starting SeaweedFS")
                 servers.start(site, models)
-            nodes.add(site, plan)
+            nodes.add(site, plan, habits)
 
 
 def down(site: Site) -> bool:

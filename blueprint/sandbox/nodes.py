@@ -8,6 +8,7 @@ from blueprint.kube.quantity import GI, format_amounts
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, upstream_objects
 from blueprint.plan import DISK, PODS, Plan, PoolPlan, names
+from blueprint.sandbox.clouds import NO_CLOUD, Cloud
 from blueprint.text import yaml_text
 from blueprint.tools import programs
 
@@ -29,8 +30,8 @@ def start(site: Site, *, runs_services: bool = True) -> None:
     site.processes.start("kwok", [programs.KWOK.path(), *command, "--cidr=127.1.0.1/16", f"--node-ip={LOOPBACK}"])
 
 
-def add(site: Site, plan: Plan) -> None:
-    nodes = [node for pool in plan.pools.values() for node in _nodes(pool)]
+def add(site: Site, plan: Plan, cloud: Cloud = NO_CLOUD) -> None:
+    nodes = [node for pool in plan.pools.values() for node in _nodes(pool, cloud)]
     if runtime_class := plan.cluster.runtime_class:
         # On a real cluster the GPU Operator makes it.
         site.kubectl.apply(
@@ -51,13 +52,16 @@ def add(site: Site, plan: Plan) -> None:
     )
 
 
-def _nodes(pool: PoolPlan) -> Iterator[Object]:
+def _nodes(pool: PoolPlan, cloud: Cloud) -> Iterator[Object]:
     stated, fabric = pool.spec.nodes, pool.spec.fabric
     capacity = format_amounts(pool.allocatable | {PODS: pool.spec.max_pods, DISK: pool.room.get(DISK, 1024 * GI)})
     if fabric and fabric.resource:
         capacity[fabric.resource] = "64"
     # Nodes that the spec names or selects start bare: labelling and tainting them is the deployment's job.
     bare = bool(stated.names or stated.selector)
+    taints = [] if bare else [taint.model_dump() for taint in pool.taints]
+    if pool.maker and (key := cloud.tainted_label) in pool.labels:
+        taints.append({"key": key, "value": pool.labels[key], "effect": "NoSchedule"})
     numbered = (f"{pool.name}-{number + 1}" for number in range(stated.most))
     for index, name in enumerate(
         stated.names or [*dict.fromkeys([*pool.spec.out_of_service, *numbered])][: stated.most]
@@ -71,7 +75,7 @@ def _nodes(pool: PoolPlan) -> Iterator[Object]:
         yield {
             "apiVersion": "v1",
             "kind": "Node",
-            "metadata": {"name": name, "labels": labels},
-            "spec": {"taints": [] if bare else [taint.model_dump() for taint in pool.taints]},
+            "metadata": {"name": name, "labels": cloud.node_labels | labels},
+            "spec": {"taints": taints},
             "status": {"capacity": capacity, "allocatable": capacity},
         }

@@ -1,16 +1,14 @@
 """Writes the project that `blueprint init` creates."""
 
-import json
-from importlib.metadata import distribution
 from pathlib import Path
 
 from blueprint.findings import CannotRunError
+from blueprint.scaffold.requirements import requirements
 from blueprint.spec.json_schema import PARTS, json_schema
 from blueprint.spec.values import dashed
 from blueprint.text import templates
 from blueprint.text.files import shown
 
-DISTRIBUTION = "blueprint-gpu"
 _CI_FILES = {
     "github": {
         ".github/workflows/blueprint.yaml": "workflow.yaml",
@@ -35,9 +33,10 @@ def write_project(folder: Path, scheduler: str, ci: str = "github") -> None:
         "stacks/main/teams/research.yaml": "team.yaml",
         "tests/test_policy.py": "test_policy.py",
     }
-    variables = {"name": name, "scheduler": scheduler, "ci": ci, "requirement": _requirement()}
-    files = {path: templates.render(f"init/{template}", **variables) for path, template in sources.items()}
-    files |= {f"schema/{part}.json": json_schema(part) for part in PARTS}
+    required, files = requirements()
+    variables = {"name": name, "scheduler": scheduler, "ci": ci, "requirements": required}
+    files |= {path: templates.render(f"init/{template}", **variables).encode() for path, template in sources.items()}
+    files |= {f"schema/{part}.json": json_schema(part).encode() for part in PARTS}
     # A new repository often has these already.
     for kept in ("README.md", ".gitignore", ".pre-commit-config.yaml"):
         if (folder / kept).exists():
@@ -45,17 +44,6 @@ def write_project(folder: Path, scheduler: str, ci: str = "github") -> None:
     for path in files:
         if (folder / path).exists():
             raise CannotRunError(f"{shown(folder / path)} already exists; choose another folder")
-    for path, text in files.items():
+    for path, content in files.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(text, "utf-8")
-
-
-def _requirement() -> str:
-    """Returns a pip requirement for this copy's origin, as the bare name on a package index could be anyone's."""
-    recorded = distribution(DISTRIBUTION).read_text("direct_url.json")
-    if not recorded:
-        return f"{DISTRIBUTION} @ {Path(__file__).parents[2].as_uri()}"
-    origin = json.loads(recorded)
-    if version_control := origin.get("vcs_info"):
-        return f"{DISTRIBUTION} @ {version_control['vcs']}+{origin['url']}@{version_control['commit_id']}"
-    return f"{DISTRIBUTION} @ {origin['url']}"
+        (folder / path).write_bytes(content)

@@ -82,6 +82,8 @@ class Gpu(Model):
     """The number of pods that can share one GPU through MPS, which limits each to its part of the memory."""
     mig: dict[Profile, Positive] = {}
     """The MIG layout of each GPU, as the number of slices of each profile, such as `{1g.10gb: 7}`."""
+    preinstalled: Literal["driver", "devicePlugin"] | None = None
+    """What the nodes already have: the `driver` and container toolkit, or those and a `devicePlugin`, as on GKE."""
 
     @model_validator(mode="after")
     def _is_shared_one_way(self) -> Self:

@@ -62,10 +62,10 @@ class Nkp(Provisioner):
     """The namespace of the Cluster object on the management cluster."""
     worker_class: Line = "default-worker"
     """The machine deployment class to use, from the Cluster's ClusterClass."""
-    prism_cluster: Line
-    """The name of the Prism Element cluster that runs the VMs."""
-    subnets: Annotated[list[Line], Field(min_length=1), OrOne()]
-    """The names of the Prism subnets that the VMs attach to."""
+    prism_cluster: Line | None = None
+    """The name of the Prism Element cluster that runs the VMs. Omit it if the pool has `zones`."""
+    subnets: Annotated[list[Line], OrOne()] = []
+    """The names of the Prism subnets that the VMs attach to. Omit them if the pool has `zones`."""
     image: Line
     """The name of the Prism image that the VMs boot from."""
     vcpus: Positive

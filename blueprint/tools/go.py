@@ -33,6 +33,7 @@ class GoProgram:
     edit: tuple[str, str, str] | None = None
     """Before the build, this file of the module has the first text replaced with the second."""
     optimised: bool = False
+    flags: tuple[str, ...] = ()
 
     @property
     def is_built(self) -> bool:
@@ -47,7 +48,8 @@ class GoProgram:
         source = module_folder(self.module, self.version) if self.module else _SHARED_MODULE
         if self.edit:
             source = _edited_copy(source, folder / "source", *self.edit)
-        _run(source, "build", *(() if self.optimised else _QUICK_BUILD), "-o", str(folder / self.name), self.package)
+        flags = (*(() if self.optimised else _QUICK_BUILD), *self.flags)
+        _run(source, "build", *flags, "-o", str(folder / self.name), self.package)
         if self.edit:
             shutil.rmtree(source)
 

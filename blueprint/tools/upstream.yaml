@@ -217,6 +217,13 @@ karpenter-azure:
     pkg/apis/crds/karpenter.azure.com_aksnodeclasses.yaml:
       crd: AKSNodeClass.karpenter.azure.com
       sha256: "de66b67b890b0094fb9315c67247b4eb46d88eebfd19b49faf539d6ab012e4ff"
+gke:
+  source: GoogleCloudPlatform/compute-class-api
+  version: 8067eaeb319407121f5559b07319f5fda7b6725d
+  files:
+    cloud.google.com_computeclasses.yaml:
+      crd: ComputeClass.cloud.google.com
+      sha256: "47a6de9650e9f41056a9cd190cd3dc1d1be2401809b421f42b42d5083fbb1aef"
 cluster-api:
   source: kubernetes-sigs/cluster-api
   version: v1.14.0

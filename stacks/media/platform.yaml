@@ -3,7 +3,7 @@
 version: 1
 cluster:
   name: media
-  kubernetes: "1.34"
+  kubernetes: "1.35"
   scheduler: kueue
 pools:
   general:

@@ -152,3 +152,22 @@ def test_stock_kueue_is_warned_of_and_ours_is_not(tmp_path):
     assert list(configuration_faults(plan, kueue.configuration(plan))) == []
     said = " ".join(configuration_faults(plan, {"integrations": {"frameworks": ["batch/job"]}}))
     assert all(words in said for words in ("fair sharing is off", "waitForPodsReady", "deployment", "example.com/rdma"))
+
+
+AKS = "aks: {sizes: Standard_NC24ads_A100_v4}"
+
+
+@pytest.mark.parametrize(
+    ("pool", "installs_driver", "runtime_class"),
+    [("", True, "nvidia"), ("gpu: {preinstalled: driver}", False, "nvidia"), (AKS, False, "nvidia-container-runtime")],
+)
+def test_the_operator_brings_only_what_the_nodes_lack(tmp_path, pool, installs_driver, runtime_class):
+    change = f"cluster: {{installAddons: true, runtimeClass: null}}\npools: {{l40s: {{{pool}}}}}"
+    values = releases(tmp_path, change)["gpu-operator"].values
+    assert (values["driver"]["enabled"], values["toolkit"]["enabled"]) == (installs_driver, installs_driver)
+    assert values.get("operator", {}).get("runtimeClass", "nvidia") == runtime_class
+
+
+def test_nodes_with_a_device_plugin_get_no_operator_even_to_share_gpus(tmp_path):
+    change = INSTALL + "pools: {l40s: {gpu: {preinstalled: devicePlugin, timeSlicing: 2}}}"
+    assert "gpu-operator" not in releases(tmp_path, change)

@@ -61,6 +61,10 @@ def test_slicing_shows_that_the_same_number_is_fewer_cards(diff):
 
 VOLUME = "teams: {research: {volumes: {data: 1Ti}}}"
 RETIRED = "teams: {research: {retired: true}}\nallowDeletion: Namespace/research"
+NKP = """
+cluster: {poolLabel: node.cluster.x-k8s.io/pool}
+pools: {l40s: {zones: a, nkp: {cluster: a, namespace: b, image: c, vcpus: 99, memory: 1Ti, gpuName: d}}}
+"""
 EKS = "pools: {l40s: {eks: {instanceTypes: g6e.12xlarge, role: nodes, ami: al2023@v20251120}}}"
 
 
@@ -79,7 +83,8 @@ EKS = "pools: {l40s: {eks: {instanceTypes: g6e.12xlarge, role: nodes, ami: al202
         ("", "teams: {captions: {services: null}}", "deletes: InferenceService/captions/transcribe stops serving"),
         ("", "cluster: {priorities: {serving: 50}}", "replaces: 1 object: PriorityClass/blueprint-serving"),
         ("", "pools: {general: {nodes: 3}}", "drains: `general` loses 1 node"),
-        (EKS, "pools: {l40s: {eks: {ami: al2023@v20260101}}}", "drains: the nodes of `l40s` are made another way"),
+        (EKS, "pools: {l40s: {eks: {ami: al2023@v20260101}}}", "changes admission: new nodes of `l40s` are made"),
+        (NKP, "pools: {l40s: {nkp: {image: newer}}}", "drains: the nodes of `l40s` are made another way"),
         ("", "teams: {research: {gpus: {l40s: {guaranteed: 1}}}}", "evicts: `research` is guaranteed 1 GPU less"),
         ("", "pools: {general: {taints: 'a:NoExecute'}}", "evicts: the taint a:NoExecute"),
         ("", service("model: s3://m/2"), "restarts: InferenceService/captions/transcribe rolls its pods"),

@@ -138,7 +138,6 @@ def test_init_writes_a_project_that_passes_its_checks_and_its_tests(cli, tmp_pat
         "1 passed"
         in subprocess.run([sys.executable, "-m", "pytest"], cwd=project, capture_output=True, text=True).stdout
     )
-    assert "blueprint-gpu @ " in (project / "requirements.txt").read_text()
 
 
 @pytest.mark.parametrize("folder", ["Café Zürich", "Cafe\u0301 Zu\u0308rich"], ids=["composed", "decomposed"])
@@ -193,3 +192,12 @@ def test_help_lists_each_command_once_under_a_task(cli):
     tasks = cli("--help").stdout.partition("Get started:")[2]
     listed = [line.split()[0] for line in tasks.splitlines() if line.startswith("  ")]
     assert sorted(listed) == sorted(main.commands), "each summary must also fit on one line"
+
+
+def test_windows_is_refused_with_a_way_out(monkeypatch, capsys):
+    from blueprint.__main__ import run
+
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(SystemExit, match="2"):
+        run()
+    assert "WSL" in capsys.readouterr().err

@@ -1,32 +1,23 @@
 """Updates that are killed, cut off, refused or doubled. Each says why, and a rerun converges."""
 
-import contextlib
 import json
-import os
-import re
-import signal
-import subprocess
-import sys
 from collections import Counter
 
-import psutil
 import pytest
 import yaml
 
 from blueprint.changes.resources import resources_of
 from blueprint.checks.verdict import load_sound
-from blueprint.deployment.update import QUICK_STATE
 from blueprint.kube.objects import identity
 from blueprint.objects.lifecycle import resource_name
 from support.cluster import Project
 from support.proxy import Proxy, refusing_webhook
 from support.specs import write
+from support.updates import BLUEPRINT_UP, PULUMI_UP, kill, read_until, start
 from support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("updates")
 
-BLUEPRINT_UP = (sys.executable, "-m", "blueprint", "up", "--yes")
-PULUMI_UP = ("pulumi", "up", "--yes", "--skip-preview", "--non-interactive")
 SPEC = """
 version: 1
 cluster: {name: faulty, kubernetes: "1.34", monitoring: false}
@@ -41,8 +32,8 @@ KINDS = (
 
 
 class Stack:
-    def __init__(self, cluster, folders):
-        self.cluster, self.folders = cluster, folders
+    def __init__(self, cluster, folders, cli):
+        self.cluster, self.folders, self.cli = cluster, folders, cli
         self.start_over()
 
     def start_over(self):
@@ -52,10 +43,7 @@ class Stack:
         self.grow()
         self.cluster.reset()
         self.cluster.add_nodes(self.spec)
-        self.project = Project(self.cluster, folder / folder.name, self.spec)
-        self.project.environment = {
-            key: value for key, value in self.project.environment.items() if key not in QUICK_STATE
-        }
+        self.project = Project(self.cluster, folder / folder.name, self.spec, cli=self.cli, quick=False)
 
     def grow(self):
         """Two more teams, so that the next update has work to be interrupted in. Returns the first."""
@@ -70,14 +58,7 @@ class Stack:
         )
 
     def start(self, command):
-        return subprocess.Popen(
-            command,
-            cwd=self.project.folder,
-            env=self.project.environment,
-            text=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
+        return start(self.project, command)
 
     def run(self, command=BLUEPRINT_UP):
         process = self.start(command)
@@ -101,13 +82,9 @@ class Stack:
         assert after.items() <= (after | before).items()
 
 
-def read_until(process, pattern):
-    assert any(re.search(pattern, line) for line in process.stdout), f"it ended before {pattern}"
-
-
 @pytest.fixture(scope="module")
-def stack(kueue, tmp_path_factory):
-    return Stack(kueue, tmp_path_factory)
+def stack(kueue, tmp_path_factory, pulumi_cli):
+    return Stack(kueue, tmp_path_factory, pulumi_cli)
 
 
 def test_kill_9_in_the_first_update(stack):
@@ -136,10 +113,7 @@ def test_kill_9_while_deleting(stack):
 def kill_and_recover(stack, command, moment):
     process = stack.start(command)
     read_until(process, moment)
-    for each in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(each.pid, signal.SIGKILL)
-    process.communicate()
+    kill(process)
     output, status = stack.run()
     assert (status, "currently locked" in output, "run `pulumi cancel`" in output) == (1, True, True), output
     stack.project.pulumi("cancel", "--yes")

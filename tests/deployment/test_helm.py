@@ -31,9 +31,9 @@ addons:
 
 
 @pytest.fixture
-def project(volcano, tmp_path_factory):
+def project(volcano, tmp_path_factory, pulumi_cli):
     volcano.add_nodes(BASE)
-    yield Project(volcano, tmp_path_factory.mktemp("addons"), BASE)
+    yield Project(volcano, tmp_path_factory.mktemp("addons"), BASE, cli=pulumi_cli)
     volcano.admin.run("delete", "namespace", "gadgets", "kubeflow", "--ignore-not-found")
     volcano.reset()
 

@@ -76,7 +76,8 @@ def test_from_a_bare_cluster_and_back(cluster, tmp_path):
     project = Project(cluster, tmp_path / "clouds", POOLS)
     pools_join_a_cluster_object_that_stays_its_owners(cluster, project)
     a_job_runs_on_nodes_shaped_like_the_provisioners(cluster)
-    the_preview_says_which_edits_replace_nodes(project, tmp_path)
+    the_preview_says_which_edits_outdate_nodes(project, tmp_path)
+    an_older_cluster_api_is_refused(cluster, project)
     a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, project, tmp_path)
     anothers_machine_deployment_is_not_taken_over(project, tmp_path)
     destroy_leaves_the_cluster_object_as_it_was(cluster, project)
@@ -105,7 +106,7 @@ def a_job_runs_on_nodes_shaped_like_the_provisioners(cluster):
     eventually(lambda: [pod["spec"]["nodeName"][:11] for pod in cluster.running("research")], ["nutanix-gpu"])
 
 
-def the_preview_says_which_edits_replace_nodes(project, tmp_path):
+def the_preview_says_which_edits_outdate_nodes(project, tmp_path):
     edits = """
         pools:
           aws: {labels: {example.com/tier: slow}}
@@ -119,6 +120,20 @@ def the_preview_says_which_edits_replace_nodes(project, tmp_path):
         pool for pool in ("aws", "azure", "nutanix-gpu", "nutanix-cpu") if f"how the nodes of `{pool}` are made" in said
     ]
     assert replaced == ["aws", "nutanix-gpu"]
+    assert "`aws` are made, and the running ones stay" in said
+    assert "`nutanix-gpu` are made, so they are drained" in said
+
+
+def an_older_cluster_api_is_refused(cluster, project):
+    """Before 1.11 the CRD has only v1beta1."""
+    crd = cluster.admin.get("crd", "clusters.cluster.x-k8s.io")
+    index = [each["name"] for each in crd["spec"]["versions"]].index("v1beta2")
+    cluster.admin.patch(crd, [(f"/spec/versions/{index}/served", False)])
+    eventually(lambda: nkp.API in cluster.admin.run("api-versions"), False)
+    said = project.attempt("preview").stdout
+    cluster.admin.patch(crd, [(f"/spec/versions/{index}/served", True)])
+    eventually(lambda: nkp.API in cluster.admin.run("api-versions"))
+    assert "Cluster API 1.11 or later" in said
 
 
 def a_pool_goes_only_when_it_is_named_and_takes_nothing_else(cluster, project, tmp_path):

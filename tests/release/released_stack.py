@@ -37,7 +37,7 @@ def _placeholders(cluster):
 
 
 @contextmanager
-def empty_stack(cluster, folder):
+def empty_stack(cluster, folder, cli=None):
     """Yields a project for the spec, on a sandbox that is also its own management cluster."""
     definitions = yaml_text.load_documents((FOLDER / "crds.yaml").read_bytes())[:1]
     crds.install(cluster.site, definitions)
@@ -51,7 +51,7 @@ def empty_stack(cluster, folder):
                 "spec": spec,
             }
         )
-        project = Project(cluster, folder / "takeover", SPEC)
+        project = Project(cluster, folder / "takeover", SPEC, cli=cli)
         project.pulumi("config", "set", "managementContext", _context(cluster))
         yield project
     finally:

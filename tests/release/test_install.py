@@ -33,9 +33,10 @@ def source(tmp_path_factory):
     return copy
 
 
-def install(folder, *requirements):
+def install(folder, *requirements, **options):
     run(sys.executable, "-m", "venv", "--without-pip", folder)
-    run(sys.executable, "-m", "pip", "--python", folder / "bin/python", "install", "--no-compile", *requirements)
+    pip = (sys.executable, "-m", "pip", "--python", folder / "bin/python")
+    run(*pip, "install", "--no-compile", *requirements, **options)
     return folder / "bin/blueprint"
 
 
@@ -55,14 +56,15 @@ def test_from_a_wheel_with_the_oldest_dependencies(source, tmp_path):
     assert "Running   gpu-" in said
 
 
-def test_from_a_git_url(volcano, source, tmp_path):
+def test_a_project_installs_without_the_checkout_that_made_it(volcano, source, tmp_path):
     blueprint = install(tmp_path / "environment", f"git+{source.as_uri()}")
-    assert run(blueprint, "--version", cwd=tmp_path) == f"blueprint, version {version('blueprint-gpu')}\n"
     project = tmp_path / "own"
     run(blueprint, "init", project, "--scheduler=volcano", cwd=tmp_path)
-    assert f"git+{source.as_uri()}@" in (project / "requirements.txt").read_text()
+    shutil.rmtree(tmp_path / "environment")
+    assert str(source) not in (project / "requirements.txt").read_text()
+    blueprint = install(project / ".venv", "--requirement=requirements.txt", cwd=project)
+    assert run(blueprint, "--version", cwd=tmp_path) == f"blueprint, version {version('blueprint-gpu')}\n"
     assert "0 errors" in run(blueprint, "check", "stacks/main", cwd=project)
-    (project / ".venv").symlink_to(tmp_path / "environment")
     volcano.add_nodes(project / "stacks/main")
     for command in (("stack", "init", "main"), ("up", "--yes", "--skip-preview")):
         run("pulumi", *command, cwd=project, env=shell.environment(volcano.site))

@@ -20,7 +20,7 @@ def test_the_recorded_state_holds_each_pickled_provider_and_no_secret_or_path():
     assert re.findall(r"ciphertext|\"salt\"|(?:project|file)://|/(?:tmp|home|root)/|127\.0\.0\.1", text) == []
 
 
-def test_the_update_deletes_and_replaces_nothing_and_the_next_changes_nothing(kueue, tmp_path):
+def test_the_update_deletes_and_replaces_nothing_and_the_next_changes_nothing(kueue, tmp_path, pulumi_cli):
     def uids():
         found = [each["inputs"] for each in recorded_resources() if each["type"].startswith("kubernetes:")]
         live = kueue.admin.items(",".join({each["kind"] for each in found}), "-A", "-l=blueprint/owner")
@@ -30,7 +30,8 @@ def test_the_update_deletes_and_replaces_nothing_and_the_next_changes_nothing(ku
     def entries():
         return kueue.admin.get("cluster", "workload")["spec"]["topology"]["workers"]["machineDeployments"]
 
-    with empty_stack(kueue, tmp_path) as project:
+    with empty_stack(kueue, tmp_path, pulumi_cli) as project:
+        kueue.reset()
         restore(kueue, project)
         before = uids()
         events = (json.loads(line) for line in project.up("--json").splitlines() if line.startswith("{"))

@@ -64,7 +64,7 @@ pools:
     nodes: {min: 0, max: 8}
     cpu: 64
     memory: 512Gi
-    gpu: {model: L40S, count: 1, mps: 2}
+    gpu: {model: L40S, count: 1, mps: 2, preinstalled: driver}
     zones: us-east-1a
     spot: true
     eks: {instanceTypes: g6e.16xlarge, role: nodes, ami: al2023@v20251120, discovery: studio, disk: 300Gi}

@@ -1,6 +1,7 @@
 """Drives a sandbox as its users would."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -153,12 +154,14 @@ class Cluster:
 class Project:
     """A project from `blueprint init`, with one stack, run by the real Pulumi."""
 
-    def __init__(self, cluster, folder, spec, stack="sandbox"):
+    def __init__(self, cluster, folder, spec, stack="sandbox", cli=None, quick=True):
         write_project(folder, cluster.scheduler)
         (folder / ".venv").symlink_to(sys.prefix)
         self.folder = folder
         # Saving the state after every step triples the time, and is Pulumi's own business.
-        self.environment = shell.environment(cluster.site) | QUICK_STATE
+        self.environment = shell.environment(cluster.site) | (QUICK_STATE if quick else {})
+        if cli:
+            self.environment["PATH"] = f"{cli}{os.pathsep}{self.environment['PATH']}"
         self.pulumi("stack", "init", stack)
         self.use(spec)
 

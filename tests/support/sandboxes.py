@@ -15,6 +15,7 @@ from blueprint.loopback.site import Site
 from blueprint.sandbox import lifecycle
 from support.cluster import Cluster
 from support.specs import overlay
+from support.updates import CURRENT_PULUMI
 
 
 def _scheduler_of(item):
@@ -51,6 +52,12 @@ def sandboxes(tmp_path_factory):
     yield sandbox
     for cluster in started.values():
         lifecycle.down(cluster.site)
+
+
+@pytest.fixture(scope="module", params=["own-pulumi", pytest.param("current-pulumi", marks=pytest.mark.long)])
+def pulumi_cli(request):
+    """The folder of another Pulumi CLI than the sandbox's, or None. Its language host is still the sandbox's."""
+    return CURRENT_PULUMI.path().parent if request.param == "current-pulumi" else None
 
 
 def _borrowed(cluster):

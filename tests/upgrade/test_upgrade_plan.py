@@ -57,7 +57,7 @@ def test_what_stands_in_the_way(planned, change, flag, severity, words):
 
 
 def test_the_runbook_says_not_to_start_without_room(cli):
-    done = cli("upgrade-plan", STACKS / "media", "--kubernetes=1.35")
+    done = cli("upgrade-plan", STACKS / "media", "--kubernetes=1.36")
     assert (done.exit_code, "## Do not start yet" in done.stdout, "**First add 1 more to its 2.**" in done.stdout) == (
         1,
         True,
@@ -80,3 +80,12 @@ def test_a_pool_whose_nodes_are_not_found_is_not_taken_for_upgraded(cli, kubectl
         ["sh", "-c", f"kubectl() {{ {kubectl}; }}\n{functions}\nupgrade_pool a=b"], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (1, "Found no node with a=b\n")
+
+
+def test_karpenters_nodes_are_drained_and_deleted_one_at_a_time(cli, tmp_path):
+    runbook = cli("upgrade-plan", overlay(tmp_path, "pools: {l40s: {aks: {sizes: a}}}"), "--driver=580").stdout
+    functions, *waves = re.findall(r"```sh\n(.*?)```", runbook, re.DOTALL)
+    (wave,) = (each for each in waves if "=l40s\n" in each)
+    kubectl = 'kubectl() { [ "$1" = get ] && echo a b || echo "$1 $2 $3"; }'
+    done = subprocess.run(["sh", "-c", f"{kubectl}\n{functions}\n{wave}"], capture_output=True, text=True)
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["drain", "delete", "rollout"] * 2

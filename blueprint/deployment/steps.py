@@ -1,0 +1,45 @@
+"""Runs the steps of an update that are no resources, so that they leave nothing in the state."""
+
+import asyncio
+import json
+import time
+from collections.abc import Callable
+
+import pulumi
+
+from blueprint.findings import CannotRunError
+from blueprint.kube.kubectl import Kubectl, KubectlError
+from blueprint.kube.objects import Object
+
+After = list[pulumi.Input[pulumi.Resource]]
+
+_PATIENCE_SECONDS = 300
+
+
+def then(resources: list[pulumi.Resource], step: Callable[[], None]) -> After:
+    """Returns what to depend on, in order to follow both the resources and the step. A preview skips the step."""
+    if pulumi.runtime.is_dry_run():
+        return [*resources]
+
+    async def run(_: object) -> pulumi.Resource:
+        try:
+            await asyncio.to_thread(step)
+        except CannotRunError as error:
+            raise pulumi.RunError(str(error)) from None
+        return resources[0]
+
+    return [*resources, pulumi.Output.all(*(each.urn for each in resources)).apply(run)]
+
+
+def await_webhook(kubectl: Kubectl, probe: Object) -> None:
+    """Helm returns once an operator's pods are Ready, and one without a readiness probe may not be listening yet."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            kubectl.run("create", "--dry-run=server", "--filename=-", stdin=json.dumps(probe))
+            return
+        except KubectlError as error:
+            # Any other answer is for the real objects to report.
+            if "failed calling webhook" not in str(error) or time.monotonic() > deadline:
+                return
+        time.sleep(1)

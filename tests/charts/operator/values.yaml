@@ -1,0 +1,2 @@
+setupSeconds: 0
+limits: {cpu: "1", memory: 1Gi}
