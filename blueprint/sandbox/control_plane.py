@@ -64,6 +64,8 @@ def start(site: Site, admission: Object) -> None:
             "--anonymous-auth=false",
             "--authorization-mode=RBAC",
             f"--admission-control-config-file={site.write('admission.yaml', admission)}",
+            # It taints each new node as not ready, and no node lifecycle controller runs to take that off.
+            "--disable-admission-plugins=TaintNodesByCondition",
             "--allow-privileged",
             "--service-account-issuer=sandbox",
             f"--service-account-key-file={api}/ca.key",

@@ -46,7 +46,6 @@ def add(site: Site, plan: Plan, cloud: Cloud = NO_CLOUD) -> None:
         return
     # Created, because server-side apply drops the status.
     site.kubectl.create(*nodes)
-    site.kubectl.run("taint", "nodes", *(node["metadata"]["name"] for node in nodes), "node.kubernetes.io/not-ready-")
     site.processes.wait_until(
         "a node", lambda: all(node["status"].get("conditions") for node in site.kubectl.items("nodes"))
     )

@@ -37,7 +37,6 @@ def node(name, memory, gpus=0):
 def build(cluster):
     admin = cluster.admin
     admin.create(node("cpu-a", "130000000Ki"), node("gpu-a", "520000000Ki", 4), node("gpu-b", "519990000Ki", 4))
-    admin.run("taint", "nodes", "--all", "node.kubernetes.io/not-ready-")
     admin.create(made("v1", "Namespace", "vision"), made("v1", "Namespace", "speech"))
     vision, speech, system = (admin.inside(each) for each in ("vision", "speech", "kube-system"))
     quotas = [{"name": "nvidia.com/gpu", "nominalQuota": 3}]

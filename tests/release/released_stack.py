@@ -66,7 +66,6 @@ def restore(cluster, project):
     (project.folder / "state.json").write_text(text)
     project.pulumi("stack", "import", "--file=state.json")
     cluster.admin.create(*yaml_text.load_documents(NODES.read_bytes()))
-    cluster.admin.run("taint", "nodes", "--all", "node.kubernetes.io/not-ready-")
     for resource in json.loads(text)["deployment"]["resources"]:
         inputs = resource.get("inputs", {})
         if resource["type"].startswith("kubernetes:"):

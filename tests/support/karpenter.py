@@ -1,0 +1,69 @@
+"""Runs the real Karpenter, whose kwok provider makes simulated nodes in place of a cloud's."""
+
+import json
+import subprocess
+
+import yaml
+
+from blueprint.kube.quantity import format_amounts
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.plan import DISK
+from blueprint.sandbox import crds
+from blueprint.text import yaml_text
+from blueprint.tools import go, programs
+
+_LISTENERS = """":%d", options.FromContext(ctx).MetricsPort),
+\t\t},
+\t\tHealthProbeBindAddress: fmt.Sprintf(":%d\""""
+KARPENTER = go.GoProgram(
+    "karpenter",
+    "v1.14.0",
+    "./kwok",
+    200,
+    module="sigs.k8s.io/karpenter",
+    # It has no flag for these, and would listen on every address.
+    edit=("pkg/operator/operator.go", _LISTENERS, _LISTENERS.replace(":%d", f"{LOOPBACK}:%d")),
+)
+NODE_CLASS = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
+
+
+def _source():
+    return go.module_folder(KARPENTER.module, KARPENTER.version)
+
+
+def start(site, pool):
+    """Starts it with its chart's rights, and with one instance type, which has the pool's shape."""
+    files = (file for folder in ("pkg", "kwok") for file in (_source() / folder / "apis/crds").iterdir())
+    crds.install(site, [crd for file in files for crd in yaml_text.load_documents(file.read_bytes())])
+    site.kubectl.apply(
+        {"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}}
+    )
+    types = site.folder / "instance-types.json"
+    types.write_text(json.dumps([_instance_type(pool)]))
+    ports = (f"--{name}-port={site.processes.free_port()}" for name in ("metrics", "health-probe"))
+    command = [KARPENTER.path(), "--disable-leader-election", f"--instance-types-file-path={types}", *ports]
+    site.processes.start("karpenter", command, KUBECONFIG=str(_identity(site)))
+
+
+def _instance_type(pool):
+    where = {"karpenter.sh/capacity-type": "on-demand", "topology.kubernetes.io/zone": "a"}
+    requirements = [{"key": key, "operator": "In", "values": [value]} for key, value in where.items()]
+    # The pool states what is left after the kubelet's reserve.
+    size = pool.allocatable | {"cpu": pool.spec.cpu + 100, "memory": pool.spec.memory + (10 << 20)}
+    return {
+        "name": pool.spec.eks.instance_types[0],
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": format_amounts(size | {DISK: pool.room[DISK]}),
+        "offerings": [{"Price": 1, "Requirements": requirements}],
+    }
+
+
+def _identity(site):
+    helm = [programs.HELM.folder() / "helm", "template", "karpenter", _source() / "kwok/charts", "-n=kube-system"]
+    rendered = yaml_text.load_documents(subprocess.run(helm, capture_output=True, check=True).stdout)
+    site.kubectl.apply(*(each for each in rendered if "Role" in each["kind"] or each["kind"] == "ServiceAccount"))
+    settings = yaml.safe_load(site.kubeconfig.read_text())
+    token = site.kubectl.run("create", "token", "karpenter", "--namespace=kube-system")
+    settings["users"][0]["user"]["token"] = token.strip()
+    return site.write("karpenter.kubeconfig", settings)
