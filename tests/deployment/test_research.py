@@ -19,9 +19,8 @@ def project(volcano, tmp_path_factory):
     volcano.add_nodes(SPEC)
     volcano.admin.run("label", "node", "h100-1", "example.com/rack=r1")
     volcano.admin.run("taint", "node", "h100-1", "example.com/maintenance:PreferNoSchedule")
-    project = Project(volcano, tmp_path_factory.mktemp("research"), SPEC)
     # This stack is small enough to run with Pulumi's defaults.
-    del project.environment["PULUMI_SKIP_CHECKPOINTS"], project.environment["PULUMI_EXPERIMENTAL"]
+    project = Project(volcano, tmp_path_factory.mktemp("research"), SPEC, quick=False)
     return project
 
 
