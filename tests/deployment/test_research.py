@@ -20,8 +20,7 @@ def project(volcano, tmp_path_factory):
     volcano.admin.run("label", "node", "h100-1", "example.com/rack=r1")
     volcano.admin.run("taint", "node", "h100-1", "example.com/maintenance:PreferNoSchedule")
     # This stack is small enough to run with Pulumi's defaults.
-    project = Project(volcano, tmp_path_factory.mktemp("research"), SPEC, quick=False)
-    return project
+    return Project(volcano, tmp_path_factory.mktemp("research"), SPEC, quick=False)
 
 
 def test_from_a_bare_cluster_and_back(volcano, project, tmp_path):
