@@ -112,7 +112,7 @@ class Api(Kubectl):
         ]
 
     def create(self, *objects, **query):
-        return [self._request("POST", self._path(item), item, fieldValidation="Ignore", **query) for item in objects]
+        return [self._post(item, fieldValidation="Ignore", **query) for item in objects]
 
     def apply(self, *objects, manager="kubectl"):
         query = {"fieldManager": manager, "force": "true", "fieldValidation": "Ignore"}
@@ -156,6 +156,15 @@ class Api(Kubectl):
     def _request(self, method, path, body=None, content_type="application/json", **query):
         member = {"Impersonate-User": "member", "Impersonate-Group": self.group} if self.group else {}
         return self.server.request(method, f"{path}?{urlencode(query)}", body, member | {"Content-Type": content_type})
+
+    def _post(self, item, retries=10, **query):
+        try:
+            return self._request("POST", self._path(item), item, **query)
+        except KubectlError as error:
+            # Quota admission retries three times against the quota controller's writes, and leaves the rest to us.
+            if not (retries and error.is_reason("Conflict")):
+                raise
+        return self._post(item, retries - 1, **query)
 
     def _unless_missing(self, *request):
         try:
