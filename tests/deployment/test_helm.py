@@ -13,6 +13,7 @@ pytestmark = pytest.mark.xdist_group("deployments")
 
 BASE = ROOT / "tests/specs/sharing.yaml"
 CHART = ROOT / "tests/charts/gadgets"
+MPIJOBS = "mpijobs.kubeflow.org"
 STOCK_VOLCANO = """
 actions: enqueue, allocate, backfill
 tiers:
@@ -118,12 +119,23 @@ def once_its_data_is_named_for_deletion_its_objects_go_before_it(volcano, projec
     assert volcano.admin.get("namespace", "gadgets")
 
 
+@pytest.fixture
+def mpijob_crd(volcano):
+    """The CRD that the sandbox comes with, which is put back for the tests that share it."""
+    live = volcano.admin.get("crd", MPIJOBS)
+    crd = {key: live[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": MPIJOBS}}
+    yield crd
+    volcano.admin.apply(crd)
+    volcano.admin.run("wait", "--for=condition=Established", f"crd/{MPIJOBS}")
+
+
 @pytest.mark.long
 def test_a_project_without_a_chart_is_wrapped_in_one_and_anothers_release_is_left_alone(
-    volcano, project, use, tmp_path
+    volcano, project, use, mpijob_crd, tmp_path
 ):
     folder = tmp_path / "mpi-operator-v0.8.0/manifests/overlays/kubeflow"
-    write(folder / "kustomization.yaml", "namespace: kubeflow\nresources: [operator.yaml]")
+    write(folder / "kustomization.yaml", "namespace: kubeflow\nresources: [crd.yaml, operator.yaml]")
+    write(folder / "crd.yaml", json.dumps(mpijob_crd))
     container = {"name": "main", "image": "mpioperator/mpi-operator:latest", "args": ["{{ kept }}"]}
     template = {"metadata": {"labels": {"app": "mpi"}}, "spec": {"containers": [container]}}
     deployment = {
@@ -140,8 +152,11 @@ def test_a_project_without_a_chart_is_wrapped_in_one_and_anothers_release_is_lef
     volcano.admin.create({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "release", "labels": labels}})
     assert "Blueprint did not install it" in project.attempt("preview").stdout
     volcano.admin.run("delete", "secret", "release")
+    assert f"the cluster already has {MPIJOBS}" in project.attempt("preview").stdout
+    volcano.admin.run("delete", "crd", MPIJOBS)
 
     project.up()
+    assert volcano.admin.get("crd", MPIJOBS)["metadata"]["annotations"]["meta.helm.sh/release-name"] == "mpi-operator"
     (running,) = (pod["spec"]["containers"][0] for pod in volcano.running("kubeflow"))
     assert running["image"] == "docker.io/mpioperator/mpi-operator:0.8.0"
     assert running["args"] == ["{{ kept }}", "--gang-scheduling=volcano"]
