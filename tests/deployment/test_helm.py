@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from blueprint.sandbox import crds
 from blueprint.schedulers import SCHEDULERS
 from support.cluster import Project
 from support.specs import ROOT, overlay, write
@@ -122,11 +123,10 @@ def once_its_data_is_named_for_deletion_its_objects_go_before_it(volcano, projec
 @pytest.fixture
 def mpijob_crd(volcano):
     """The CRD that the sandbox comes with, which is put back for the tests that share it."""
-    live = volcano.admin.get("crd", MPIJOBS)
-    crd = {key: live[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": MPIJOBS}}
+    (crd,) = crds.load(["mpi-operator"])
     yield crd
-    volcano.admin.apply(crd)
-    volcano.admin.run("wait", "--for=condition=Established", f"crd/{MPIJOBS}")
+    volcano.admin.run("delete", "crd", MPIJOBS, "--ignore-not-found")
+    crds.install(volcano.site, [crd])
 
 
 @pytest.mark.long
