@@ -6,7 +6,7 @@ from typing import Any
 from blueprint.addons.derived import DERIVED
 from blueprint.kube.objects import Object
 from blueprint.plan import Plan
-from blueprint.plan.addon_catalogue import Chart
+from blueprint.plan.addon_catalogue import ADDONS, Chart
 from blueprint.plan.addons import AddonPlan
 
 
@@ -39,6 +39,11 @@ def releases_of(plan: Plan, addon: AddonPlan) -> Iterator[Release]:
             values=_merged(_values(plan, name, chart), own if isinstance(own, dict) else {}),
             manifests=None if settings.chart else chart.manifests,
         )
+
+
+def default_values(plan: Plan, addon: str, release: str) -> Object:
+    """Returns the values that Blueprint gives a release before the spec's own."""
+    return _values(plan, release, ADDONS[addon].releases[release])
 
 
 def _source(plan: Plan, chart: Chart) -> tuple[str | None, str | None]:

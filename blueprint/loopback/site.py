@@ -33,6 +33,15 @@ class Site:
         path.write_text(yaml_text.dump(*documents), "utf-8")
         return path
 
+    def account(self, name: str) -> str:
+        """Returns the kubeconfig of a controller, which is not an administrator."""
+        return str(self.folder / "accounts" / name)
+
+    def add_account(self, name: str, token: str) -> None:
+        (settings,) = yaml_text.load_documents(self.kubeconfig.read_bytes())
+        settings["users"][0]["user"]["token"] = token
+        self.write(self.account(name), settings)
+
 
 def upstream_objects(project: str) -> list[Object]:
     """Returns the objects in a project's pinned manifests, other than its CRDs."""

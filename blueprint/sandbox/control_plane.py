@@ -8,6 +8,7 @@ from blueprint.loopback.processes import LOOPBACK
 from blueprint.loopback.site import Site, encoded
 from blueprint.tools import programs
 
+REQUEST_SECONDS = 300
 _FRONT_PROXY = "front-proxy"
 # No node sends heartbeats, and Kubernetes rejects loopback addresses as endpoints.
 _NEVER_RUN = ("node-lifecycle", "endpoints", "endpointslice")
@@ -43,9 +44,7 @@ def start(site: Site, admission: Object) -> None:
         ],
         ETCD_UNSUPPORTED_ARCH="arm64",
     )
-    token = secrets.token_urlsafe(32)
-    (site.folder / "tokens.csv").write_text(f"{token},sandbox-admin,sandbox-admin,system:masters\n")
-    _write_kubeconfig(site, f"https://{LOOPBACK}:{api_port}", encoded(api / "ca.crt"), token)
+    _write_credentials(site, f"https://{LOOPBACK}:{api_port}", encoded(api / "ca.crt"))
     processes.wait_for_port("etcd", store_port)
     processes.start(
         "kube-apiserver",
@@ -67,6 +66,7 @@ def start(site: Site, admission: Object) -> None:
             # It taints each new node as not ready, and no node lifecycle controller runs to take that off.
             "--disable-admission-plugins=TaintNodesByCondition",
             "--allow-privileged",
+            f"--request-timeout={REQUEST_SECONDS}s",
             "--service-account-issuer=sandbox",
             f"--service-account-key-file={api}/ca.key",
             f"--service-account-signing-key-file={api}/ca.key",
@@ -93,19 +93,17 @@ def start(site: Site, admission: Object) -> None:
 def start_controllers(site: Site, without: tuple[str, ...]) -> None:
     """Call this after installing the CRDs: garbage collection and quotas discover new kinds only every 30 seconds."""
     binaries = programs.KUBERNETES.folder()
-    shared = [
-        f"--kubeconfig={site.kubeconfig}",
-        "--leader-elect=false",
-        "--secure-port=0",
-        "--kube-api-qps=300",
-        "--kube-api-burst=500",
-    ]
-    site.processes.start("kube-scheduler", [binaries / "kube-scheduler", *shared])
+    shared = ["--leader-elect=false", "--secure-port=0", "--kube-api-qps=300", "--kube-api-burst=500"]
+    site.processes.start(
+        "kube-scheduler", [binaries / "kube-scheduler", *shared, f"--kubeconfig={site.account('kube-scheduler')}"]
+    )
     site.processes.start(
         "kube-controller-manager",
         [
             binaries / "kube-controller-manager",
             *shared,
+            f"--kubeconfig={site.account('kube-controller-manager')}",
+            "--use-service-account-credentials",
             "--controllers=*," + ",".join(f"-{name}-controller" for name in (*_NEVER_RUN, *without)),
             f"--root-ca-file={site.folder}/certificates/api/ca.crt",
             "--flex-volume-plugin-dir=volume-plugins",
@@ -115,6 +113,18 @@ def start_controllers(site: Site, without: tuple[str, ...]) -> None:
         ],
     )
     site.processes.wait_until("kube-controller-manager", lambda: site.kubectl.get("serviceaccount", "default"))
+
+
+def _write_credentials(site: Site, server: str, authority: str) -> None:
+    token = secrets.token_urlsafe(32)
+    _write_kubeconfig(site, server, authority, token)
+    lines = [f"{token},sandbox-admin,sandbox-admin,system:masters"]
+    # The API server's own RBAC gives these users their rights.
+    for name in ("kube-scheduler", "kube-controller-manager"):
+        token = secrets.token_urlsafe(32)
+        site.add_account(name, token)
+        lines.append(f"{token},system:{name},{name}")
+    (site.folder / "tokens.csv").write_text("".join(f"{line}\n" for line in lines))
 
 
 def _write_kubeconfig(site: Site, server: str, authority: str, token: str) -> None:

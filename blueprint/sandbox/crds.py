@@ -21,9 +21,12 @@ def of_provisioners(plan: Plan) -> list[Object]:
 
 
 def install(site: Site, crds: list[Object]) -> None:
-    site.kubectl.create(*crds)
-    wanted = {crd["metadata"]["name"] for crd in crds}
-    site.processes.wait_until("a CRD", lambda: wanted <= set(site.kubectl.run("api-resources", "-o=name").split()))
+    """Of two CRDs with one name, it installs the later."""
+    wanted = {crd["metadata"]["name"]: crd for crd in crds}
+    site.kubectl.create(*wanted.values())
+    site.processes.wait_until(
+        "a CRD", lambda: wanted.keys() <= set(site.kubectl.run("api-resources", "-o=name").split())
+    )
 
 
 def _slim(file: upstream.PinnedFile) -> Object:

@@ -12,14 +12,14 @@ from filelock import FileLock, Timeout
 from blueprint.findings import CannotRunError
 from blueprint.loopback.site import Site, core_object
 from blueprint.plan import Plan
-from blueprint.sandbox import clouds, control_plane, crds, kserve, metrics, nodes, shell
+from blueprint.sandbox import clouds, control_plane, crds, keda, kserve, metrics, nodes, operators, shell
 from blueprint.sandbox.servers import start as servers
 from blueprint.schedulers import scheduler_of
 from blueprint.schedulers.protocol import SandboxComponent
 from blueprint.tools import programs
 from blueprint.tools.cache import progress
 
-# CRDs with no controller: the API server checks these kinds and the guardrails judge them, but nothing runs.
+# With no controller, the API server still checks these kinds and the guardrails still judge them.
 _PLATFORM_KINDS = ["prometheus-operator", "gateway-api", "keda"]
 _WORKLOAD_KINDS = ["kserve-llm", "jobset", "mpi-operator", "training-operator", "kuberay"]
 
@@ -44,12 +44,17 @@ def up(
     components: list[SandboxComponent] = [scheduler_of(plan).sandbox]
     components += [kserve] if plan.services or models else []
     components += [metrics] if with_metrics or models else []
+    components += [keda] if metrics in components and plan.is_on("keda") else []
+    job_operators = operators.needed_by(plan) if with_workload_kinds else []
+    components += job_operators
     programs.build(
         [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
     )
     projects = [each for component in components for each in component.PROJECTS] + list(habits.projects)
     definitions = crds.load(dict.fromkeys(projects + _PLATFORM_KINDS + _WORKLOAD_KINDS * with_workload_kinds))
     definitions += crds.of_provisioners(plan)
+    definitions += [crd for each in job_operators for crd in each.installer.crds()]
+    definitions += keda.INSTALLER.crds() if keda in components else []
     # The sandbox's adapter really serves the metrics API.
     definitions += [clouds.stand_in(api) for api in habits.apis if api != clouds.METRICS or metrics not in components]
     with _alone(site):

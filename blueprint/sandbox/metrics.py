@@ -1,25 +1,43 @@
-"""Starts prometheus-operator, Prometheus and prometheus-adapter, which read from simulated model servers."""
+"""Starts prometheus-operator, Prometheus, kube-state-metrics and prometheus-adapter."""
 
 import sys
+from pathlib import Path
 
+from blueprint.addons.releases import default_values
 from blueprint.kube.objects import Object
-from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.aggregation import AggregatedServer
+from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.processes import LOOPBACK
-from blueprint.loopback.site import Site, core_object, encoded
+from blueprint.loopback.site import Site, core_object
 from blueprint.objects.monitors import adapter_configuration
 from blueprint.plan import Plan
 from blueprint.tools import programs
 
-PROGRAMS = [programs.PROMETHEUS_OPERATOR, programs.PROMETHEUS_ADAPTER]
+PROGRAMS = [programs.PROMETHEUS_OPERATOR, programs.PROMETHEUS_ADAPTER, programs.KUBE_STATE_METRICS]
 PROJECTS = ["prometheus-operator"]
 _APIS = (("custom.metrics.k8s.io", "v1beta1"), ("custom.metrics.k8s.io", "v1beta2"), ("metrics.k8s.io", "v1beta1"))
+# Their charts are in no Go module, so the rights are those of each project's own manifests.
+_INSTALLERS = (
+    Installer(
+        programs.PROMETHEUS_OPERATOR,
+        "github.com/prometheus-operator/prometheus-operator",
+        manifests=("example/rbac/prometheus/*.yaml", "example/rbac/prometheus-operator/*.yaml"),
+    ),
+    Installer(programs.PROMETHEUS_ADAPTER, "sigs.k8s.io/prometheus-adapter", manifests=("deploy/manifests/*.yaml",)),
+    Installer(programs.KUBE_STATE_METRICS, "k8s.io/kube-state-metrics/v2", manifests=("examples/standard/*.yaml",)),
+)
 
 
 def start(site: Site, plan: Plan) -> None:
     processes, namespace = site.processes, plan.cluster.monitoring.namespace
+    grant(site, [item for each in _INSTALLERS for item in each.objects(each.program.name, namespace, {})], namespace)
     site.kubectl.apply(_prometheus(plan))
     listen = f"{LOOPBACK}:{processes.free_port()}"
-    processes.start("prometheus-operator", [programs.PROMETHEUS_OPERATOR.path(), f"--web.listen-address={listen}"])
+    processes.start(
+        "prometheus-operator",
+        [programs.PROMETHEUS_OPERATOR.path(), f"--web.listen-address={listen}"],
+        KUBECONFIG=site.account("prometheus-operator"),
+    )
     port = processes.free_port()
     prometheus = processes.start(
         "prometheus",
@@ -31,12 +49,34 @@ def start(site: Site, plan: Plan) -> None:
         ],
     )
     url = f"http://{LOOPBACK}:{port}"
-    (site.folder / "prometheus/url").write_text(url)
+    url_file(site).write_text(url)
     processes.wait_for_port("Prometheus", port)
     honor = str(plan.cluster.monitoring.dcgm_honor_labels)
-    relay = [sys.executable, "-m", "blueprint.sandbox.relay", namespace, str(prometheus), honor, *site.kubectl.command]
-    processes.start("model-servers", relay)
+    settings = [namespace, str(prometheus), honor, _start_kube_state_metrics(site, plan)]
+    relay = [sys.executable, "-m", "blueprint.sandbox.relay", *settings, *site.kubectl.command]
+    processes.start("model-servers", relay, KUBECONFIG=site.account("prometheus"))
     _start_adapter(site, plan, url)
+
+
+def url_file(site: Site) -> Path:
+    return site.folder / "prometheus/url"
+
+
+def _start_kube_state_metrics(site: Site, plan: Plan) -> str:
+    """Returns the address that serves its metrics."""
+    port, own_port = site.processes.free_port(), site.processes.free_port()
+    values = default_values(plan, "kube-prometheus-stack", "kube-prometheus-stack").get("kube-state-metrics", {})
+    command = [
+        str(programs.KUBE_STATE_METRICS.path()),
+        f"--kubeconfig={site.account('kube-state-metrics')}",
+        f"--host={LOOPBACK}",
+        f"--port={port}",
+        f"--telemetry-host={LOOPBACK}",
+        f"--telemetry-port={own_port}",
+        *(f"--metric-labels-allowlist={each}" for each in values.get("metricLabelsAllowlist", ())),
+    ]
+    site.processes.start("kube-state-metrics", command)
+    return f"{LOOPBACK}:{port}"
 
 
 def _prometheus(plan: Plan) -> Object:
@@ -57,9 +97,7 @@ def _prometheus(plan: Plan) -> Object:
 
 
 def _start_adapter(site: Site, plan: Plan, prometheus_url: str) -> None:
-    port, namespace = site.processes.free_port(), plan.cluster.monitoring.namespace
-    subject = f"adapter.{namespace}.svc"
-    certificates = write_certificates(site.folder / "certificates/adapter", authority="adapter-ca", subject=subject)
+    server = AggregatedServer(site, "adapter", plan.cluster.monitoring.namespace)
     settings = site.write("adapter.yaml", adapter_configuration(plan) | {"resourceRules": _resource_rules()})
     site.processes.start(
         "prometheus-adapter",
@@ -69,31 +107,10 @@ def _start_adapter(site: Site, plan: Plan, prometheus_url: str) -> None:
             f"--prometheus-url={prometheus_url}",
             "--metrics-relist-interval=5s",
             "--metrics-max-age=1m",
-            f"--bind-address={LOOPBACK}",
-            f"--secure-port={port}",
-            f"--tls-cert-file={certificates}/tls.crt",
-            f"--tls-private-key-file={certificates}/tls.key",
-            *(f"--{use}-kubeconfig={site.kubeconfig}" for use in ("lister", "authentication", "authorization")),
+            *server.flags("prometheus-adapter"),
         ],
     )
-    site.processes.wait_for_port("prometheus-adapter", port)
-    service = {"name": "adapter", "namespace": namespace, "port": port}
-    trust = {"caBundle": encoded(certificates / "ca.crt"), "groupPriorityMinimum": 100, "versionPriority": 100}
-    site.kubectl.apply(
-        core_object("Service", "adapter", namespace, spec={"type": "ExternalName", "externalName": "localhost"}),
-        *(
-            core_object(
-                "APIService",
-                f"{version}.{group}",
-                spec={"group": group, "version": version, "service": service, **trust},
-            )
-            | {"apiVersion": "apiregistration.k8s.io/v1"}
-            for group, version in _APIS
-        ),
-    )
-    site.processes.wait_until(
-        "the metrics API", lambda: all(site.kubectl.run("get", f"--raw=/apis/{g}/{v}") for g, v in _APIS)
-    )
+    server.register(_APIS)
 
 
 def _resource_rules() -> Object:

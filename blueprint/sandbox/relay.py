@@ -15,7 +15,7 @@ from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.kube.objects import Object
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.plan import names
-from blueprint.sandbox import kube_state, model_servers
+from blueprint.sandbox import model_servers
 from blueprint.sandbox.servers import proxy, tunnel
 from blueprint.text import yaml_text
 
@@ -24,7 +24,6 @@ _INTERVAL = "3s"
 
 class _Scrapes(BaseHTTPRequestHandler):
     pods: dict[str, Object] = {}
-    items: list[Object] = []
 
     def do_GET(self) -> None:
         url, pods = urlsplit(self.path), _Scrapes.pods
@@ -33,8 +32,6 @@ class _Scrapes(BaseHTTPRequestHandler):
             body = model_servers.gpu_metrics(list(pods.values()))
         elif url.path == "/containers":
             body = model_servers.container_metrics(list(pods.values()))
-        elif url.path == "/state":
-            body = kube_state.metrics(_Scrapes.items)
         elif url.path == "/metrics" and asked.get("pod") in pods:
             body = _server_metrics(pods[asked["pod"]], int(asked["port"]))
         self.send_response(404 if body is None else 200)
@@ -52,7 +49,7 @@ def _server_metrics(pod: Object, port: int) -> str | None:
     return body.decode() if status == 200 else None
 
 
-def _scrape_jobs(generated: list[Object], address: str, honor_gpu_labels: bool) -> list[Object]:
+def _scrape_jobs(generated: list[Object], address: str, state: str, honor_gpu_labels: bool) -> list[Object]:
     """Returns the operator's scrape jobs with only their address and interval changed, and the exporters'."""
     for job in generated:
         job |= {"scrape_interval": _INTERVAL, "scrape_timeout": _INTERVAL}
@@ -69,11 +66,11 @@ def _scrape_jobs(generated: list[Object], address: str, honor_gpu_labels: bool) 
         *generated,
         {"job_name": "gpus", "metrics_path": "/gpus", "honor_labels": honor_gpu_labels, "static_configs": [exporter]},
         {"job_name": "containers", "metrics_path": "/containers", "static_configs": [{"targets": [address]}]},
-        {"job_name": "state", "metrics_path": "/state", "static_configs": [{"targets": [address]}]},
+        {"job_name": "kube-state-metrics", "honor_labels": True, "static_configs": [{"targets": [state]}]},
     ]
 
 
-def _configure(live: list[Object], address: str, honor_gpu_labels: bool) -> None:
+def _configure(live: list[Object], address: str, state: str, honor_gpu_labels: bool) -> None:
     groups: list[Object] = []
     jobs: list[Object] = []
     for item in live:
@@ -89,29 +86,27 @@ def _configure(live: list[Object], address: str, honor_gpu_labels: bool) -> None
     settings = {
         "global": {"scrape_interval": _INTERVAL, "evaluation_interval": _INTERVAL},
         "rule_files": ["rules.yaml"],
-        "scrape_configs": _scrape_jobs(jobs, address, honor_gpu_labels),
+        "scrape_configs": _scrape_jobs(jobs, address, state, honor_gpu_labels),
     }
     Path("prometheus/rules.yaml").write_text(yaml_text.dump({"groups": groups}), "utf-8")
     Path("prometheus/prometheus.yaml").write_text(yaml_text.dump(settings), "utf-8")
 
 
-def main(namespace: str, prometheus_pid: str, honor_gpu_labels: str, *command: str) -> None:
+def main(namespace: str, prometheus_pid: str, honor_gpu_labels: str, state: str, *command: str) -> None:
     kubectl, server = Kubectl(command), ThreadingHTTPServer((LOOPBACK, 0), _Scrapes)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     configured = None
     while True:
         time.sleep(2)
         try:
-            _Scrapes.items = kubectl.items("pods,deployments", "-A", f"-l={names.INFERENCE_SERVICE_LABEL}")
+            pods = kubectl.items("pods", "-A", f"-l={names.INFERENCE_SERVICE_LABEL}")
             live = kubectl.items("secrets,configmaps", f"-n={namespace}")
         except KubectlError as error:
             print(error, flush=True)
             continue
-        _Scrapes.pods = {
-            each["metadata"]["uid"]: each for each in _Scrapes.items if each["status"].get("phase") == "Running"
-        }
+        _Scrapes.pods = {each["metadata"]["uid"]: each for each in pods if each["status"].get("phase") == "Running"}
         if live != configured:
-            _configure(live, f"{LOOPBACK}:{server.server_port}", honor_gpu_labels == "True")
+            _configure(live, f"{LOOPBACK}:{server.server_port}", state, honor_gpu_labels == "True")
             os.kill(int(prometheus_pid), signal.SIGHUP)
             configured = live
 

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from blueprint.loopback.site import Site
+from blueprint.sandbox.control_plane import REQUEST_SECONDS
 from blueprint.tools import programs
 
 _CLEARED = ("PULUMI_ACCESS_TOKEN", "PULUMI_CONFIG_PASSPHRASE_FILE", "PULUMI_IGNORE_AMBIENT_PLUGINS", "PULUMI_STACK")
@@ -25,6 +26,8 @@ def _variables(site: Site) -> dict[str, str]:
         "PULUMI_CONFIG_PASSPHRASE": "",
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+        # The provider gives up on the API server's schema after 32 seconds, which a busy machine can need to build it.
+        "PULUMI_K8S_CLIENT_TIMEOUT": str(REQUEST_SECONDS),
     }
 
 

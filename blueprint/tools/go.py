@@ -84,13 +84,21 @@ def _edited_copy(source: Path, copy: Path, file: str, old: str, new: str) -> Pat
     return copy
 
 
-@remembered
+def is_installed() -> bool:
+    return bool(_on_path()) or cache.is_installed(f"{_TOOLCHAIN.name}-{_TOOLCHAIN.version}")
+
+
 def _go() -> str:
+    return _on_path() or str(_TOOLCHAIN.folder() / "go")
+
+
+@remembered
+def _on_path() -> str | None:
     if on_path := shutil.which("go"):
         version = subprocess.run([on_path, "version"], capture_output=True, text=True).stdout
         if (minor := re.search(r"go1\.(\d+)", version)) and int(minor[1]) >= 26:
             return on_path
-    return str(_TOOLCHAIN.folder() / "go")
+    return None
 
 
 def _run(folder: Path, *arguments: str) -> str:

@@ -40,6 +40,7 @@ PROMETHEUS_OPERATOR = GoProgram(
 PROMETHEUS_ADAPTER = GoProgram(
     "prometheus-adapter", "v0.12.0", "./cmd/adapter", 100, module="sigs.k8s.io/prometheus-adapter"
 )
+KUBE_STATE_METRICS = GoProgram("kube-state-metrics", "v2.20.0", ".", 100, module="k8s.io/kube-state-metrics/v2")
 
 
 def kubeconform() -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache as remembered
 from importlib.resources import files
@@ -25,6 +26,8 @@ class PinnedFile:
     sha256: str
     crd: str | None = None
     """If the file is a CRD, it defines this `Kind.group`."""
+    repository: str | None = None
+    """This GitHub repository has a Go module's file too, which spares `check` from installing Go."""
 
     def read(self) -> bytes:
         cached = cache.root() / "files" / self.sha256
@@ -40,6 +43,9 @@ class PinnedFile:
         if mirror := os.environ.get("BLUEPRINT_MIRROR"):
             candidates = (Path(mirror, name) for name in (self.sha256, Path(self.path).name))
             yield from (candidate.read_bytes() for candidate in candidates if candidate.is_file())
+        if self.repository and not go.is_installed():
+            with suppress(CannotRunError):
+                yield download(f"{_GITHUB_FILES}/{self.repository}/{self.version}/{self.path}")
         if "." in self.source.partition("/")[0]:
             yield (_module_folder(self.source, self.version) / self.path).read_bytes()
         else:
@@ -67,7 +73,10 @@ def _module_folder(module: str, version: str) -> Path:
 def _projects() -> dict[str, list[PinnedFile]]:
     (projects,) = yaml_text.load_documents(files(__package__).joinpath("upstream.yaml").read_bytes())
     return {
-        name: [PinnedFile(project["source"], project["version"], path, **pin) for path, pin in project["files"].items()]
+        name: [
+            PinnedFile(project["source"], project["version"], path, repository=project.get("repository"), **pin)
+            for path, pin in project["files"].items()
+        ]
         for name, project in projects.items()
     }
 

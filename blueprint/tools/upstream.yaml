@@ -2,6 +2,7 @@
 # take each hash from `sha256sum`; `go mod download -json MODULE@VERSION` names a module's folder.
 kueue:
   source: sigs.k8s.io/kueue
+  repository: kubernetes-sigs/kueue
   version: v0.17.8
   files:
     config/components/crd/bases/kueue.x-k8s.io_admissionchecks.yaml:
@@ -37,10 +38,9 @@ kueue:
     config/components/crd/bases/kueue.x-k8s.io_workloads.yaml:
       crd: Workload.kueue.x-k8s.io
       sha256: "75ea8518856e1518b5554aa3f1414191c6fa0c8db7a99df48a1408c7796ef162"
-    config/components/webhook/manifests.yaml:
-      sha256: "e7ed37c3e8dbb68147081f7b4f03f919fb7bb8e8780760d2930cb90551eff2e8"
 volcano:
   source: volcano.sh/volcano
+  repository: volcano-sh/volcano
   version: v1.15.1
   files:
     config/crd/volcano/bases/batch.volcano.sh_cronjobs.yaml:
@@ -76,10 +76,9 @@ volcano:
     config/crd/jobflow/bases/flow.volcano.sh_jobtemplates.yaml:
       crd: JobTemplate.flow.volcano.sh
       sha256: "1f28aaa2456227bba33a19f707b356b7993901c648e3598e8c74c7840fe0497f"
-    installer/volcano-development.yaml:
-      sha256: "b5fb45a57bcd1132be7055354999d244266873710609afd1f162005772d15c41"
 kserve:
   source: github.com/kserve/kserve
+  repository: kserve/kserve
   version: v0.20.0
   files:
     config/crd/full/serving.kserve.io_clusterservingruntimes.yaml:
@@ -100,12 +99,6 @@ kserve:
     config/crd/full/clusterstoragecontainer/serving.kserve.io_clusterstoragecontainers.yaml:
       crd: ClusterStorageContainer.serving.kserve.io
       sha256: "47ec2b6caeeb0c210d8be3138ed7d391f74043e3ed779177d36ceb4aa2a5d288"
-    config/webhook/manifests.yaml:
-      sha256: "56eb6a7d1c91569f672796346758711b0d6a0096360fe7c15ffdcd4f92241b75"
-    config/configmap/inferenceservice.yaml:
-      sha256: "49ca116dcb098d04fafe1bb494beab24a4e59337d54cddefc44fedb7539a9f27"
-    config/storagecontainers/default.yaml:
-      sha256: "ab513a62d868b444bd1bced89c94b872f7e81d31bac09a71a48183554529c8e1"
     config/runtimes/kserve-vllmserver.yaml:
       sha256: "3fbf7e64c7832b8c78bd3f64aac13de742ac70587f8dd02425116c2cb187f01a"
     config/runtimes/kserve-huggingfaceserver.yaml:
@@ -120,6 +113,7 @@ kserve:
       sha256: "b4c94b8e261662c8f0d4f696931adeed02047165a4d0c0f2d3fea019d3f0d4d9"
 kserve-llm:
   source: github.com/kserve/kserve
+  repository: kserve/kserve
   version: v0.20.0
   files:
     config/crd/full/llmisvc/serving.kserve.io_llminferenceservices.yaml:
@@ -135,6 +129,7 @@ kwok:
       sha256: "e65dd089b96403f7fbb4d63ec90b60a7c3597c6ceb13383831d970e7290c5997"
 prometheus-operator:
   source: github.com/prometheus-operator/prometheus-operator
+  repository: prometheus-operator/prometheus-operator
   version: v0.91.0
   files:
     example/prometheus-operator-crd/monitoring.coreos.com_podmonitors.yaml:
@@ -154,6 +149,7 @@ prometheus-operator:
       sha256: "e2692ccf8adaf43c67fce19f13584f680150e89506085c437f9f140fbe3f7932"
 gateway-api:
   source: sigs.k8s.io/gateway-api
+  repository: kubernetes-sigs/gateway-api
   version: v1.5.1
   files:
     config/crd/standard/gateway.networking.k8s.io_httproutes.yaml:
@@ -161,6 +157,7 @@ gateway-api:
       sha256: "682203b109baecb18d38073a578f7bc2c17d22fe9b0c27bf030850abe014c370"
 keda:
   source: github.com/kedacore/keda/v2
+  repository: kedacore/keda
   version: v2.18.0
   files:
     config/crd/bases/keda.sh_scaledobjects.yaml:
@@ -240,6 +237,7 @@ nutanix:
       sha256: "b35f58dc605770b29412176a737298ebeec3b13be17489146ddab89b1b6d0f73"
 gateways:
   source: sigs.k8s.io/gateway-api
+  repository: kubernetes-sigs/gateway-api
   version: v1.5.1
   files:
     config/crd/standard/gateway.networking.k8s.io_gateways.yaml:

@@ -69,3 +69,12 @@ def test_a_project_installs_without_the_checkout_that_made_it(volcano, source, t
     for command in (("stack", "init", "main"), ("up", "--yes", "--skip-preview")):
         run("pulumi", *command, cwd=project, env=shell.environment(volcano.site))
     assert volcano.admin.get("queue", "research-l40s")["status"]["state"] == "Open"
+
+    # The drift job installs afresh each time. It stays green, and would not if another provider could get in.
+    drift = ["pulumi", "preview", "--expect-no-changes"]
+    shutil.rmtree(project / ".venv")
+    install(project / ".venv", "--requirement=requirements.txt", cwd=project)
+    run(*drift, cwd=project, env=shell.environment(volcano.site))
+    install(project / ".venv", f"pulumi-kubernetes<{version('pulumi-kubernetes')}")
+    with pytest.raises(AssertionError, match=r"pulumi:providers:kubernetes +cluster +update"):
+        run(*drift, cwd=project, env=shell.environment(volcano.site))

@@ -14,10 +14,12 @@ import pytest
 
 from blueprint.checks.verdict import load_sound
 from blueprint.findings import CannotRunError
+from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.loopback.site import Site
 from blueprint.sandbox import lifecycle
 from blueprint.schedulers.kueue import sandbox as kueue_component
 from blueprint.tools import cache
+from support import controllers
 from support.docs import blocks, run_block
 from support.specs import ROOT, STACKS
 from support.waiting import eventually
@@ -41,8 +43,19 @@ def survivors(site):
 def test_nothing_listens_beyond_loopback(either):
     processes = either.site.processes.running()
     assert {"etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kwok", "kserve"} <= processes.keys()
-    sockets = [each for process in processes.values() for each in process.net_connections()]
-    assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+    assert controllers.listeners(either.site) == {"127.0.0.1"}
+
+
+def test_no_controller_is_an_administrator(either):
+    site = either.site
+    # These stand in for the kubelet and the exporters, or use no kubeconfig.
+    others = {"etcd", "kube-apiserver", "kwok", "model-servers", "prometheus"}
+    for name, process in site.processes.running().items():
+        flags = [each.partition("kubeconfig=")[2] for each in process.cmdline() if "kubeconfig=" in each]
+        for kubeconfig in {*(flags or [process.environ()["KUBECONFIG"]])} if name not in others else ():
+            with pytest.raises(KubectlError, match="Forbidden"):
+                Kubectl((site.kubectl.command[0], f"--kubeconfig={kubeconfig}")).run("get", "--raw=/logs")
+    assert controllers.missing_rights(site) == []
 
 
 def test_the_api_and_its_store_need_a_credential(volcano):

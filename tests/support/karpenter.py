@@ -1,16 +1,13 @@
 """Runs the real Karpenter, whose kwok provider makes simulated nodes in place of a cloud's."""
 
 import json
-import subprocess
-
-import yaml
 
 from blueprint.kube.quantity import format_amounts
+from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.processes import LOOPBACK
 from blueprint.plan import DISK
 from blueprint.sandbox import crds
-from blueprint.text import yaml_text
-from blueprint.tools import go, programs
+from blueprint.tools import go
 
 _LISTENERS = """":%d", options.FromContext(ctx).MetricsPort),
 \t\t},
@@ -25,16 +22,13 @@ KARPENTER = go.GoProgram(
     edit=("pkg/operator/operator.go", _LISTENERS, _LISTENERS.replace(":%d", f"{LOOPBACK}:%d")),
 )
 NODE_CLASS = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
-
-
-def _source():
-    return go.module_folder(KARPENTER.module, KARPENTER.version)
+_INSTALLER = Installer(KARPENTER, KARPENTER.module, chart="kwok/charts", crd_files="*/apis/crds/*.yaml")
 
 
 def start(site, pool):
     """Starts it with its chart's rights, and with one instance type, which has the pool's shape."""
-    files = (file for folder in ("pkg", "kwok") for file in (_source() / folder / "apis/crds").iterdir())
-    crds.install(site, [crd for file in files for crd in yaml_text.load_documents(file.read_bytes())])
+    crds.install(site, _INSTALLER.crds())
+    grant(site, _INSTALLER.objects("karpenter", "kube-system", {}), "kube-system")
     site.kubectl.apply(
         {"apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass", "metadata": {"name": "default"}}
     )
@@ -42,7 +36,7 @@ def start(site, pool):
     types.write_text(json.dumps([_instance_type(pool)]))
     ports = (f"--{name}-port={site.processes.free_port()}" for name in ("metrics", "health-probe"))
     command = [KARPENTER.path(), "--disable-leader-election", f"--instance-types-file-path={types}", *ports]
-    site.processes.start("karpenter", command, KUBECONFIG=str(_identity(site)))
+    site.processes.start("karpenter", command, KUBECONFIG=site.account("karpenter"))
 
 
 def _instance_type(pool):
@@ -57,13 +51,3 @@ def _instance_type(pool):
         "resources": format_amounts(size | {DISK: pool.room[DISK]}),
         "offerings": [{"Price": 1, "Requirements": requirements}],
     }
-
-
-def _identity(site):
-    helm = [programs.HELM.folder() / "helm", "template", "karpenter", _source() / "kwok/charts", "-n=kube-system"]
-    rendered = yaml_text.load_documents(subprocess.run(helm, capture_output=True, check=True).stdout)
-    site.kubectl.apply(*(each for each in rendered if "Role" in each["kind"] or each["kind"] == "ServiceAccount"))
-    settings = yaml.safe_load(site.kubeconfig.read_text())
-    token = site.kubectl.run("create", "token", "karpenter", "--namespace=kube-system")
-    settings["users"][0]["user"]["token"] = token.strip()
-    return site.write("karpenter.kubeconfig", settings)

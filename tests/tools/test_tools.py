@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import pytest
 
+import blueprint
 from blueprint import CannotRunError
-from blueprint.tools import cache, upstream
-from support.specs import ROOT
+from blueprint.tools import cache, go, programs, upstream
+from support.specs import MINIMAL, ROOT
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def pinned(tmp_path, monkeypatch):
     (tmp_path / "changed").write_bytes(content + b"# changed")
     monkeypatch.setenv("BLUEPRINT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(upstream, "_module_folder", lambda *_: tmp_path)
-    return replace(file, path="changed"), content
+    return replace(file, path="changed", repository=None), content
 
 
 def test_a_copy_with_another_hash_is_refused(pinned):
@@ -45,6 +46,28 @@ def test_a_file_from_github_is_fetched_by_repository_and_tag(pinned, tmp_path, m
         file.read()
     (tmp_path / "owner/name/v1").mkdir(parents=True)
     (tmp_path / "owner/name/v1/changed").write_bytes(content)
+    assert file.read() == content
+
+
+def test_with_kubeconform_on_the_path_a_first_check_needs_no_go(tmp_path, monkeypatch):
+    for project in ("kueue", "kserve", "prometheus-operator"):
+        for file in upstream.files_of(project):
+            cache.write_whole(tmp_path / file.repository / file.version / file.path, file.read())
+    monkeypatch.setenv("PATH", str(programs.KUBECONFORM.path().parent))
+    monkeypatch.setenv("BLUEPRINT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(upstream, "_GITHUB_FILES", tmp_path.as_uri())
+    monkeypatch.setattr(go, "_on_path", lambda: None)
+    monkeypatch.setattr(go, "_go", lambda: pytest.fail("it asked for Go"))
+    monkeypatch.setattr(upstream, "_module_folder", go.module_folder)
+    assert [each for each in blueprint.check(MINIMAL) if each.severity == "error"] == []
+    assert list((tmp_path / "cache/files").iterdir())
+
+
+def test_without_go_or_github_a_file_comes_from_its_module(pinned, tmp_path, monkeypatch):
+    file, content = replace(pinned[0], repository="owner/name"), pinned[1]
+    (tmp_path / "changed").write_bytes(content)
+    monkeypatch.setattr(upstream, "_GITHUB_FILES", tmp_path.as_uri())
+    monkeypatch.setattr(go, "_on_path", lambda: None)
     assert file.read() == content
 
 

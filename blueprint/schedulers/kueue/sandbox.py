@@ -3,35 +3,35 @@
 import json
 
 from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.processes import LOOPBACK
-from blueprint.loopback.site import Site, core_object, encoded, loopback_client, upstream_objects, webhooks_on_loopback
+from blueprint.loopback.site import Site, core_object, encoded, loopback_client, webhooks_on_loopback
 from blueprint.plan import Plan
-from blueprint.schedulers.kueue.objects import CONFIG, configuration
+from blueprint.schedulers.kueue.objects import CONFIG, configuration, helm_values
 from blueprint.text import yaml_text
 from blueprint.tools import programs
 
 PROGRAMS = [programs.KUEUE]
 PROJECTS = ["kueue"]
+_INSTALLER = Installer(programs.KUEUE, "sigs.k8s.io/kueue", chart="charts/kueue")
 _NAMESPACE = "kueue-system"
 _CONVERTED = ("clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads")
 
 
 def start(site: Site, plan: Plan) -> None:
-    port, objects = site.processes.free_port(), upstream_objects("kueue")
+    port, objects = site.processes.free_port(), _INSTALLER.objects("kueue", _NAMESPACE, helm_values(plan))
+    grant(site, objects, _NAMESPACE)
     # Kueue replaces certificates that do not have exactly these names.
     certificates = write_certificates(
         site.folder / "certificates/kueue", authority="kueue-ca", subject=f"kueue-webhook-service.{_NAMESPACE}.svc"
     )
     secret = {file.name: encoded(file) for file in certificates.iterdir()}
     webhooks = webhooks_on_loopback(objects, port, certificates)
-    for each in webhooks:
-        each["metadata"]["name"] = f"kueue-{each['metadata']['name']}"
     converter = {"clientConfig": loopback_client(port, "/convert", certificates), "conversionReviewVersions": ["v1"]}
     patch = json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": converter}}})
     site.kubectl.run("patch", "crd", *(f"{each}.kueue.x-k8s.io" for each in _CONVERTED), f"--patch={patch}")
     name, key = CONFIG
     site.kubectl.apply(
-        core_object("Namespace", _NAMESPACE),
         core_object("Secret", "kueue-webhook-server-cert", _NAMESPACE, data=secret),
         core_object("ConfigMap", name, _NAMESPACE, data={key: yaml_text.dump(configuration(plan))}),
         *webhooks,
@@ -45,5 +45,10 @@ def start(site: Site, plan: Plan) -> None:
         "featureGates": configuration(plan).get("featureGates", {}) | {"VisibilityOnDemand": False},
     }
     settings = site.write("kueue.yaml", configuration(plan) | local)
-    site.processes.start("kueue", [programs.KUEUE.path(), f"--config={settings}"], NAMESPACE=_NAMESPACE)
+    site.processes.start(
+        "kueue",
+        [programs.KUEUE.path(), f"--config={settings}"],
+        NAMESPACE=_NAMESPACE,
+        KUBECONFIG=site.account("kueue-controller-manager"),
+    )
     site.processes.wait_for_port("Kueue", port)

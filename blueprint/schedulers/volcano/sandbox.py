@@ -1,12 +1,11 @@
 """Runs Volcano's scheduler, controllers and webhooks with the configuration that Blueprint generates."""
 
-import copy
 from pathlib import Path
 
-from blueprint.kube.objects import Object
 from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.processes import LOOPBACK
-from blueprint.loopback.site import Site, core_object, upstream_objects, webhooks_on_loopback
+from blueprint.loopback.site import Site, core_object, webhooks_on_loopback
 from blueprint.plan import Plan
 from blueprint.schedulers.volcano import objects as volcano
 from blueprint.text import yaml_text
@@ -14,24 +13,24 @@ from blueprint.tools import programs
 
 PROGRAMS = [programs.VOLCANO_SCHEDULER, programs.VOLCANO_CONTROLLERS, programs.VOLCANO_WEBHOOKS]
 PROJECTS = ["volcano"]
+_INSTALLER = Installer(programs.VOLCANO_SCHEDULER, "volcano.sh/volcano", chart="installer/helm/chart/volcano")
 _NAMESPACE = "volcano-system"
 
 
 def start(site: Site, plan: Plan) -> None:
     processes, port = site.processes, site.processes.free_port()
     certificates = write_certificates(site.folder / "certificates/volcano", authority="volcano-ca", subject="volcano")
-    objects = upstream_objects("volcano")
-    site.kubectl.apply(
-        core_object("Namespace", _NAMESPACE),
-        *webhooks_on_loopback([*objects, _pod_group_webhook(objects)], port, certificates),
-    )
+    objects = _INSTALLER.objects("volcano", _NAMESPACE, volcano.helm_values(plan))
+    grant(site, objects, _NAMESPACE)
+    site.kubectl.apply(*webhooks_on_loopback(objects, port, certificates))
     settings = configure(site, plan)
-    shared = [f"--kubeconfig={site.kubeconfig}", "--kube-api-qps=300", "--kube-api-burst=500"]
+    shared = ["--kube-api-qps=300", "--kube-api-burst=500"]
     processes.start(
         "volcano-webhooks",
         [
             programs.VOLCANO_WEBHOOKS.path(),
             *shared,
+            f"--kubeconfig={site.account('volcano-admission')}",
             f"--enabled-admission={','.join(volcano.ADMISSIONS)}",
             f"--listen-address={LOOPBACK}",
             f"--port={port}",
@@ -45,13 +44,18 @@ def start(site: Site, plan: Plan) -> None:
     shared.append("--leader-elect=false")
     processes.start(
         "volcano-controllers",
-        [programs.VOLCANO_CONTROLLERS.path(), *shared],
+        [programs.VOLCANO_CONTROLLERS.path(), *shared, f"--kubeconfig={site.account('volcano-controllers')}"],
         KUBE_POD_NAMESPACE=_NAMESPACE,
         HELM_RELEASE_NAME="volcano",
     )
     # It schedules four times as often as by default. That changes how soon it decides, and not what.
     flags = [f"--scheduler-conf={settings}", "--cache-dumper=false", "--schedule-period=250ms"]
-    command = [str(programs.VOLCANO_SCHEDULER.path()), *shared, *flags]
+    command = [
+        str(programs.VOLCANO_SCHEDULER.path()),
+        *shared,
+        *flags,
+        f"--kubeconfig={site.account('volcano-scheduler')}",
+    ]
     processes.start("volcano-scheduler", command, DEBUG_SOCKET_DIR="volcano-sockets")
     processes.wait_until("Volcano", lambda: (site.kubectl.get("queue", "default") or {}).get("status", {}).get("state"))
 
@@ -66,15 +70,3 @@ def configure(site: Site, plan: Plan) -> Path:
     )
     # In a folder of its own, because the scheduler reloads on any change in it.
     return site.write("volcano/scheduler.conf", volcano.scheduler_configuration(plan))
-
-
-def _pod_group_webhook(objects: list[Object]) -> Object:
-    """Upstream's installer leaves this one out. The chart's differs from its sibling only in kind and path."""
-    prefix = "volcano-admission-service-podgroups"
-    configuration = copy.deepcopy(next(item for item in objects if item["metadata"]["name"] == f"{prefix}-validate"))
-    configuration |= {"kind": "MutatingWebhookConfiguration", "metadata": {"name": f"{prefix}-mutate"}}
-    configuration["webhooks"][0] |= {
-        "name": "mutatepodgroup.volcano.sh",
-        "clientConfig": {"service": {"path": "/podgroups/mutate"}},
-    }
-    return configuration

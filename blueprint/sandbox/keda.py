@@ -1,0 +1,54 @@
+"""Starts KEDA's operator and metrics server. Its webhooks only validate, and are left out."""
+
+from blueprint.loopback.aggregation import AggregatedServer
+from blueprint.loopback.installers import Installer, grant
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import Site
+from blueprint.plan import Plan
+from blueprint.sandbox import metrics
+from blueprint.tools.go import GoProgram
+
+_MODULE, _NAMESPACE, _ACCOUNT = "github.com/kedacore/keda/v2", "keda", "keda-operator"
+_OPERATOR = GoProgram("keda-operator", "v2.18.3", "./cmd/operator", 400, module=_MODULE)
+_ADAPTER = GoProgram(
+    "keda-adapter",
+    "v2.18.3",
+    "./cmd/adapter",
+    100,
+    module=_MODULE,
+    # It has no flag for this, and would listen on every address.
+    edit=("cmd/adapter/main.go", '":%v", metricsAPIServerPort', f'"{LOOPBACK}:%v", metricsAPIServerPort'),
+)
+PROGRAMS = [_OPERATOR, _ADAPTER]
+PROJECTS: list[str] = []
+INSTALLER = Installer(
+    _OPERATOR,
+    _MODULE,
+    manifests=("config/rbac/role*.yaml", "config/metrics-server/role*.yaml", "config/service_account/service*.yaml"),
+    crd_files="config/crd/bases/*.yaml",
+)
+
+
+def start(site: Site, _: Plan) -> None:
+    grant(site, INSTALLER.objects("keda", _NAMESPACE, {}), _NAMESPACE)
+    server, port = AggregatedServer(site, "keda", _NAMESPACE), site.processes.free_port()
+    certificates, prometheus = f"--cert-dir={server.certificates}", metrics.url_file(site).read_text()
+    environment = {
+        "KUBECONFIG": site.account(_ACCOUNT),
+        "WATCH_NAMESPACE": "",
+        "POD_NAMESPACE": _NAMESPACE,
+        "KEDA_CLUSTER_OBJECT_NAMESPACE": _NAMESPACE,
+    }
+    flags = ["--metrics-bind-address=0", "--health-probe-bind-address=0", certificates]
+    site.processes.start(
+        "keda-operator",
+        [_OPERATOR.path(), *flags, f"--metrics-service-bind-address={LOOPBACK}:{port}"],
+        # No Service has a DNS name here. Prometheus answers a proxy's requests as its own, whatever host they name.
+        HTTP_PROXY=prometheus,
+        HTTPS_PROXY=prometheus,
+        **environment,
+    )
+    site.processes.wait_for_port("KEDA", port)
+    flags = [*server.flags(_ACCOUNT), certificates, "--port=0", f"--metrics-service-address={LOOPBACK}:{port}"]
+    site.processes.start("keda-adapter", [_ADAPTER.path(), *flags], **environment)
+    server.register([("external.metrics.k8s.io", "v1beta1")])

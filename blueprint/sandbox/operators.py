@@ -1,0 +1,143 @@
+"""Starts the job operators that a spec lists among its add-ons, each with the values that Blueprint gives it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from blueprint.addons.releases import default_values
+from blueprint.kube.objects import Object
+from blueprint.loopback.certificates import write_certificates
+from blueprint.loopback.installers import Installer, grant
+from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import Site, of_kind, webhooks_on_loopback
+from blueprint.plan import Plan
+from blueprint.plan.addon_catalogue import ADDONS
+from blueprint.text import yaml_text
+from blueprint.tools.go import GoProgram
+
+_CONFIGURATION = "controller_manager_config.yaml"
+
+
+class _Launch(NamedTuple):
+    site: Site
+    operator: "Operator"
+    namespace: str
+    values: Object
+    objects: list[Object]
+
+    def run(self, *flags: str, **environment: str) -> None:
+        (account,) = of_kind(self.objects, "ServiceAccount")
+        program, kubeconfig = self.operator.installer.program, self.site.account(account["metadata"]["name"])
+        self.site.processes.start(program.name, [program.path(), *flags], KUBECONFIG=kubeconfig, **environment)
+
+
+@dataclass
+class Operator:
+    addon: str
+    installer: Installer
+    launch: Callable[[_Launch], None]
+
+    def __post_init__(self) -> None:
+        self.PROGRAMS = [self.installer.program]
+        self.PROJECTS: list[str] = []
+
+    def start(self, site: Site, plan: Plan) -> None:
+        entry = ADDONS[self.addon]
+        (release,) = entry.releases
+        values = default_values(plan, self.addon, release)
+        objects = self.installer.objects(release, entry.namespace, values)
+        grant(site, objects, entry.namespace)
+        self.launch(_Launch(site, self, entry.namespace, values, objects))
+
+
+def _with_webhooks(launch: _Launch) -> None:
+    """Runs an operator with its chart's configuration, changed only in its listeners and certificates."""
+    site, name = launch.site, launch.operator.addon
+    port, temporary = site.processes.free_port(), site.folder / name
+    certificates = write_certificates(
+        temporary / "k8s-webhook-server/serving-certs", authority=f"{name}-ca", subject=name
+    )
+    (text,) = (each["data"][_CONFIGURATION] for each in launch.objects if _CONFIGURATION in (each.get("data") or ()))
+    (settings,) = yaml_text.load_documents(text)
+    # Trainer alone calls this key `certManagement`, and it reads certificates only from the temporary folder.
+    own = "certManagement" in settings
+    local = {
+        "health": {"healthProbeBindAddress": "0"},
+        "metrics": {"bindAddress": "0"},
+        "webhook": {"host": LOOPBACK, "port": port} | ({} if own else {"certDir": str(certificates)}),
+        "leaderElection": {"leaderElect": False},
+        "certManagement" if own else "internalCertManagement": {"enable": False},
+    }
+    launch.run(f"--config={site.write(f'{name}.yaml', settings | local)}", TMPDIR=str(temporary))
+    site.processes.wait_for_port(name, port)
+    site.kubectl.apply(*webhooks_on_loopback(launch.objects, port, certificates))
+
+
+def _mpi(launch: _Launch) -> None:
+    launch.run(f"--lock-namespace={launch.namespace}", *launch.values.get("args", ()))
+
+
+def _kuberay(launch: _Launch) -> None:
+    flags = ["--metrics-addr=0", "--health-probe-bind-address=0", "--enable-leader-election=false"]
+    if scheduler := launch.values.get("batchScheduler", {}).get("name"):
+        flags.append(f"--batch-scheduler={scheduler}")
+        _allow_pod_groups(launch)
+    # Otherwise it would ask this machine's resolver for the address of a Ray head.
+    launch.run(*flags, "--use-kubernetes-proxy")
+
+
+def _allow_pod_groups(launch: _Launch) -> None:
+    """KubeRay's chart is in no Go module. Under Volcano, its role is that of the manifests with this rule added."""
+    (role,) = of_kind(launch.objects, "ClusterRole")
+    verbs = ["create", "delete", "get", "list", "update", "watch"]
+    role["rules"].append({"apiGroups": ["scheduling.volcano.sh"], "resources": ["podgroups"], "verbs": verbs})
+    launch.site.kubectl.apply(role)
+
+
+def _from_chart(addon: str, program: GoProgram, chart: str) -> Operator:
+    assert program.module
+    return Operator(addon, Installer(program, program.module, chart, crd_files=f"{chart}/crds/*.yaml"), _with_webhooks)
+
+
+_MPI = GoProgram(
+    "mpi-operator",
+    "v0.8.0",
+    "./cmd/mpi-operator",
+    100,
+    module="github.com/kubeflow/mpi-operator",
+    # It has no flag for this, and would listen on port 8080 of every address.
+    edit=("cmd/mpi-operator/app/server.go", 'fmt.Sprintf(":%d", healthCheckPort)', f'"{LOOPBACK}:0"'),
+)
+_KUBERAY = GoProgram("kuberay", "v1.6.2", ".", 100, module="github.com/ray-project/kuberay/ray-operator")
+_TRAINER = GoProgram(
+    "trainer", "v2.2.0", "./cmd/trainer-controller-manager", 100, module="github.com/kubeflow/trainer/v2"
+)
+OPERATORS = (
+    _from_chart("jobset", GoProgram("jobset", "v0.11.1", ".", 100, module="sigs.k8s.io/jobset"), "charts/jobset"),
+    _from_chart("leaderworkerset", GoProgram("lws", "v0.8.0", "./cmd", 100, module="sigs.k8s.io/lws"), "charts/lws"),
+    _from_chart("kubeflow-trainer", _TRAINER, "charts/kubeflow-trainer"),
+    Operator(
+        "mpi-operator",
+        Installer(
+            _MPI,
+            "github.com/kubeflow/mpi-operator",
+            manifests=("manifests/base/cluster-role*.yaml", "manifests/base/service-account.yaml"),
+        ),
+        _mpi,
+    ),
+    Operator(
+        "kuberay",
+        Installer(
+            _KUBERAY,
+            "github.com/ray-project/kuberay/ray-operator",
+            manifests=("config/rbac/role*.yaml", "config/rbac/service_account.yaml"),
+            crd_files="config/crd/bases/*.yaml",
+        ),
+        _kuberay,
+    ),
+)
+
+
+def needed_by(plan: Plan) -> list[Operator]:
+    named = {name for addon in plan.addons.values() for name in (addon.name, *addon.entry.needs)}
+    return [operator for operator in OPERATORS if operator.addon in named]
