@@ -14,7 +14,10 @@ from blueprint.schedulers import SCHEDULERS
 from blueprint.text.prose import listed
 from blueprint.workloads import Trait, kinds_with
 
-_SIGNS_OF_A_TEAM = ["Pod", "ResourceQuota", *(kind.qualified() for kind in kinds_with(Trait.SERVICE | Trait.EDITABLE))]
+_SIGNS_OF_A_TEAM = ["Pod", "ResourceQuota"]
+_SIGNS_OF_A_TEAM += [
+    kind.qualified() for kind in kinds_with(Trait.SERVICE | Trait.EDITABLE) if Trait.LISTED in kind.traits
+]
 _SIGNS_OF_A_TEAM += [kind.name for kind in schedulers.OBJECT_KINDS if kind.stage == "namespace"]
 _OUTSIDE_THE_SPEC = ("ResourceQuota", "LimitRange", "RoleBinding", "PersistentVolumeClaim", "HorizontalPodAutoscaler")
 _WRITING_ROLES = ("admin", "edit", "cluster-admin")

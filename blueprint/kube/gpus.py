@@ -1,4 +1,6 @@
+import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 NVIDIA_GPU = "nvidia.com/gpu"
@@ -18,8 +20,42 @@ class Vendor(NamedTuple):
 NVIDIA = Vendor(NVIDIA_GPU, (NVIDIA_GPU, MIG_PREFIX))
 
 
+FRACTION_ANNOTATIONS = ("gpu-fraction", "gpu-memory")
+"""With one of these, KAI and Run:ai give a pod a part of a card that it does not request."""
+CARD_LABELS = (
+    "nvidia.com/gpu.product",
+    "cloud.google.com/gke-accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "eks.amazonaws.com/instance-gpu-name",
+    "k8s.amazonaws.com/accelerator",
+    "karpenter.azure.com/sku-gpu-name",
+)
+"""The value of each of these node labels names the node's card."""
+INSTANCE_TYPE_LABELS = ("node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type")
+
+_ACCELERATOR = re.compile(
+    r"[-.a-z0-9]+/(?:[-.\w]*[-_.])?(?:[psv]?gpu|v?[ntx]pu|v?[dg]cu|v?mlu|neuron|gaudi)[-.\w]*"
+    # NVIDIA's plugins can also name a resource after the card, and AMD's after its partition mode.
+    r"|nvidia\.com/(?:mig-|[A-Z]|[abhltv]\d)[-+.\w]*|amd\.com/[cdqst]px_nps\d|huawei\.com/[Aa]scend[-\w]*"
+    r"|(?:gpu\.intel\.com|cloud-tpus\.google\.com)/[-\w]+"
+)
+_PART_OF_ONE = re.compile(r"(?:mem|memory|memory\.max|percentage|ratio|(?<!neuron)cores?)$")
+
+
+@cache
+def is_accelerator(resource: str) -> bool:
+    """Says whether a pod that requests this uses a GPU or the like. It may measure a card's memory or cores."""
+    return bool(_ACCELERATOR.fullmatch(resource))
+
+
+@cache
 def is_gpu(resource: str) -> bool:
-    return NVIDIA.offers(resource) or resource.endswith("/gpu")
+    """Says whether a resource counts accelerators of any vendor, or slices of them."""
+    return is_accelerator(resource) and not _PART_OF_ONE.search(resource)
+
+
+def is_rdma(resource: str) -> bool:
+    return "/" in resource and bool(re.search("rdma|roce|/efa$|mlnx|hostdev|infiniband|/ib", resource.lower()))
 
 
 def uncounted_quota_keys(keys: Iterable[str], is_device: Callable[[str], bool] = is_gpu) -> dict[str, str]:

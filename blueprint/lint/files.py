@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blueprint.kube.objects import Object
+from blueprint.lint.variables import hidden
 from blueprint.spec.reader import Node, parse_documents
-from blueprint.workloads.pods import VARIABLE
 
 # A CRD among the files nests far deeper than a spec.
 _MAX_DEPTH = 128
-_PLACEHOLDER = re.compile(rb"\$?\{\{[^{}\n]*\}\}|\$\{[^{}\n]*\}|\{[A-Za-z_][-\w]*\}")
 _DIRECTIVE = re.compile(
     rb"^[ \t]*(\{\{-? *(if|range|with|end|else|include|toYaml|template|define|/\*)\b|\{%)", re.MULTILINE
 )
@@ -18,6 +17,7 @@ _DIRECTIVE = re.compile(
 
 class Document(NamedTuple):
     item: Object
+    """A document that is no Kubernetes object has an empty `kind`."""
     node: Node
 
 
@@ -28,15 +28,16 @@ def directive_line(data: bytes) -> int | None:
 
 
 def documents(data: bytes, file: str) -> Iterator[Document]:
-    for node in parse_documents(_PLACEHOLDER.sub(VARIABLE.encode(), data), file, _MAX_DEPTH):
-        yield from _objects(node)
+    for node in parse_documents(hidden(data), file, _MAX_DEPTH):
+        yield from objects_in(node)
 
 
-def _objects(node: Node) -> Iterator[Document]:
+def objects_in(node: Node) -> Iterator[Document]:
     items = node.value.get("items") if isinstance(node.value, dict) else node
     if items and isinstance(items.value, list):
         for each in items.value:
-            yield from _objects(each)
-    elif isinstance(item := node.typed(), dict) and isinstance(item.get("kind"), str):
+            yield from objects_in(each)
+    elif isinstance(item := node.typed(), dict):
         metadata = item["metadata"] if isinstance(item.get("metadata"), dict) else {}
-        yield Document({"apiVersion": "", **item, "metadata": metadata}, node)
+        kind = item["kind"] if isinstance(item.get("kind"), str) else ""
+        yield Document({"apiVersion": "", **item, "kind": kind, "metadata": metadata}, node)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from blueprint.findings import rules
 from blueprint.findings.rule import Rule
-from blueprint.kube.gpus import NVIDIA, Vendor
+from blueprint.kube.gpus import FRACTION_ANNOTATIONS, NVIDIA, Vendor
 from blueprint.kube.objects import Object
 from blueprint.plan import TeamPlan, names
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed, said, suggest
 from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
 from blueprint.workloads.fields import dotted
-from blueprint.workloads.pods import DEFAULT_SCHEDULER, Toleration, toleration_lines
+from blueprint.workloads.pods import DEFAULT_SCHEDULER, PodSpec, Toleration, toleration_lines
 from blueprint.workloads.target import Outcome
 
 
@@ -38,6 +38,9 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterat
             message = f"GPUs are shared out among teams, and namespace `{target.namespace}` is no team's"
             fix = "Use a team's namespace, or add this one to `cluster.guardrails.gpuNamespaces`."
             yield target.guardrail(rules.OUTSIDE_TEAMS, pods.path, message, fix, "runs")
+        if pods.pod.resource_claims:
+            message = f"it has the claim {_claim_names(pods.pod)}, and a spec does not describe devices for claims"
+            yield target.risk(rules.NOT_JUDGED, (*pods.path, "resourceClaims"), message, "Check the ResourceSlices.")
         return
     if team.spec.retired:
         message = f"team `{team.name}` is retired"
@@ -55,18 +58,26 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target) -> Iterat
     yield from scheduler_of(target.plan).lint.guardrail_faults(workload, pods, target, team)
 
 
+def _claim_names(pod: PodSpec) -> str:
+    keys = ("resourceClaimTemplateName", "resourceClaimName", "name")
+    return listed(f"`{next(filter(None, map(each.get, keys)), '')}`" for each in pod.resource_claims)
+
+
 def _lacking(rule: Rule, target: Target, pods: PodSet, lines: str, message: str, if_only_warned: Outcome) -> Prediction:
     fix = f"Add to {pods.place_of(lines.partition(':')[0])}: `{lines}`"
-    if pods.is_partial:
-        return target.risk(
-            rule, pods.path, f"unless its runtime, which is not among the files, sees to it, {message}", fix
-        )
+    if pods.missing:
+        return target.risk(rule, pods.path, f"unless {pods.missing} sees to it, {message}", fix)
     return target.guardrail(rule, pods.path, message, fix, if_only_warned)
 
 
 def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     pod, plan, wanted = pods.pod, target.plan, target.vendors_of(pods.pod)
-    if not wanted and plan.has_cpu_pool:
+    fractions = [key for key in FRACTION_ANNOTATIONS if key in pods.metadata.annotations]
+    if fractions and not wanted:
+        message = f"{plan.scheduler.title} does not read the annotation `{fractions[0]}`, so the pod gets no GPU"
+        fix = "Request a slice under `resources.limits`, in a pool that shares its cards."
+        yield target.predict(rules.RESOURCE_NAME, "fails", (*pods.path[:-1], "metadata"), message, fix)
+    if not wanted and plan.has_cpu_pool and not pod.resource_claims:
         certain = pod.model_copy(
             update={"tolerations": [each for each in pod.tolerations if not is_variable(each.key)]}
         )
@@ -166,7 +177,11 @@ def _pools(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]
 def _shares(pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
     pod, label = pods.pod, target.plan.cluster.pool_label
     if pod.resource_claims:
-        message, fix = "the queues do not count ResourceClaims", "Remove them, and request GPUs under `limits`."
+        message = (
+            f"it asks for devices through the claim {_claim_names(pod)}. The queues do not count claims, and "
+            f"this platform offers GPUs only as {listed(target.plan.gpu_resources)}"
+        )
+        fix = "Remove `resourceClaims`, and request GPUs under `resources.limits`."
         yield target.guardrail(rules.SHARE_BYPASS, (*pods.path, "resourceClaims"), message, fix, "runs")
     terms = pod.affinity.pod_anti_affinity.required_during_scheduling_ignored_during_execution
     if target.vendors_of(pod) and any(

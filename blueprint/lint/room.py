@@ -1,6 +1,7 @@
 """Predicts whether the team can get room for all of a workload's pods."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, product
 
 from blueprint.findings import rules
@@ -37,21 +38,36 @@ def size_faults(
 ) -> Iterator[Prediction]:
     total = sum(pods.count for pods, _ in placed)
     yield from _quota_faults(workload, placed, total, target)
-    if _is_gang(workload, total, target):
-        choices = islice(product(*(pools for _, pools in placed)), _MOST_COMBINATIONS)
-        obstacles = [
-            _obstacle([(pods, pool) for (pods, _), pool in zip(placed, choice, strict=True)], target)
-            for choice in choices
-        ]
-        if placed and all(obstacles):
-            message = (
-                f"its {total} pods start together, and {obstacles[0]}"
-                if total > 1
-                else str(obstacles[0]).replace("they need", "it needs")
-            )
-            yield target.pending(rules.TOO_MANY_PODS, ("spec",), message, _more_room(placed, target))
-        return
-    for pods, pools in placed:
+    is_gang, message = _is_gang(workload, total, target), None
+    if is_gang and (obstacle := _obstacle_everywhere(placed, target)):
+        message = (
+            f"its {total} pods start together, and {obstacle}"
+            if total > 1
+            else obstacle.replace("they need", "it needs")
+        )
+    elif workload.groups > 1 or (workload.has(Trait.SERVICE) and len(placed) > 1):
+        # The replicas are placed one by one, so each may go to another pool.
+        every = [(replace(pods, count=pods.count * workload.groups), pools) for pods, pools in placed]
+        if all(len(pools) == 1 for _, pools in placed) and (obstacle := _obstacle_everywhere(every, target)):
+            message = f"not all of its {total * workload.groups} pods can run: {obstacle}"
+    if message:
+        yield target.pending(rules.TOO_MANY_PODS, ("spec",), message, _more_room(placed, target))
+    elif not is_gang or workload.groups > 1:
+        yield from _replica_faults(workload, placed, target)
+
+
+def _obstacle_everywhere(placed: list[tuple[PodSet, list[PoolPlan]]], target: Target) -> str | None:
+    choices = islice(product(*(pools for _, pools in placed)), _MOST_COMBINATIONS)
+    obstacles = [
+        _obstacle([(pods, pool) for (pods, _), pool in zip(placed, choice, strict=True)], target) for choice in choices
+    ]
+    return obstacles[0] if placed and all(obstacles) else None
+
+
+def _replica_faults(
+    workload: Workload, placed: list[tuple[PodSet, list[PoolPlan]]], target: Target
+) -> Iterator[Prediction]:
+    for pods, pools in ((replace(pods, count=pods.count * workload.groups), pools) for pods, pools in placed):
         if (most := most_pods(pods, pools, target)) < pods.count:
             waits = (
                 workload.has(Trait.SERVICE)

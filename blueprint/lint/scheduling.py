@@ -1,44 +1,43 @@
 """Finds the pools that an admitted pod can run in."""
 
+from collections.abc import Iterator
+from itertools import product
+
 from blueprint.findings import rules
-from blueprint.kube.objects import within
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import DISK, PoolPlan, copies_in, names
+from blueprint.lint.node_labels import pool_labels
+from blueprint.plan import DISK, PoolPlan, copies_in
 from blueprint.schedulers import scheduler_of
 from blueprint.text.prose import listed, said, suggest
 from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
-from blueprint.workloads.pods import DEFAULT_SCHEDULER, LabelValues, taint_text, toleration_lines
+from blueprint.workloads.pods import DEFAULT_SCHEDULER, taint_text, toleration_lines
 
-# Kubernetes, the clouds and node discovery set labels of these domains, and a spec does not list them.
-_UNLISTED_DOMAINS = (
-    *("kubernetes.io", "k8s.io", "nvidia.com", "amd.com"),
-    *("amazonaws.com", "k8s.aws", "karpenter.sh", "google.com", "gke.io", "azure.com"),
+# Every node that could run the pod has these, whatever the spec says.
+_TAKEN_FOR_GRANTED = (
+    "kubernetes.io/arch",
+    "nvidia.com/gpu.present",
+    "nvidia.com/gpu",
+    "feature.node.kubernetes.io/pci-10de.present",
 )
 
 
-def pool_labels(pool: PoolPlan) -> LabelValues:
-    known = {key: [value] for key, value in (pool.spec.nodes.selector | pool.labels).items()}
-    if pool.spec.zones:
-        known["topology.kubernetes.io/zone"] = pool.spec.zones
-    if not pool.slots:
-        known.setdefault(names.PRODUCT_LABEL, [])
-    elif pool.card and pool.card.products:
-        endings = [
-            "",
-            *["-SHARED"] * bool(pool.shares_per_card),
-            *(f"-MIG-{profile}" for profile in pool.slots if profile),
-        ]
-        known.setdefault(
-            names.PRODUCT_LABEL, [product + ending for product in pool.card.products for ending in endings]
+def assumptions(pods: PodSet, pools: list[PoolPlan], target: Target) -> Iterator[Prediction]:
+    """Warns if no pool is known to match the pod's selector, and some may."""
+    pod, doubts = pods.pod, []
+    for pool, choice in product(pools, pod.node_choices):
+        values_of = pool_labels(pool, pod)
+        if all(each.holds(values_of) for each in choice):
+            decisive = (each for each in choice if each.operator not in ("NotIn", "DoesNotExist"))
+            unknown = [each for each in decisive if values_of(each.key) is None]
+            doubts.append([each for each in unknown if each.key not in (*_TAKEN_FOR_GRANTED, pool.fabric_label)])
+    if doubts and all(doubts):
+        message = (
+            f"it selects {listed(map(str, doubts[0]))}, and the spec does not say whether `{pools[0].name}` has that"
         )
-
-    def values_of(key: str) -> list[str] | None:
-        is_open = key in (pool.fabric_label, "metadata.name") or (
-            within(key, *_UNLISTED_DOMAINS) and key not in pool.selector
+        fix = f"Select on {target.plan.cluster.pool_label} instead, or have the label added to the pool's `labels`."
+        yield target.risk(
+            rules.NOT_JUDGED, (*pods.path, "nodeSelector" if pod.node_selector else "affinity"), message, fix
         )
-        return known.get(key, None if is_open else [])
-
-    return values_of
 
 
 def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolPlan] | Prediction:
@@ -64,7 +63,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
         fix = scheduler_of(plan).lint.OTHER_POOL_FIX
         message = f"no pool {whose} offers {listed(sorted(extended)) if extended else 'it a node'}"
         return target.pending(rules.RESOURCE_NAME, pods.path, message, fix)
-    if not (selected := [pool for pool in offering if pod.selects(pool_labels(pool))]):
+    if not (selected := [pool for pool in offering if pod.selects(pool_labels(pool, pod))]):
         wanted = " or ".join(listed(map(str, choice)) for choice in pod.node_choices)
         fix = (
             f"Select on {plan.cluster.pool_label}, with one of: "
@@ -76,7 +75,7 @@ def usable_pools(workload: Workload, pods: PodSet, target: Target) -> list[PoolP
             rules.NO_MATCHING_POOL, (*pods.path, "nodeSelector" if pod.node_selector else "affinity"), message, fix
         )
     barred = {pool.name: pod.untolerated(taint.model_dump() for taint in pool.taints) for pool in selected}
-    if not (tolerated := [pool for pool in selected if not barred[pool.name] or pods.is_partial]):
+    if not (tolerated := [pool for pool in selected if not barred[pool.name] or pods.missing]):
         name, taints = min(barred.items(), key=lambda each: len(each[1]))
         if plan.has_cpu_pool and plan.pools[name].slots and not pod.gpus:
             message = f"it requests no GPU, and selects only GPU nodes (`{name}`)"

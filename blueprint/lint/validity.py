@@ -6,6 +6,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from blueprint.findings import rules
 from blueprint.kube import quantity
+from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import field_at
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.values import Bytes
@@ -33,10 +34,24 @@ def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterato
     for path, container in containers:
         yield from _quantities(workload, (*path, "resources"), container, target)
         yield from _limit_ranges(workload, (*path, "resources"), container, target)
+    yield from _shared_memory(pods, containers, target)
     if target.team and not target.team.spec.rdma and (found := sorted(set(_beyond_baseline(pods)))):
         rdma = " For RDMA, the team needs `rdma: true` in the spec." if "the capability IPC_LOCK" in found else ""
         message = f"Pod Security `baseline` forbids {listed(found)}"
         yield target.refused(rules.POD_SECURITY, pods.path, message, f"Remove it.{rdma}")
+
+
+def _shared_memory(pods: PodSet, containers: list[tuple[KeyPath, Container]], target: Target) -> Iterator[Prediction]:
+    if pods.mounts_shm or pods.missing or (pods.pod.model_extra or {}).get("hostIPC"):
+        return
+    for path, container in containers:
+        gpus = sum(amount_of(each, amount) for each, amount in container.resources.limits.items() if is_gpu(each))
+        if gpus > 1 and not any(
+            str(each.get("mountPath")).rstrip("/") == "/dev/shm" for each in container.volume_mounts
+        ):
+            message = f"its {gpus} GPUs talk through /dev/shm, and NCCL and data loaders outgrow the default 64 MiB"
+            fix = "Mount a volume with `emptyDir: {medium: Memory}` at /dev/shm."
+            yield target.risk(rules.SMALL_SHM, path, message, fix)
 
 
 def _misplaced(

@@ -30,7 +30,8 @@ def objects(plan: Plan) -> Iterator[Object]:
     variables = {
         "pods": cel.templates(),
         "gpuPods": f"variables.pods.filter(t, {wants_gpus})",
-        "cpuPods": f"variables.pods.filter(t, !({wants_gpus}))",
+        # A claim may be for a GPU, and the policy on shares says why it is refused.
+        "cpuPods": f"variables.pods.filter(t, !({wants_gpus}) && size(t.spec.?resourceClaims.orValue([])) == 0)",
         "labelled": "[dyn(object)] + variables.pods",
     }
     yield from policy_for_teams(_TEAMS, cel.resource_rules("CREATE", "UPDATE"), [_NEW_OR_CHANGED], variables, checks)

@@ -65,7 +65,8 @@ def objects(plan: Plan) -> Iterator[Object]:
 
 
 def _rules(right: str, verbs: list[str]) -> list[Object]:
-    workloads = [{"write": {kind.group: kind.resource}} for kind in KINDS if Trait.ON_EVERY_NODE not in kind.traits]
+    withheld = Trait.ON_EVERY_NODE | Trait.FOREIGN
+    workloads = [{"write": {kind.group: kind.resource}} for kind in KINDS if not kind.traits & withheld]
     resources: defaultdict[str, list[str]] = defaultdict(list)
     for rights in (_RIGHTS, *workloads, *(each.objects.RIGHTS for each in SCHEDULERS.values())):
         for group, listed in rights.get(right, {}).items():

@@ -45,6 +45,11 @@ class NodeTraits:
     """This is true if an edit of the node template drains and replaces the running nodes."""
     tolerated: tuple[str, ...] = ()
     """The keys of `NoSchedule` taints that the provisioner may add by itself."""
+    cloud: str | None = None
+
+    def node_labels(self, pool: Pool) -> dict[str, list[str]]:
+        """Returns the values that the provisioner's own labels can have on the pool's nodes."""
+        return {}
 
     @property
     def disk(self) -> int:

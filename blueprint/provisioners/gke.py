@@ -11,6 +11,7 @@ from blueprint.kube.objects import present
 from blueprint.plan import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.cluster import Cluster
+from blueprint.spec.pools import Pool
 from blueprint.spec.provisioners import Gke
 
 _CLASS_LABEL = "cloud.google.com/compute-class"
@@ -24,6 +25,16 @@ class ComputeClass(NodeMaker):
     brings_device_plugin = True
     mps_needs_host_ipc = True
     tolerated = (_CLASS_LABEL, "cloud.google.com/gke-spot")
+    cloud = "google"
+
+    def node_labels(self, pool: Pool) -> dict[str, list[str]]:
+        machine, card = self.settings.machine_type, self.settings.gpu_type
+        return {
+            "node.kubernetes.io/instance-type": [machine],
+            "cloud.google.com/machine-family": [machine.partition("-")[0]],
+            "cloud.google.com/gke-accelerator": [card] if card else [],
+            "cloud.google.com/gke-spot": ["true"] if pool.spot else [],
+        }
 
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         priority: dict[str, Any] = {

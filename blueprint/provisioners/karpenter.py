@@ -8,6 +8,7 @@ from blueprint.kube.objects import Object
 from blueprint.plan import PoolPlan
 from blueprint.provisioners.base import Draft, NodeMaker, Report, boot_label_refusals, disk_gibibytes
 from blueprint.spec.cluster import Cluster
+from blueprint.spec.pools import Pool
 from blueprint.spec.provisioners import Aks, Eks
 
 _RESERVED = ("karpenter.sh", "karpenter.k8s.aws", "karpenter.azure.com", "eks.amazonaws.com", "kubernetes.azure.com")
@@ -17,6 +18,13 @@ def _only_empty_nodes() -> Object:
     """By default Karpenter evicts running jobs to pack them tighter, and to replace a node whose image is outdated."""
     budgets = [{"nodes": "1"}, {"nodes": "0", "reasons": ["Drifted"]}]
     return {"consolidationPolicy": "WhenEmpty", "consolidateAfter": "10m", "budgets": budgets}
+
+
+def _requirements(pool: Pool, shapes: list[str]) -> dict[str, list[str]]:
+    return {
+        "node.kubernetes.io/instance-type": shapes,
+        "karpenter.sh/capacity-type": ["spot" if pool.spot else "on-demand"],
+    }
 
 
 class _Karpenter(NodeMaker):
@@ -34,11 +42,7 @@ class _Karpenter(NodeMaker):
             yield found("gpu", message, "Accept it, since empty nodes go again; or use whole GPUs.")
 
     def with_node_pool(self, pool: PoolPlan, node_class: Draft, shapes: list[str]) -> Iterator[Draft]:
-        wanted = {
-            "node.kubernetes.io/instance-type": shapes,
-            "karpenter.sh/capacity-type": ["spot" if pool.spec.spot else "on-demand"],
-            "topology.kubernetes.io/zone": pool.spec.zones,
-        }
+        wanted = _requirements(pool.spec, shapes) | {"topology.kubernetes.io/zone": pool.spec.zones}
         nodes = {
             "nodeClassRef": {
                 "group": node_class.api_version.partition("/")[0],
@@ -63,6 +67,11 @@ class _Karpenter(NodeMaker):
 @dataclass(frozen=True)
 class OnEks(_Karpenter):
     settings: Eks
+    cloud = "aws"
+
+    def node_labels(self, pool: Pool) -> dict[str, list[str]]:
+        families = [each.partition(".")[0] for each in self.settings.instance_types]
+        return _requirements(pool, self.settings.instance_types) | {"karpenter.k8s.aws/instance-family": families}
 
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         discovered = [{"tags": {"karpenter.sh/discovery": self.settings.discovery or cluster.name}}]
@@ -83,6 +92,10 @@ class OnAks(_Karpenter):
     settings: Aks
     runtime_handler = "nvidia-container-runtime"
     tolerated = ("kubernetes.azure.com/scalesetpriority",)
+    cloud = "azure"
+
+    def node_labels(self, pool: Pool) -> dict[str, list[str]]:
+        return _requirements(pool, self.settings.sizes) | {"karpenter.azure.com/sku-name": self.settings.sizes}
 
     def drafts(self, pool: PoolPlan, cluster: Cluster) -> Iterator[Draft]:
         spec = {"imageFamily": "Ubuntu", "osDiskSizeGB": disk_gibibytes(self.settings)}

@@ -42,7 +42,7 @@ def up(
     if models:
         servers.install(plan)
     components: list[SandboxComponent] = [scheduler_of(plan).sandbox]
-    components += [kserve] if plan.services or models else []
+    components += [kserve] if plan.services or models or plan.is_on("kserve") else []
     components += [metrics] if with_metrics or models else []
     components += [keda] if metrics in components and plan.is_on("keda") else []
     job_operators = operators.needed_by(plan) if with_workload_kinds else []

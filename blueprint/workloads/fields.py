@@ -1,11 +1,12 @@
 """Reads the fields of a manifest that may have any shape."""
 
 import json
+import re
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, field_at
 from blueprint.spec.reader import KeyPath
 from blueprint.workloads.pods import Part, is_variable
 
@@ -65,7 +66,21 @@ def parsed(model: type[P], value: Any, path: KeyPath) -> P:
 
 
 def steps(path: str) -> KeyPath:
-    return tuple(filter(None, path.split(".")))
+    return tuple(int(each) if each.isdecimal() else each for each in re.findall(r"[^][.]+", path))
+
+
+def named_among(objects: list[Object], kind: object, name: object) -> Object | None:
+    return next((each for each in objects if (each["kind"], each["metadata"].get("name")) == (kind, name)), None)
+
+
+def merged(base: Any, change: Any, key: str = "") -> Any:
+    """Merges as a strategic patch does: mappings by key and containers by name. Any other value replaces the base's."""
+    if isinstance(base, dict) and isinstance(change, dict):
+        return base | {name: merged(base.get(name), each, name) for name, each in change.items()}
+    if key.endswith("ontainers") and isinstance(base, list) and isinstance(change, list):
+        old, new = ({str(field_at(each, ("name",))): each for each in side} for side in (base, change))
+        return list(merged(old, new).values())
+    return base if change is None else change
 
 
 def shaped(value: Any, shape: Any, path: KeyPath = ()) -> Any:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 
 from blueprint.kube.objects import Object, group_of
 from blueprint.spec.reader import KeyPath
+from blueprint.workloads.argo import workflow
+from blueprint.workloads.batch import spark_application, train_job
 from blueprint.workloads.fields import MalformedError, entries_at, number_at, parsed, steps, value_at
-from blueprint.workloads.operators import inference_service, spark_application, train_job
 from blueprint.workloads.pods import Metadata, PodSpec
+from blueprint.workloads.serving import inference_service, llm_inference_service
 from blueprint.workloads.workload import PodReader, PodSet, Trait, Workload, WorkloadKind
 
 _TEMPLATE = ("spec.template",)
@@ -35,7 +37,16 @@ def _ray_group(item: Object, template: KeyPath) -> int | None:
     return replicas * number_at(item, (*group, "numOfHosts"))
 
 
-def _from_templates(count: Callable[[Object, KeyPath], int | None]) -> PodReader:
+def _group_member(item: Object, template: KeyPath) -> int | None:
+    """A group's size counts its leader, which runs from the workers' template if it has none of its own."""
+    group = template[:-1]
+    has_leader = bool(value_at(item, (*group, "leaderTemplate")))
+    if template[-1] == "leaderTemplate":
+        return has_leader or None
+    return max(number_at(item, (*group, "size")), 1) - has_leader or None
+
+
+def _from_templates(count: Callable[[Object, KeyPath], int | None], mounts_shm: bool = False) -> PodReader:
     """Returns the reader for a kind with pod templates. `count` says how many pods run from one template."""
 
     def read(kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Iterator[PodSet]:
@@ -43,7 +54,9 @@ def _from_templates(count: Callable[[Object, KeyPath], int | None]) -> PodReader
             if (number := count(item, path)) is not None:
                 spec, metadata = (*path, "spec"), (*path, "metadata")
                 pod = parsed(PodSpec, value_at(item, spec), spec)
-                yield PodSet(number, pod, parsed(Metadata, value_at(item, metadata), metadata), spec)
+                yield PodSet(
+                    int(number), pod, parsed(Metadata, value_at(item, metadata), metadata), spec, mounts_shm=mounts_shm
+                )
 
     return read
 
@@ -61,10 +74,12 @@ def _ray(cluster: str) -> tuple[str, ...]:
 
 
 _ONE, _REPLICAS, _JOB = map(_from_templates, (lambda *_: 1, _replicas, _parallelism))
-_JOBS, _RAY = map(_from_templates, (_replicated_jobs, _ray_group))
+_JOBS, _GROUP = map(_from_templates, (_replicated_jobs, _group_member))
+_RAY = _from_templates(_ray_group, mounts_shm=True)
 _BUILT_IN = Trait.GUARDED | Trait.LISTED
 _SERVER = _BUILT_IN | Trait.QUEUED | Trait.SERVICE | Trait.EDITABLE
 _GANG = Trait.GUARDED | Trait.QUEUED | Trait.GANG
+_FOREIGN_SERVICE = Trait.FOREIGN | Trait.SERVICE
 _VOLCANO = "batch.volcano.sh"
 
 # The guardrails' CEL lists the guarded kinds in this order.
@@ -90,13 +105,39 @@ KINDS = (
     WorkloadKind("kubeflow.org", "JAXJob", _GANG, _REPLICAS, ("spec.jaxReplicaSpecs{}template",)),
     WorkloadKind("kubeflow.org", "MPIJob", _GANG, _REPLICAS, ("spec.mpiReplicaSpecs{}template",)),
     WorkloadKind("kubeflow.org", "PyTorchJob", _GANG, _REPLICAS, ("spec.pytorchReplicaSpecs{}template",)),
-    WorkloadKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", Trait.QUEUED),
+    WorkloadKind(
+        "leaderworkerset.x-k8s.io",
+        "LeaderWorkerSet",
+        Trait.QUEUED | Trait.SERVICE | Trait.GROUPS,
+        _GROUP,
+        ("spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate"),
+    ),
     WorkloadKind("ray.io", "RayCluster", _GANG, _RAY, _ray("spec")),
     WorkloadKind("ray.io", "RayJob", _GANG, _RAY, _ray("spec.rayClusterSpec")),
-    WorkloadKind("ray.io", "RayService"),
+    WorkloadKind("ray.io", "RayService", Trait.SERVICE | Trait.GANG, _RAY, _ray("spec.rayClusterConfig")),
     WorkloadKind("serving.kserve.io", "InferenceService", Trait.LISTED | Trait.SERVICE, inference_service),
     WorkloadKind("sparkoperator.k8s.io", "SparkApplication", read=spark_application),
     WorkloadKind("trainer.kubeflow.org", "TrainJob", Trait.QUEUED | Trait.JOB, train_job),
+    WorkloadKind("", "ReplicationController", _FOREIGN_SERVICE, _REPLICAS, _TEMPLATE),
+    *(
+        WorkloadKind("argoproj.io", name, Trait.FOREIGN, workflow)
+        for name in ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
+    ),
+    WorkloadKind("keda.sh", "ScaledJob", Trait.FOREIGN | Trait.JOB, _JOB, ("spec.jobTargetRef.template",)),
+    *(
+        WorkloadKind(
+            "kubeflow.org", name, Trait.FOREIGN | Trait.GANG, _REPLICAS, (f"spec.{key}ReplicaSpecs{{}}template",)
+        )
+        for name, key in (("TFJob", "tf"), ("XGBoostJob", "xgb"), ("PaddleJob", "paddle"), ("MXJob", "mx"))
+    ),
+    WorkloadKind("kubeflow.org", "Notebook", _FOREIGN_SERVICE, _ONE, _TEMPLATE),
+    WorkloadKind("ray.io", "RayCronJob", Trait.FOREIGN | Trait.GANG, _RAY, _ray("spec.jobTemplate.rayClusterSpec")),
+    *(
+        WorkloadKind("serving.knative.dev", name, _FOREIGN_SERVICE, _ONE, _TEMPLATE)
+        for name in ("Service", "Configuration")
+    ),
+    WorkloadKind("serving.kserve.io", "LLMInferenceService", _FOREIGN_SERVICE, llm_inference_service),
+    WorkloadKind("sparkoperator.k8s.io", "ScheduledSparkApplication", Trait.FOREIGN, spark_application),
 )
 
 
@@ -110,7 +151,7 @@ def workload_of(item: Object, neighbours: list[Object] | None = None) -> Workloa
     group, name = group_of(item), item["kind"]
     alike = [kind for kind in KINDS if kind.read and kind.name.lower() == name.lower()]
     kind = next((kind for kind in alike if kind.group == group), None)
-    if not kind and alike and alike[0].name == name and group in ("", "extensions"):
+    if not kind and alike and alike[0].name == name != "Service" and group in ("", "extensions"):
         raise MalformedError(("apiVersion",), f"the group {alike[0].group or 'v1'}", item["apiVersion"])
     if not kind or not kind.read:
         return None

@@ -15,8 +15,8 @@ from blueprint.plan import Amounts, add_up
 
 DEFAULT_SCHEDULER = "default-scheduler"
 SCHEDULING_KEYS = ("tolerations", "nodeSelector", "affinity", "priorityClassName", "schedulerName")
-VARIABLE = "__VARIABLE__"
-"""This text takes the place of each `${NAME}` or `{{ name }}` in a file."""
+VARIABLE = "__VARIABLE_"
+"""This starts the text that takes the place of each `${NAME}` or `{{ name }}` in a file."""
 _VARIABLE = re.compile(rf"{VARIABLE}|\$[A-Za-z_(]")
 
 LabelValues = Callable[[str], Iterable[str] | None]
@@ -61,6 +61,7 @@ class Container(Part):
     restart_policy: str = ""
     security_context: dict[str, Any] = {}
     ports: list[dict[str, Any]] = []
+    volume_mounts: list[dict[str, Any]] = []
 
 
 class Toleration(Part):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from blueprint.kube.objects import Object
 from blueprint.spec.reader import KeyPath
-from blueprint.workloads.fields import dotted, steps, value_at
+from blueprint.workloads.fields import dotted, number_at, steps, value_at
 from blueprint.workloads.pods import DEFAULT_SCHEDULER, Metadata, PodSpec, amount_of
 
 
@@ -18,14 +18,20 @@ class PodSet:
     """The path of the mapping that takes the pod's settings."""
     elsewhere: dict[str, str] = field(default_factory=dict)
     """The place, in words, of each setting that does not go under `path`."""
-    is_partial: bool = False
-    """This is true if the pods' template is in an object that is not among the files."""
+    missing: str = ""
+    """What also shapes the pods and could not be read, in words, such as a runtime that is not among the files."""
+    uses: tuple[Object, ...] = ()
+    """The other objects that the pods were made from."""
+    mounts_shm: bool = False
+    """This is true if the pods' operator gives them a large /dev/shm."""
 
     def place_of(self, key: str) -> str:
         return self.elsewhere.get(key) or dotted(self.path)
 
     def path_of_request(self, resource: str) -> KeyPath:
         """Returns the path of the resource in the container that requests the most of it."""
+        if place := self.elsewhere.get("resources"):
+            return (*steps(place), "limits", resource)
         written: dict[KeyPath, int] = {
             (key, index, "resources", side, resource): amount_of(resource, amounts[resource])
             for key, containers in (("containers", self.pod.containers), ("initContainers", self.pod.init_containers))
@@ -55,6 +61,10 @@ class Trait(Flag):
     """Its pods start together only if a queue admits them together."""
     GANG = auto()
     """Its operator starts its pods together under any scheduler."""
+    GROUPS = auto()
+    """Each of its `spec.replicas` is a group of pods that start together. Its pod sets describe one group."""
+    FOREIGN = auto()
+    """Only `lint` knows it. The platform does not give members the right to create it."""
 
 
 PodReader = Callable[["WorkloadKind", Object, list[Object]], Iterable[PodSet]]
@@ -92,6 +102,10 @@ class Workload(NamedTuple):
 
     def has(self, traits: Trait) -> bool:
         return bool(self.kind.traits & traits)
+
+    @property
+    def groups(self) -> int:
+        return number_at(self.item, ("spec", "replicas")) if self.has(Trait.GROUPS) else 1
 
     def setting_path(self, key: str) -> KeyPath:
         return (*steps(self.kind.job_settings or "spec"), key)

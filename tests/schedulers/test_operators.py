@@ -30,7 +30,7 @@ def deployed(request, tmp_path_factory):
     change = f"cluster: {{scheduler: {request.param}}}\naddons: {{{ADDONS}}}\nteams: {TEAMS}"
     spec = overlay(tmp_path_factory.mktemp("operators"), change, ROOT / "tests/specs/fabric.yaml")
     cluster = Cluster(Site(f"operators-{request.param}-{os.getpid()}"), request.param)
-    cluster.plan = load_sound(spec).plan
+    cluster.plan, cluster.operator_kinds = load_sound(spec).plan, "trainjobs,leaderworkersets"
     try:
         lifecycle.up(cluster.site, cluster.plan)
         cluster.apply(spec)
@@ -42,7 +42,6 @@ def deployed(request, tmp_path_factory):
 @pytest.fixture
 def cluster(deployed):
     yield deployed
-    deployed.remove("trainjobs,leaderworkersets", "-A")
     deployed.clear_workloads()
     assert controllers.missing_rights(deployed.site) == []
 

@@ -36,6 +36,9 @@ _QUEUE_KINDS = {
 
 
 class Cluster:
+    operator_kinds = ""
+    """The kinds of workload that only a sandbox with their operators has."""
+
     def __init__(self, site, scheduler):
         self.site, self.scheduler, self.admin = site, scheduler, Api(site.kubectl.command, Server(site))
         self._applied = {}
@@ -134,7 +137,7 @@ class Cluster:
         tracked = "workloads" if self.scheduler == "kueue" else "jobs.batch.volcano.sh"
 
         def left():
-            for kinds in (_WORKLOAD_KINDS, "pods"):
+            for kinds in filter(None, (self.operator_kinds, _WORKLOAD_KINDS, "pods")):
                 self.remove(kinds, "-A", "--field-selector=metadata.namespace!=monitoring")
             return [each["metadata"]["name"] for each in self.admin.items(tracked, "-A")]
 

@@ -2,6 +2,7 @@
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 PRIORITY_LABEL = "kueue.x-k8s.io/priority-class"
+TIME_LIMIT_LABEL = "kueue.x-k8s.io/max-exec-time-seconds"
 LOCAL_QUEUE = "default"
 BY_NODE_ANNOTATION = "kueue.x-k8s.io/podset-unconstrained-topology"
 TOPOLOGY_ANNOTATIONS = (

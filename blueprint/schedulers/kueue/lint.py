@@ -10,6 +10,7 @@ from blueprint.schedulers.kueue import (
     TOPOLOGY_ANNOTATIONS,
     WORKLOAD_LABELS,
 )
+from blueprint.schedulers.kueue.refusals import refusals, topology_faults
 from blueprint.text.prose import listed, said
 from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
 from blueprint.workloads.pods import amount_of
@@ -19,6 +20,7 @@ OTHER_POOL_FIX = "Ask for what one pool has."
 
 
 def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: TeamPlan) -> Iterator[Prediction]:
+    yield from refusals(workload, target)
     for path, labels in ((("metadata",), workload.metadata.labels), (pods.path, pods.metadata.labels)):
         yield from target.priority_faults(team, (*path, "labels", PRIORITY_LABEL), labels.get(PRIORITY_LABEL))
         yield from target.queue_faults(
@@ -37,8 +39,8 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: Tea
         message = f"Kueue admits to `{pools[0].name}` {how} a topology annotation, since the team's other pools differ"
         fix = f'Add to the pod\'s metadata: `annotations: {{{BY_NODE_ANNOTATION}: "true"}}`'
         fix = fix if pools[0].admits_by_node else "Remove the annotation."
-        if pods.is_partial:
-            yield target.risk(rules.QUEUE, pods.path, f"unless its runtime sees to it, {message}", fix)
+        if pods.missing:
+            yield target.risk(rules.QUEUE, pods.path, f"unless {pods.missing} sees to it, {message}", fix)
         else:
             yield target.guardrail(rules.QUEUE, pods.path, message, fix, "pending")
 
@@ -69,11 +71,14 @@ def narrowed_pools(
 
 def is_gang(workload: Workload) -> bool:
     is_elastic = "kueue.x-k8s.io/job-min-parallelism" in workload.metadata.annotations
-    return workload.has(Trait.GANG | Trait.JOB) and not is_elastic
+    return workload.has(Trait.GANG | Trait.JOB | Trait.GROUPS) and not is_elastic
 
 
 def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], target: Target) -> list[Prediction]:
-    return [*_default_faults(workload, pods, target), *_flavor_faults(pods, usable, target)]
+    if not target.team:
+        return []
+    of_topology = list(topology_faults(pods, usable, target))
+    return [*_default_faults(workload, pods, target), *(of_topology or _flavor_faults(pods, usable, target))]
 
 
 def _flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Iterator[Prediction]:
@@ -99,7 +104,7 @@ def _flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Iter
 
 def _default_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
     """In a job's template, Kueue fills in the LimitRange's request where Kubernetes would take the limit."""
-    if not workload.has(Trait.GANG | Trait.JOB):
+    if not workload.has(Trait.GANG | Trait.JOB) or workload.has(Trait.FOREIGN):
         return
     undercounted: dict[str, str] = {}
     for resources in (each.resources for each in [*pods.pod.containers, *pods.pod.init_containers]):

@@ -49,7 +49,7 @@ def narrowed_pools(
 
 
 def is_gang(workload: Workload) -> bool:
-    return workload.has(Trait.GANG)
+    return workload.has(Trait.GANG | Trait.GROUPS)
 
 
 def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], target: Target) -> list[Prediction]:
