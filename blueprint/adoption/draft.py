@@ -1,19 +1,25 @@
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
+from blueprint.adoption import kai
 from blueprint.adoption.draft_pools import draft_pools
-from blueprint.adoption.draft_teams import draft_teams
+from blueprint.adoption.draft_review import differences
+from blueprint.adoption.draft_teams import draft_teams, gather_teams
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import CannotRunError
 from blueprint.kube.gpus import NVIDIA_GPU
-from blueprint.kube.objects import Object, present
+from blueprint.kube.objects import Object, identity, present
 from blueprint.plan import names
 from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.schedulers import DEFAULT, SCHEDULERS
+from blueprint.schedulers.protocol import Scheduler
 from blueprint.spec.base import InvalidValueError
 from blueprint.spec.cluster import minor_version
 from blueprint.spec.root import FORMAT_VERSION
 from blueprint.text import yaml_text
 from blueprint.text.prose import listed
+from blueprint.workloads.pods import DEFAULT_SCHEDULER
 
 _ASSUMED_KUBERNETES = "1.34"
 
@@ -21,7 +27,9 @@ _ASSUMED_KUBERNETES = "1.34"
 def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
     """Returns the spec's text, and notes on what it could not express."""
     notes = [f"This identity may not list {listed(sorted(snapshot.unread))}."] if snapshot.unread else []
-    pools, models = draft_pools(snapshot, notes)
+    running = _scheduler(snapshot, notes)
+    scheduler = running or DEFAULT
+    pools, models = draft_pools(snapshot, scheduler.adoption, notes)
     if not pools:
         raise CannotRunError("the cluster has no worker node to make a pool of")
     monitoring = _monitoring(snapshot, notes)
@@ -32,14 +40,16 @@ def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
         for each in snapshot.of_kind("Pod")
         if each["metadata"]["namespace"].endswith("-system")
     }
-    teams = draft_teams(snapshot, pools, system, notes)
+    system |= {"kai-scheduler", "kai-resource-reservation", "runai", "runai-reservation"}
+    drafts = gather_teams(snapshot, pools, system, notes)
+    teams, departments = draft_teams(snapshot, drafts, pools, scheduler.objects.TRAITS, notes)
     in_teams = {team.get("namespace", key) for key, team in teams.items()}
     priorities = {pod.spec.priority_class_name for pod in snapshot.pods if pod.owner.namespace in in_teams}
     single = any("mig" in pool.spec.get("gpu", {}) and NVIDIA_GPU in pool.profiles for pool in pools.values())
     cluster = present(
         name=name,
         kubernetes=_kubernetes(snapshot, notes),
-        scheduler=_scheduler(snapshot, notes),
+        scheduler=running and running.name,
         runtimeClass=classes.most_common(1)[0][0] if classes else None,
         migStrategy="single" if single else None,
         monitoring=monitoring or False,
@@ -52,11 +62,24 @@ def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
         cluster=cluster,
         gpuModels=models,
         pools={key: pool.spec for key, pool in pools.items()},
+        departments=departments,
         teams=teams,
     )
-    notes = [" ".join(note.split()) for note in dict.fromkeys(notes)]
+    notes += differences(snapshot, spec, drafts, pools)
+    notes = _merged(" ".join(note.split()) for note in dict.fromkeys(notes))
     heading = "".join(f"# - {note}\n" for note in notes)
     return (f"# To review, and then delete:\n{heading}" if notes else "") + yaml_text.dump(spec), notes
+
+
+def _merged(notes: Iterable[str]) -> list[str]:
+    """Makes one note of those that say the same of several queues."""
+    subjects: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for note in notes:
+        lead, name, rest = (
+            found.groups() if (found := re.fullmatch(r"(Of \w+ )(`[^`]*`)(.*)", note)) else ("", "", note)
+        )
+        subjects[lead, rest].append(name)
+    return [f"{lead}{', '.join(queues)}{rest}" for (lead, rest), queues in subjects.items()]
 
 
 def _kubernetes(snapshot: Snapshot, notes: list[str]) -> str:
@@ -68,18 +91,38 @@ def _kubernetes(snapshot: Snapshot, notes: list[str]) -> str:
         return _ASSUMED_KUBERNETES
 
 
-def _scheduler(snapshot: Snapshot, notes: list[str]) -> str:
+def _scheduler(snapshot: Snapshot, notes: list[str]) -> Scheduler | None:
+    """Returns the scheduler that the cluster runs, if a spec can name it."""
+
+    def queues(scheduler: Scheduler) -> int:
+        return sum(
+            each["metadata"]["name"] not in ("default", "root")
+            for each in snapshot.of_kind(scheduler.adoption.QUEUE_KIND)
+        )
+
     found = [
         each
         for each in SCHEDULERS.values()
         if snapshot.of_kind(each.adoption.QUEUE_KIND) or snapshot.config_map(each.objects.CONFIG[0])
     ]
+    known = {"", DEFAULT_SCHEDULER, *(each.objects.TRAITS.pod_scheduler for each in found)}
+    others = {pod.spec.scheduler_name for pod in snapshot.pods} - known
+    if any(identity(each).group for each in snapshot.of_kind(kai.QUEUE_KIND) if "resources" in each["spec"]):
+        others = {"KAI", *(each for each in others if "kai" not in each)}
+    if others:
+        notes.append(
+            f"The cluster runs {listed(sorted(others))}, which a spec cannot express. Its work must move to the "
+            "spec's scheduler."
+        )
     if not found:
-        notes.append(f"No scheduler was found. Add `addons: {{{DEFAULT.name}: install}}`, or install one.")
+        notes.append(
+            "No scheduler that a spec can name was found, so the draft has no `cluster.scheduler`. Choose one, and "
+            "install it through `addons`."
+        )
     elif len(found) > 1:
         both = " and ".join(each.objects.TRAITS.title for each in found)
-        notes.append(f"The cluster has both {both}, and a spec has one.")
-    return (found[0] if found else DEFAULT).name
+        notes.append(f"The cluster has both {both}, and a spec has one. The draft has the one with more queues.")
+    return max(found, key=queues, default=None)
 
 
 def _monitoring(snapshot: Snapshot, notes: list[str]) -> Object | None:

@@ -1,45 +1,28 @@
 """Sorts a cluster's nodes into pools."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count as counting
 
-from blueprint.cluster.snapshot import LiveNode, Snapshot
-from blueprint.kube.gpus import MIG_PREFIX, NVIDIA_GPU
-from blueprint.kube.objects import Object, labels_of, present
+from blueprint.cluster.snapshot import GROUP_LABELS, LiveNode, Snapshot
+from blueprint.kube.gpus import CARD_LABELS, MIG_PREFIX, NVIDIA_GPU, is_gpu, is_rdma
+from blueprint.kube.objects import Object, field_at, labels_of, present
 from blueprint.kube.quantity import GI, MI, format_bytes, format_cpu
-from blueprint.plan import PODS, add_up, names
+from blueprint.plan import PODS, Amounts, add_up, names
 from blueprint.plan.pools import profile_size
+from blueprint.schedulers.protocol import Adoption
 from blueprint.spec.base import MIG_PROFILE
 from blueprint.spec.cluster import DEFAULT_POOL_LABEL
 from blueprint.spec.gpu_models import CATALOGUE, find_model
 from blueprint.spec.values import dashed
 from blueprint.text.prose import listed
-from blueprint.workloads.pods import taint_text
+from blueprint.workloads.pods import amount_of, taint_text
 
-# Nodes that carry one of these come and go, so they are selected and not named.
-_GROUP_LABELS = (
-    "karpenter.sh/nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-)
-_PASSING_TAINTS = (
-    names.OUT_OF_SERVICE_TAINT,
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "karpenter.sh/",
-    "ToBeDeletedBy",
-    "DeletionCandidate",
-)
 _CONTROL_PLANE = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+_NETWORKS = "k8s.v1.cni.cncf.io/networks"
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-_CARD_LABELS = (
-    names.PRODUCT_LABEL,
-    "cloud.google.com/gke-accelerator",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "k8s.amazonaws.com/accelerator",
-)
 
 
 @dataclass(frozen=True)
@@ -50,10 +33,21 @@ class DraftPool:
     """The MIG profile of each GPU resource, which is empty if the spec need not name one."""
 
     def total(self, resource: str) -> int:
-        return sum(node.gpus.get(resource, 0) for node in self.nodes) if resource in self.profiles else 0
+        """Returns what teams can share. In a GPU pool that is only GPUs, since CPU and memory come with them."""
+        if self.profiles or resource not in ("cpu", "memory"):
+            return sum(_cards(node).get(resource, 0) for node in self.nodes) if resource in self.profiles else 0
+        stated = amount_of(resource, self.spec[resource]) - amount_of(
+            resource, self.spec.get("reserve", {}).get(resource, 0)
+        )
+        return stated * len(self.nodes)
 
 
-def draft_pools(snapshot: Snapshot, notes: list[str]) -> tuple[dict[str, DraftPool], Object]:
+def _cards(node: LiveNode) -> Amounts:
+    """Counts unhealthy cards too, so that one broken card does not make a pool of its own."""
+    return {resource: node.capacity[resource] for resource in node.gpus}
+
+
+def draft_pools(snapshot: Snapshot, scheduler: Adoption, notes: list[str]) -> tuple[dict[str, DraftPool], Object]:
     """Returns the pools, and the GPU models that the catalogue lacks."""
     control = [node.name for node in snapshot.nodes if _CONTROL_PLANE & {each["key"] for each in node.taints}]
     ailing = [node.name for node in snapshot.nodes if _card_label(node) and not node.gpus]
@@ -64,40 +58,75 @@ def draft_pools(snapshot: Snapshot, notes: list[str]) -> tuple[dict[str, DraftPo
         notes.append(
             f"These have a card and offer no GPU, so they are in no pool. Check their device plugin: {listed(ailing)}."
         )
+    notes += [f"{node.ailment(each)}. The draft counts them." for node in workers for each in node.unhealthy]
     groups: list[list[LiveNode]] = []
+    own = [each for each in scheduler.pool_labels(snapshot) if each not in (*CARD_LABELS, _INSTANCE_TYPE)]
     for node in sorted(workers, key=lambda each: each.name):
-        if not (group := next((each for each in groups if _are_alike(each[0], node)), None)):
+        if not (group := next((each for each in groups if _are_alike(each[0], node, own)), None)):
             groups.append(group := [])
         group.append(node)
     pools: dict[str, DraftPool] = {}
     models: Object = {}
+    is_blueprints = any(names.OWNER_LABEL in labels_of(each) for each in snapshot.of_kind("Namespace"))
     for group in groups:
         gpu, profiles = _gpu(group[0], models, notes)
-        stem = labels_of(group[0].item).get(DEFAULT_POOL_LABEL) or (gpu["model"] if gpu else "general")
-        stem = dashed(stem, 40)
+        values = (labels_of(group[0].item).get(key, "") for key in (DEFAULT_POOL_LABEL, *own))
+        named = (each for each in values if each[:1].isalpha() and each not in ("true", "false", "linux"))
+        stem = dashed(next(named, gpu["model"] if gpu else "general"), 40)
         name = next(
             each for number in counting(1) if (each := stem if number == 1 else f"{stem}-{number}") not in pools
         )
-        pools[name] = DraftPool(group, _pool(group, workers, gpu), profiles)
+        spec = _pool(group, workers, gpu) | present(
+            fabric=_fabric(name, group, scheduler.segment_labels(snapshot, group), notes)
+        )
+        by_node = scheduler.admits_by_node(snapshot, group)
+        if by_node or (by_node is False and is_blueprints):
+            spec["admitByNode"] = by_node
+        pools[name] = DraftPool(group, spec, profiles)
     return pools, models
 
 
+def _fabric(name: str, group: list[LiveNode], levels: list[str], notes: list[str]) -> Object:
+    devices = sorted(
+        each for each, number in group[0].allocatable.items() if "/" in each and number and not is_gpu(each)
+    )
+    resource = next(filter(is_rdma, devices), None)
+    if others := [each for each in devices if each != resource]:
+        notes.append(f"The nodes of `{name}` also offer {listed(others)}, which a spec does not describe.")
+    label = next((key for key in levels if all(key in labels_of(node.item) for node in group)), None)
+    if others := [each for each in levels if each != label]:
+        notes.append(f"A pool has one level of network topology, so `{name}` leaves out {listed(others)}.")
+    sizes = set(Counter(labels_of(node.item)[label] for node in group).values()) if label else set()
+    if len(sizes) > 1:
+        notes.append(
+            f"The segments of `{name}` have {listed(map(str, sorted(sizes)))} nodes, and the draft has the smallest."
+        )
+    in_use = (pod for node in group for pod in node.pods if resource in pod.requests)
+    networks = {str(field_at(pod.item, ("metadata", "annotations", _NETWORKS)) or "") for pod in in_use} - {""}
+    network = next((each for each in networks if len(networks) == 1 and re.fullmatch("[-a-z0-9./]+", each)), None)
+    if networks and not network:
+        notes.append(f"Pods in `{name}` join several networks, so the draft has no `fabric.network`.")
+    return present(label=label, nodesPerSegment=min(sizes, default=None), resource=resource, network=network)
+
+
 def _card_label(node: LiveNode) -> str:
-    return next((labels_of(node.item)[key] for key in _CARD_LABELS if key in labels_of(node.item)), "")
+    return next((labels_of(node.item)[key] for key in CARD_LABELS if key in labels_of(node.item)), "")
 
 
 def _own_taints(node: LiveNode) -> list[str]:
-    lasting = (each for each in node.taints if not each["key"].startswith(_PASSING_TAINTS))
-    return sorted(taint_text(each) for each in lasting if each["key"] != NVIDIA_GPU and each["key"] not in node.gpus)
+    return sorted(
+        taint_text(each) for each in node.lasting_taints if each["key"] != NVIDIA_GPU and each["key"] not in node.gpus
+    )
 
 
-def _are_alike(one: LiveNode, other: LiveNode) -> bool:
+def _are_alike(one: LiveNode, other: LiveNode, own_labels: list[str]) -> bool:
     def marks(node: LiveNode) -> object:
         labels = labels_of(node.item)
         return (
-            node.gpus,
+            _cards(node),
+            sorted(each for each, number in node.allocatable.items() if is_rdma(each) and number),
             _own_taints(node),
-            [labels.get(key) for key in (*_CARD_LABELS, _INSTANCE_TYPE, DEFAULT_POOL_LABEL, *_GROUP_LABELS)],
+            [labels.get(key) for key in (*CARD_LABELS, _INSTANCE_TYPE, DEFAULT_POOL_LABEL, *GROUP_LABELS, *own_labels)],
         )
 
     # Twins allocate slightly different amounts.
@@ -112,7 +141,7 @@ def _pool(group: list[LiveNode], workers: list[LiveNode], gpu: Object | None) ->
     reserve = {"cpu": format_cpu(most["cpu"]), "memory": format_bytes(-(-most["memory"] // MI) * MI), PODS: most[PODS]}
     nodes: object = [node.name for node in group]
     labels = labels_of(group[0].item)
-    for key in (key for key in _GROUP_LABELS if key in labels):
+    for key in (key for key in GROUP_LABELS if key in labels):
         # One group may have several sizes.
         for selector in (
             {each: labels[each] for each in keys if each in labels} for keys in ((key, _INSTANCE_TYPE), (key,))
@@ -159,8 +188,8 @@ def _gpu(node: LiveNode, models: Object, notes: list[str]) -> tuple[Object | Non
             if ways > 1
             else {}
         )
-        return {"model": model, "count": node.gpus[resource] // max(ways, 1), **sharing}, {resource: ""}
-    counts = {profile: node.gpus[each] for each, profile in slices.items()}
+        return {"model": model, "count": _cards(node)[resource] // max(ways, 1), **sharing}, {resource: ""}
+    counts = {profile: _cards(node)[each] for each, profile in slices.items()}
     cards = next(_card_counts(counts, CATALOGUE[model].mig if model in CATALOGUE else {}), 1)
     mig = {profile: number // cards for profile, number in sorted(counts.items())}
     return {"model": model, "count": cards, "mig": mig}, slices if len(slices) > 1 else dict.fromkeys(slices, "")

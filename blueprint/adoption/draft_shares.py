@@ -1,85 +1,179 @@
 """Works out each team's guarantees and ceilings from its queues, its quotas and what it holds."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from blueprint.adoption import kai
 from blueprint.adoption.draft_pools import DraftPool
-from blueprint.cluster.snapshot import QueueQuota, Snapshot
+from blueprint.cluster.queues import LiveQueue, QueueQuota
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, identity, labels_of
+from blueprint.kube.quantity import format_amount
+from blueprint.plan import DISK, names
 from blueprint.schedulers import SCHEDULERS
+from blueprint.schedulers.protocol import QueueReader
+from blueprint.text.prose import listed
 from blueprint.workloads.pods import amount_of
 
 _PoolResource = tuple[str, str]
 
 
 @dataclass
-class _Claim:
+class Claim:
     guaranteed: int = 0
     most: int | None = None
+    kept: int | None = None
+    """The part that is never lent, if a queue says."""
     serving: int = 0
+    in_queues: tuple[int, int | None] | None = None
+    """The guarantee and the ceiling as the queues have them, before anything was made to fit."""
 
 
 @dataclass
 class TeamDraft:
     namespace: str
     objects: defaultdict[str, list[Object]] = field(default_factory=lambda: defaultdict(list))
-    claims: defaultdict[_PoolResource, _Claim] = field(default_factory=lambda: defaultdict(_Claim))
+    queues: dict[Identity, LiveQueue] = field(default_factory=dict)
+    claims: defaultdict[_PoolResource, Claim] = field(default_factory=lambda: defaultdict(Claim))
     services: Object = field(default_factory=dict)
 
 
-def queues_of(snapshot: Snapshot, draft: TeamDraft) -> dict[Identity, list[QueueQuota]]:
-    """Returns the quotas of each queue that the namespace uses, under any scheduler."""
+class _Demand(NamedTuple):
+    draft: TeamDraft
+    queue: Identity
+    quota: QueueQuota
+    slots: list[_PoolResource]
+
+
+def readers() -> list[QueueReader]:
+    return [*(each.adoption for each in SCHEDULERS.values()), kai]
+
+
+def queues_of(snapshot: Snapshot, draft: TeamDraft) -> dict[Identity, LiveQueue]:
+    """Returns each queue that the namespace uses, under any scheduler."""
     return {
-        identity(queue): list(adoption.quotas_of(snapshot, queue))
-        for adoption in (each.adoption for each in SCHEDULERS.values())
-        for name in adoption.queues_of(snapshot, draft.namespace, draft.objects)
-        if (queue := snapshot.get(adoption.QUEUE_KIND, name))
+        identity(queue): reader.read_queue(snapshot, queue)
+        for reader in readers()
+        for name in sorted(reader.queues_of(snapshot, draft.namespace, draft.objects))
+        if (queue := snapshot.get(reader.QUEUE_KIND, name))
     }
 
 
-def claim_gpus(
-    snapshot: Snapshot, draft: TeamDraft, pools: dict[str, DraftPool], users: Counter[Identity], notes: list[str]
-) -> None:
+def _held(draft: TeamDraft, pools: dict[str, DraftPool]) -> Counter[_PoolResource]:
     held: Counter[_PoolResource] = Counter()
     for name, pool in pools.items():
-        for pod in (pod for node in pool.nodes for pod in node.pods if pod.owner.namespace == draft.namespace):
+        for pod in (pod for node in pool.nodes for pod in node.pods if pod.holder == draft.namespace):
             held.update({(name, each): amount for each, amount in pod.gpus.items() if each in pool.profiles})
+    return held
 
-    def slots(resource: str, labels: dict[str, str]) -> list[_PoolResource]:
-        found = [
-            (name, resource)
-            for name, pool in pools.items()
-            if resource in pool.profiles and labels.items() <= labels_of(pool.nodes[0].item).items()
-        ]
-        return sorted(found, key=lambda slot: -held[slot])
 
-    for key, quotas in sorted(queues_of(snapshot, draft).items()):
-        if users[key] > 1:
+def _slots(quota: QueueQuota, queue: LiveQueue, pools: dict[str, DraftPool]) -> list[_PoolResource]:
+    # In a GPU pool, CPU and memory come with the GPUs.
+    beside_gpus = any(is_gpu(each.resource) and each.guaranteed for each in queue.quotas if each.flavor == quota.flavor)
+    if beside_gpus and not is_gpu(quota.resource):
+        return []
+    reached = {name: quota.reach(pool.nodes[0]) for name, pool in pools.items() if pool.total(quota.resource)}
+    return [(name, quota.resource) for name, reach in reached.items() if reach and reach == max(reached.values())]
+
+
+def claim_from_queues(drafts: list[TeamDraft], pools: dict[str, DraftPool], notes: list[str]) -> None:
+    users = Counter(key for draft in drafts for key in draft.queues)
+    notes += [
+        f"{number} namespaces share the {key.kind} `{key.name}`, so its guarantee is split evenly, and each gets its "
+        "ceiling."
+        for key, number in users.items()
+        if number > 1
+    ]
+    demands = [
+        _Demand(draft, key, quota, _slots(quota, queue, pools))
+        for draft in drafts
+        for key, queue in draft.queues.items()
+        for quota in queue.quotas
+    ]
+    notes += _left_out(demands, pools)
+    taken: Counter[_PoolResource] = Counter()
+    # A quota that has a choice of pools gets what the others leave.
+    for draft, key, quota, slots in sorted((each for each in demands if each.slots), key=lambda each: len(each.slots)):
+        if quota.ceiling == 0 and is_gpu(quota.resource):
+            continue
+        if len(slots) > 1:
+            held = _held(draft, pools)
+            slots = sorted(slots, key=lambda slot: -held[slot])
             notes.append(
-                f"{users[key]} namespaces share the {key.kind} `{key.name}`, so its guarantee is split evenly."
+                f"The {quota.resource} of {_words(key, quota)} can be in {listed(f'`{each}`' for each, _ in slots)}. "
+                "Its guarantee is shared among those pools by a guess, and any ceiling now holds for each of them."
             )
-        for labels, resource, own, most in quotas:
-            left = own // users[key]
-            for slot in slots(resource, labels) if most != 0 else ():
-                taken = min(left, pools[slot[0]].total(resource))
-                draft.claims[slot].guaranteed += taken
-                draft.claims[slot].most = most
-                left -= taken
+        left, kept = quota.guaranteed // users[key], quota.kept // users[key]
+        for slot in slots:
+            share = left if slot == slots[-1] else min(left, max(pools[slot[0]].total(slot[1]) - taken[slot], 0))
+            earlier = draft.claims[slot].most if slot in draft.claims else 0
+            claim, most = (
+                draft.claims[slot],
+                None if earlier is None or quota.ceiling is None else earlier + quota.ceiling,
+            )
+            claim.guaranteed, claim.most, claim.kept = (
+                claim.guaranteed + share,
+                most,
+                (claim.kept or 0) + min(kept, share),
+            )
+            claim.in_queues = (claim.guaranteed, most)
+            taken[slot], left, kept = taken[slot] + share, left - share, max(kept - share, 0)
+
+
+def _words(queue: Identity, quota: QueueQuota) -> str:
+    return f"{queue.kind} `{queue.name}`" + f" in the flavor `{quota.flavor}`" * bool(quota.flavor)
+
+
+def _left_out(demands: list[_Demand], pools: dict[str, DraftPool]) -> Iterator[str]:
+    lost: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for _, key, quota, _ in (
+        each for each in demands if not each.slots and (each.quota.guaranteed or each.quota.ceiling)
+    ):
+        if is_gpu(quota.resource):
+            why = "no node that exists now has it"
+        elif quota.resource in ("cpu", "memory"):
+            why = "in a GPU pool, a team's CPU and memory follow its GPUs"
+        else:
+            why = "a spec shares out only GPUs, CPU and memory" + ", and leaves disk to the scheduler" * (
+                quota.resource == DISK
+            )
+        lost[_words(key, quota), why][
+            f"{format_amount(quota.resource, quota.guaranteed or quota.ceiling or 0)} {quota.resource}"
+        ] = None
+    for (where, why), amounts in lost.items():
+        yield f"Of {where}, the draft leaves out the quota of {listed(amounts)}: {why}."
+
+
+def claim_the_rest(snapshot: Snapshot, draft: TeamDraft, pools: dict[str, DraftPool], notes: list[str]) -> None:
+    """Adds the GPUs that the namespace holds or wants outside any queue, and applies its ResourceQuotas."""
+
+    def slots(resource: str) -> list[_PoolResource]:
+        return [(name, resource) for name, pool in pools.items() if resource in pool.profiles]
+
+    held = _held(draft, pools)
     if unqueued := [slot for slot in held if slot not in draft.claims]:
-        notes.append(f"No queue guarantees `{draft.namespace}` anything, so it is guaranteed what it holds now.")
+        where = listed(f"`{pool}`" for pool, _ in unqueued)
+        notes.append(
+            f"No queue guarantees `{draft.namespace}` anything in {where}, so it is guaranteed what it holds now."
+        )
     for slot in unqueued:
         draft.claims[slot].guaranteed = held[slot]
-    for resource in {each for pod in snapshot.pods if pod.owner.namespace == draft.namespace for each in pod.gpus}:
-        for slot in [] if any(each == resource for _, each in draft.claims) else slots(resource, {}):
-            draft.claims.setdefault(slot, _Claim())
-    for quota in (
-        each for each in draft.objects["ResourceQuota"] if not each["spec"].keys() & {"scopes", "scopeSelector"}
-    ):
+    for resource in {each for pod in snapshot.pods if pod.holder == draft.namespace for each in pod.gpus}:
+        for slot in [] if any(each == resource for _, each in draft.claims) else slots(resource):
+            draft.claims.setdefault(slot, Claim())
+    for quota in draft.objects["ResourceQuota"]:
+        if quota["spec"].keys() & {"scopes", "scopeSelector"} or names.OWNER_LABEL in labels_of(quota):
+            continue
         for key_name, amount in quota["spec"].get("hard", {}).items():
             if key_name.startswith("requests.") and is_gpu(resource := key_name.removeprefix("requests.")):
-                most = amount_of(resource, amount)
-                for slot in slots(resource, {}) if most else ():
+                most, queued = (
+                    amount_of(resource, amount),
+                    [each for each in slots(resource) if each in draft.claims and draft.queues],
+                )
+                for slot in queued or slots(resource) if most else ():
                     claim = draft.claims[slot]
                     claim.most, claim.guaranteed = min(most, claim.most or most), min(claim.guaranteed, most)
 
@@ -97,9 +191,16 @@ def fit_guarantees(drafts: list[TeamDraft], pools: dict[str, DraftPool], notes: 
             )
         if promised > max(total, serving):
             notes.append(
-                f"Pool `{slot[0]}` has {total} of {slot[1]}, and {promised} were promised, "
-                "so the guarantees are scaled down."
+                f"Pool `{slot[0]}` has {format_amount(slot[1], total)} of {slot[1]}, and "
+                f"{format_amount(slot[1], promised)} were promised, so the guarantees are scaled down."
             )
             room, claimed = max(total - serving, 0), promised - serving
             for claim in claims:
                 claim.guaranteed = claim.serving + (claim.guaranteed - claim.serving) * room // claimed
+        # A queue that lent nothing needs saying so only where another team could now borrow.
+        for draft in (each for each in drafts if slot in each.claims and each.queues):
+            others = (each for each in claims if each is not draft.claims[slot])
+            if all(each.is_alone for each in draft.queues.values()) and any(
+                each.most is None or each.most > each.guaranteed for each in others
+            ):
+                draft.claims[slot].kept = draft.claims[slot].guaranteed

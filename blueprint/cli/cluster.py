@@ -1,6 +1,7 @@
 """These commands work on a live cluster, or on a saved copy of one."""
 
-from collections import Counter
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from blueprint.cli.output import conclude, format_option, print_json, spec_argum
 from blueprint.findings import CannotRunError, errors_among
 from blueprint.kube.objects import identity
 from blueprint.plan import Compiled
-from blueprint.text.prose import count, listed
+from blueprint.text.prose import count, listed, whole_lists
 from blueprint.workloads.fields import MalformedError, dotted
 
 if TYPE_CHECKING:
@@ -49,30 +50,35 @@ def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = 
 @_saved_option
 @context_option
 @click.option("--prometheus", metavar="URL", help="Query this Prometheus for pods that hold idle GPUs.")
+@click.option("--all", "whole", is_flag=True, help="Show long lists whole, as JSON always does.")
 @format_option
 @strict_option
 def doctor(
-    spec: Path | None, saved: tuple[Path, ...], context: str, prometheus: str | None, output_format: str, strict: bool
+    spec: Path | None,
+    saved: tuple[Path, ...],
+    context: str,
+    prometheus: str | None,
+    whole: bool,
+    output_format: str,
+    strict: bool,
 ) -> None:
-    """Explain why GPU workloads wait, and who holds the GPUs.
+    """Explain why workloads wait, and who holds the GPUs.
 
     It changes nothing. It also lists other problems and, with SPEC, where the cluster differs from the spec.
     """
-    from blueprint.cluster.causes import tally
     from blueprint.doctor import diagnose
-    from blueprint.doctor.holders import holders
+    from blueprint.doctor.holders import holders_by_pool, summary, summed
     from blueprint.doctor.idle import idle_gpus
 
     compiled = load_sound(spec) if spec else None
-    with _reading(saved, context, compiled) as snapshot:
-        findings, held = diagnose(snapshot, compiled), holders(snapshot)
-        examined = f"Examined {count(len(snapshot.nodes), 'node')} and {count(len(snapshot.pods), 'pod')}."
-    findings += idle_gpus(snapshot, prometheus) if prometheus else ()
-    lines = [
-        f"{resource}: {sum(each['held'].values())} of {each['total']} held, by {tally(Counter(each['held']))}."
-        for resource, each in held.items()
-    ]
-    conclude(findings, output_format, "\n".join([examined, *lines]), strict, gpus=held)
+    with _reading(saved, context, compiled) as snapshot, whole_lists(whole or output_format == "json"):
+        findings, pools = diagnose(snapshot, compiled), holders_by_pool(snapshot)
+        findings += idle_gpus(snapshot, prometheus) if prometheus else ()
+        lines = [f"Examined {count(len(snapshot.nodes), 'node')} and {count(len(snapshot.pods), 'pod')}."]
+        lines += summary(pools)
+    if re.search(r" and \d+ more\b", str([findings, lines])):
+        lines.append("Add --all to see the lists whole.")
+    conclude(findings, output_format, "\n".join(lines), strict, gpus=summed(pools.values()), pools=pools)
 
 
 @click.command("import")
@@ -89,7 +95,7 @@ def import_command(saved: tuple[Path, ...], context: str, name: str, out: Path |
 
     if out and out.exists():
         raise CannotRunError(f"{out} already exists; choose another file")
-    with _reading(saved, context) as snapshot:
+    with _reading(saved, context) as snapshot, whole_lists():
         text, notes = draft(snapshot, name)
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -101,6 +107,9 @@ def import_command(saved: tuple[Path, ...], context: str, name: str, out: Path |
         click.echo("\n".join([*(f"- {note}" for note in notes), last]), err=True)
     else:
         click.echo(text.encode(), nl=False)
+        # Otherwise the terminal has them already, at the top of the draft.
+        if notes and not sys.stdout.isatty():
+            click.echo("\n".join(f"- {note}" for note in notes), err=True)
 
 
 @click.command()

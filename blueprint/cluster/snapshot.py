@@ -1,16 +1,18 @@
 """A snapshot holds a cluster's objects at one moment, so the rules on a live cluster need no cluster."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import yaml
 
-from blueprint.kube.gpus import is_gpu
-from blueprint.kube.objects import Identity, Object, field_at, group_of, identity
-from blueprint.plan import PODS, Amounts, add_up
+from blueprint.kube.gpus import CARD_LABELS, FRACTION_ANNOTATIONS, is_accelerator, is_gpu
+from blueprint.kube.objects import Identity, Object, condition_of, field_at, group_of, identity, labels_of
+from blueprint.plan import PODS, Amounts, add_up, names
+from blueprint.spec.cluster import DEFAULT_POOL_LABEL
 from blueprint.text.yaml_text import JsonLoader
 from blueprint.workloads import PodSpec, Trait, Workload, kinds_with
 from blueprint.workloads.fields import MalformedError, parsed, shaped
@@ -20,13 +22,22 @@ from blueprint.workloads.pods import amounts_of
 # Parts of the shapes that `shaped` holds a saved object against.
 TAINTS = [{"key!": str, "effect!": str, "value": str}]
 NAMESPACED = {"metadata": {"namespace!": str}}
-
-
-class QueueQuota(NamedTuple):
-    node_labels: dict[str, str]
-    resource: str
-    guaranteed: int
-    ceiling: int | None
+GROUP_LABELS = (
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+)
+"""Nodes that carry one of these belong to a cloud's group, and come and go."""
+_PASSING_TAINTS = (
+    names.OUT_OF_SERVICE_TAINT,
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "karpenter.sh/",
+    "ToBeDeletedBy",
+    "DeletionCandidate",
+)
+_SHARED_CARD = "runai-gpu-group"
 
 
 class HelmRevision(NamedTuple):
@@ -42,6 +53,28 @@ class LivePod:
     spec: PodSpec
     requests: Amounts
     owner: Identity
+    holder: str
+    """The namespace on whose behalf the pod holds its GPUs."""
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Says whether it asks for an accelerator by a resource, an annotation or a claim."""
+        annotations = self.item["metadata"].get("annotations") or {}
+        by_annotation = any(each in annotations for each in FRACTION_ANNOTATIONS)
+        return by_annotation or bool(self.spec.resource_claims) or any(map(is_accelerator, self.requests))
+
+    @property
+    def is_cpu_only(self) -> bool:
+        """Says whether it surely uses no device. A pod can also reach the cards without asking for them."""
+        containers = [*self.spec.containers, *self.spec.init_containers]
+        settings = str([*self.spec.volumes, *((each.model_extra or {}).get("env") for each in containers)])
+        return not (
+            self.uses_gpu
+            or any("/" in each for each in self.requests)
+            or "nvidia" in self.spec.runtime_class_name
+            or any(each.security_context.get("privileged") for each in containers)
+            or re.search("_VISIBLE_DEVICES|/dev/(nvidia|kfd|dri)|nvidia-mps", settings)
+        )
 
     @property
     def gpus(self) -> Amounts:
@@ -67,8 +100,35 @@ class LiveNode:
         return self.item.get("spec", {}).get("taints") or []
 
     @property
+    def lasting_taints(self) -> list[Object]:
+        return [each for each in self.taints if not each["key"].startswith(_PASSING_TAINTS)]
+
+    @property
     def gpus(self) -> Amounts:
         return {resource: amount for resource, amount in self.allocatable.items() if is_gpu(resource) and amount}
+
+    @cached_property
+    def capacity(self) -> Amounts:
+        return self.allocatable | amounts_of(self.item.get("status", {}).get("capacity") or {})
+
+    @property
+    def unhealthy(self) -> Amounts:
+        """The kubelet counts every device in its capacity, and only the healthy ones as allocatable."""
+        missing = {each: most - self.allocatable.get(each, 0) for each, most in self.capacity.items() if is_gpu(each)}
+        return {resource: number for resource, number in missing.items() if number > 0}
+
+    def ailment(self, resource: str) -> str:
+        broken = self.unhealthy[resource]
+        return (
+            f"{self.name} has a capacity of {self.capacity[resource]} {resource} and can allocate "
+            f"{self.allocatable.get(resource, 0)}, so {broken} {'is' if broken == 1 else 'are'} unhealthy"
+        )
+
+    @property
+    def pool(self) -> str:
+        """Names the node's pool by the first label that tells pools apart, or is empty if it has none."""
+        labels = labels_of(self.item)
+        return next((labels[key] for key in (DEFAULT_POOL_LABEL, *GROUP_LABELS, *CARD_LABELS) if key in labels), "")
 
     def free(self, but_for: Callable[[LivePod], bool] = lambda _: False) -> Amounts:
         used = add_up(pod.requests | {PODS: 1} for pod in self.pods if not but_for(pod))
@@ -131,8 +191,15 @@ class Snapshot:
         for item in self.of_kind("Pod"):
             if item.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
                 spec = parsed(PodSpec, item["spec"], (str(identity(item)), "spec"))
-                found.append(LivePod(item, spec, spec.requests(), self.owner_of(item)))
-        return found
+                found.append(LivePod(item, spec, spec.requests(), self.owner_of(item), identity(item).namespace))
+        # KAI has a pod of its own request each card that it shares out.
+        sharers = {labels_of(pod.item).get(_SHARED_CARD): pod.holder for pod in found if not pod.gpus}
+        return [
+            replace(pod, holder=sharers.get(card, pod.holder))
+            if (card := labels_of(pod.item).get(_SHARED_CARD)) and pod.gpus
+            else pod
+            for pod in found
+        ]
 
     @cached_property
     def nodes(self) -> list[LiveNode]:
@@ -145,13 +212,30 @@ class Snapshot:
         ]
 
     @cached_property
-    def gpu_pods(self) -> dict[Identity, list[LivePod]]:
-        """Returns the pods that hold or want GPUs and are not being deleted, by owner."""
+    def pods_by_owner(self) -> dict[Identity, list[LivePod]]:
+        """Leaves out the pods that are being deleted."""
         found = defaultdict(list)
         for pod in self.pods:
-            if pod.gpus and "deletionTimestamp" not in pod.item["metadata"]:
+            if "deletionTimestamp" not in pod.item["metadata"]:
                 found[pod.owner].append(pod)
         return dict(found)
+
+    @cached_property
+    def _events(self) -> defaultdict[tuple[Any, ...], list[tuple[str, str]]]:
+        found = defaultdict(list)
+        for each in sorted(self.of_kind("Event"), key=lambda each: each.get("lastTimestamp") or ""):
+            # The core API and events.k8s.io name the same fields differently.
+            subject, words = (
+                each.get("involvedObject") or each.get("regarding", {}),
+                each.get("message") or each.get("note"),
+            )
+            key = (subject["uid"],) if subject.get("uid") else tuple(map(subject.get, ("kind", "namespace", "name")))
+            found[key].append((each.get("reason", ""), words or ""))
+        return found
+
+    def events_of(self, item: Object) -> list[tuple[str, str]]:
+        """Returns the reason and the message of each event about an object, oldest first."""
+        return self._events.get((item["metadata"].get("uid"),), []) + self._events.get(identity(item)[:3], [])
 
     def in_namespace(self, namespace: str, kind: str) -> list[Object]:
         return [item for item in self.of_kind(kind) if identity(item).namespace == namespace]
@@ -176,6 +260,21 @@ class Snapshot:
     def resources(self) -> set[str]:
         """Returns the resources that the cluster serves, as `plural.group`."""
         return {f"{plural}.{api.rpartition('/')[0]}".rstrip(".") for (api, _), plural in self.served.items()}
+
+
+def is_suspended(item: Object) -> bool:
+    return any(field_at(item, ("spec", *path, "suspend")) is True for path in ((), ("runPolicy",)))
+
+
+def is_over(item: Object) -> bool:
+    """Says whether a job of any kind has ended, or is being deleted."""
+    ends = ("Complete", "Completed", "Succeeded", "Failed")
+    phases = (field_at(item, ("status", *path)) for path in (("state", "phase"), ("jobDeploymentStatus",)))
+    return (
+        "deletionTimestamp" in item["metadata"]
+        or any(condition_of(item, each).get("status") == "True" for each in ends)
+        or any(each in (*ends, "Aborted", "Terminated") for each in phases)
+    )
 
 
 def live_workload(item: Object) -> Workload | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.doctor import drift, guarantees, hygiene
 from blueprint.doctor.holders import exhaustion
+from blueprint.doctor.kubelets import unhealthy_cards
 from blueprint.doctor.waiting import waiting_workloads
 from blueprint.findings import Finding, rules
 from blueprint.plan import Compiled
@@ -16,8 +17,9 @@ _ALWAYS_SAVED = ("Pod", "ReplicaSet", "ResourceQuota", "HorizontalPodAutoscaler"
 def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
     waiting, plan = waiting_workloads(snapshot), compiled.plan if compiled else None
     return [
-        *(each.cause for each in waiting),
+        *(each.cause.finding() for each in waiting),
         *exhaustion(snapshot, waiting),
+        *unhealthy_cards(snapshot),
         *hygiene.findings(snapshot, plan),
         *(guarantees.findings(snapshot, compiled) if compiled else ()),
         *(drift.findings(snapshot, compiled) if compiled else ()),

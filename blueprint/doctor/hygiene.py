@@ -43,7 +43,7 @@ def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:
         )
         yield rules.GPU_NODE_UNTAINTED.about("cluster", f"any pod can land on {listed(bare)}", fix)
     squatters: defaultdict[Identity, list[LivePod]] = defaultdict(list)
-    for pod in (pod for node in gpu_nodes for pod in node.pods if not pod.gpus and not pod.is_daemon):
+    for pod in (pod for node in gpu_nodes for pod in node.pods if pod.is_cpu_only and not pod.is_daemon):
         squatters[pod.owner].append(pod)
     taints = {node.name: node.taints for node in gpu_nodes}
     for owner, pods in sorted(squatters.items()):
@@ -97,13 +97,13 @@ def _quotas(snapshot: Snapshot) -> Iterator[Finding]:
     covered = {each["metadata"]["namespace"] for each in quotas}
     wanted: defaultdict[str, set[str]] = defaultdict(set)
     for pod in snapshot.pods:
-        if not names.is_system_namespace(pod.owner.namespace) or (pod.owner.namespace == "default" and pod.gpus):
-            wanted[pod.owner.namespace].update(pod.gpus)
+        if not names.is_system_namespace(pod.holder) or (pod.holder == "default" and pod.gpus):
+            wanted[pod.holder].update(pod.gpus)
     for namespace, resources in sorted(wanted.items()):
         unlimited = sorted(each for each in resources if not is_limited(snapshot, namespace, each))
         if unlimited or namespace not in covered:
             message = f"no quota or queue limits its {listed(unlimited)}" if unlimited else "it has pods and no quota"
-            fix = "Make it a team in a spec; `blueprint import` drafts one."
+            fix = "An administrator can make it a team in a spec; `blueprint import` drafts one."
             yield rules.NO_QUOTA.about(
                 f"Namespace/{namespace}", message, fix, severity="warning" if unlimited else "info"
             )

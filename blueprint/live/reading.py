@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from blueprint.cluster import devices, provisioning
 from blueprint.cluster.snapshot import HelmRevision, Snapshot
 from blueprint.findings import CannotRunError
 from blueprint.kube.kubectl import Kubectl, KubectlError
@@ -20,8 +21,11 @@ from blueprint.workloads import Trait, kinds_with
 RESOURCES = (
     *("nodes", "namespaces", "resourcequotas", "limitranges", "persistentvolumeclaims"),
     *("horizontalpodautoscalers.autoscaling", "poddisruptionbudgets.policy", "rolebindings.rbac.authorization.k8s.io"),
-    *(kind.qualified(kind.resource) for kind in kinds_with(Trait.LISTED)),
+    *(kind.qualified(kind.resource) for kind in kinds_with(Trait.LISTED | Trait.GUARDED | Trait.QUEUED)),
+    *devices.RESOURCES,
+    *provisioning.RESOURCES,
     *(resource for each in SCHEDULERS.values() for resource in each.doctor.RESOURCES),
+    "queues.scheduling.run.ai",
     "prometheuses.monitoring.coreos.com",
 )
 _EVERYWHERE = "--all-namespaces"
@@ -43,7 +47,8 @@ def read_cluster(kubectl: Kubectl, compiled: Compiled | None = None) -> Snapshot
             return []
 
     objects = listed([each for each in RESOURCES if each in snapshot.resources])
-    objects += listed(["events"], "--field-selector=reason=FailedCreate")
+    for selector in ("type=Warning", f"reason={provisioning.EVENT_REASON}"):
+        objects += listed(["events"], f"--field-selector={selector}")
     for each in SCHEDULERS.values():
         objects += listed(["configmaps"], f"--field-selector=metadata.name={each.objects.CONFIG[0]}")
     if compiled:

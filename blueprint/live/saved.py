@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from blueprint.cluster import devices, provisioning
 from blueprint.cluster.snapshot import NAMESPACED, TAINTS, Snapshot
 from blueprint.findings import CannotRunError
 from blueprint.kube.objects import Object, identity
@@ -27,18 +28,28 @@ _OBJECT = {
 }
 _BODY = {"spec": {}, "status": {"conditions": [{"message": str}]}}
 _COUNTS = {"status": dict.fromkeys(("replicas", "active", "succeeded", "expectedPods"), int)}
+_STATE = {"state": {"waiting": {"reason": str}}}
 _SHAPES: list[tuple[str, Object]] = [
-    ("Node", {"spec": {"taints": TAINTS}, "status": {"allocatable": {}, "nodeInfo": {}}}),
-    ("Pod", {"status": {"containerStatuses": [{}]}}),
+    ("Node", {"spec": {"taints": TAINTS}, "status": {"allocatable": {}, "capacity": {}, "nodeInfo": {}}}),
+    (
+        "Pod",
+        {
+            "spec": {"schedulingGates": [{}]},
+            "status": {"containerStatuses": [_STATE], "initContainerStatuses": [_STATE]},
+        },
+    ),
     ("ResourceQuota", {**NAMESPACED, "spec": {"hard": {}}}),
     ("ConfigMap", {"data": {str: str}}),
-    ("Event", {"involvedObject": {"uid": str}, "regarding": {"uid": str}}),
-    ("Event", dict.fromkeys(("lastTimestamp", "message", "note"), str)),
+    ("Event", dict.fromkeys(("involvedObject", "regarding"), dict.fromkeys(("uid", "kind", "namespace", "name"), str))),
+    ("Event", dict.fromkeys(("lastTimestamp", "reason", "message", "note"), str)),
     ("RoleBinding", {"roleRef!": {"kind!": str, "name!": str}, "subjects": [{"kind!": str, "name!": str}]}),
     ("PodDisruptionBudget", _COUNTS),
     ("Prometheus", {**NAMESPACED, "spec": {"podMonitorSelector": {"matchLabels": {str: str}}}}),
     ("InferenceService", {"spec": {"predictor": {"minReplicas": int, "maxReplicas": int}}}),
     *((kind.qualified(), NAMESPACED | _COUNTS) for kind in kinds_with(Trait.LISTED)),
+    *((kind.qualified(), _COUNTS) for kind in kinds_with(Trait.GUARDED | Trait.QUEUED)),
+    *devices.SHAPES.items(),
+    *provisioning.SHAPES.items(),
     *(row for each in SCHEDULERS.values() for row in each.doctor.SHAPES.items()),
 ]
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from blueprint.cluster.causes import Waiting
-    from blueprint.cluster.snapshot import QueueQuota, Snapshot
+    from blueprint.cluster.queues import LiveQueue
+    from blueprint.cluster.snapshot import LiveNode, Snapshot
     from blueprint.findings import Finding
     from blueprint.kube.objects import Identity, Object
     from blueprint.loopback.site import Site
@@ -90,11 +91,23 @@ class Doctor(Protocol):
     def limits(self, snapshot: Snapshot, namespace: str, resource: str) -> bool: ...
 
 
-class Adoption(Protocol):
+class QueueReader(Protocol):
     QUEUE_KIND: str
 
     def queues_of(self, snapshot: Snapshot, namespace: str, objects: dict[str, list[Object]]) -> set[str]: ...
-    def quotas_of(self, snapshot: Snapshot, queue: Object) -> Iterable[QueueQuota]: ...
+    def read_queue(self, snapshot: Snapshot, queue: Object) -> LiveQueue: ...
+
+
+class Adoption(QueueReader, Protocol):
+    def pool_labels(self, snapshot: Snapshot) -> list[str]:
+        """Returns the node labels by which the queues tell nodes apart."""
+
+    def segment_labels(self, snapshot: Snapshot, nodes: list[LiveNode]) -> list[str]:
+        """Returns the labels of the network topology that the scheduler has for these nodes, smallest level first."""
+
+    def admits_by_node(self, snapshot: Snapshot, nodes: list[LiveNode]) -> bool | None:
+        """Returns None if the scheduler has no such choice, or no queue has these nodes."""
+
     def team_name(self, snapshot: Snapshot, namespace: str) -> str | None:
         """Returns the name that a drafted team needs to keep its namespace's queue."""
 

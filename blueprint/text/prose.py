@@ -1,9 +1,23 @@
 """Formats counts, lists, amounts and tables for messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 from blueprint.kube.quantity import format_amount
+
+_WHOLE = ContextVar("whole", default=False)
+
+
+@contextmanager
+def whole_lists(wanted: bool = True) -> Iterator[None]:
+    """Within this context, `listed` cuts no list short."""
+    token = _WHOLE.set(wanted)
+    try:
+        yield
+    finally:
+        _WHOLE.reset(token)
 
 
 def count(number: int, noun: str) -> str:
@@ -12,6 +26,7 @@ def count(number: int, noun: str) -> str:
 
 def listed(words: Iterable[str], most: int = 12) -> str:
     every = list(words)
+    most = len(every) if _WHOLE.get() else most
     rest = f" and {len(every) - most} more" if len(every) > most else ""
     return ", ".join(every[:most]) + rest if every else "none"
 

@@ -20,7 +20,10 @@ def workflow(kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Ite
         main = [(*path, key) for key in ("container", "script") if value_at(item, (*path, key))]
         if not (places := [*main, *entries_at(item, (*path, "containerSet", "containers"))]):
             continue
-        containers = [{"name": "main"} | (step[each[-1]] if main else typed_at(item, each, dict)) for each in places]
+        containers = [
+            {"name": "main"} | (typed_at(step, each[-1:], dict) if main else typed_at(item, each, dict))
+            for each in places
+        ]
         spec = {key: step.get(key) or shared.get(key) for key in SCHEDULING_KEYS} | {
             "containers": [*containers, *typed_at(item, (*path, "sidecars"), list)],
             "initContainers": step.get("initContainers"),

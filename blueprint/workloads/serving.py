@@ -65,8 +65,9 @@ def _runtime_of(item: Object, neighbours: list[Object]) -> Object | None:
     is_over_nodes = value_at(item, _WORKERS) is not None
     for runtime in (each for kind in _RUNTIMES for each in neighbours if each["kind"] == kind):
         formats = field_at(runtime, ("spec", "supportedModelFormats"))
-        chosen = (field_at(each, ("name",)) for each in formats or () if field_at(each, ("autoSelect",)))
-        if isinstance(formats, list) and wanted in chosen and is_over_nodes == ("workerSpec" in runtime["spec"]):
+        listed = formats if isinstance(formats, list) else []
+        chosen = (field_at(each, ("name",)) for each in listed if field_at(each, ("autoSelect",)))
+        if wanted in chosen and is_over_nodes == ("workerSpec" in runtime["spec"]):
             return runtime
     return None
 

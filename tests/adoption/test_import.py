@@ -1,4 +1,4 @@
-"""`import` and `doctor` on saved clusters of kinds that the sandbox does not have."""
+"""`import` on saved clusters of kinds that the sandbox does not have."""
 
 import json
 
@@ -9,27 +9,8 @@ import blueprint
 from blueprint.text import yaml_text
 from support import workloads
 from support.corpus import service
-from support.specs import MINIMAL, write
-
-PRODUCT = "nvidia.com/gpu.product"
-
-
-def node(name, labels=None, taints=(), memory="500Gi", **gpus):
-    size = {"cpu": "64", "memory": memory, "pods": "110"} | {
-        f"nvidia.com/{key}": str(value) for key, value in gpus.items()
-    }
-    status = {"allocatable": size, "nodeInfo": {"kubeletVersion": "v1.33.4-eks-1"}}
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "labels": labels or {}},
-        "spec": {"taints": [*taints]},
-        "status": status,
-    }
-
-
-def within(namespace, kind, name, **body):
-    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, **body}
+from support.saved import GPU, PRODUCT, flavor, kueue, local_queue, node, pod, queue, within
+from support.specs import write
 
 
 @pytest.fixture
@@ -98,7 +79,7 @@ def test_nodes_become_pools(imported):
 
 
 def test_volcano_queues_that_promise_too_much_are_scaled_down(imported):
-    def queue(name, deserved):
+    def volcano_queue(name, deserved):
         return {
             "apiVersion": "v1",
             "kind": "Queue",
@@ -108,12 +89,13 @@ def test_volcano_queues_that_promise_too_much_are_scaled_down(imported):
 
     spec, notes = imported(
         node("a", {PRODUCT: "NVIDIA-L4"}, gpu=8),
-        *(queue(name, 6) for name in ("no", "123")),
+        *(volcano_queue(name, 6) for name in ("no", "123")),
         *(within(name, "ResourceQuota", "own", spec={"hard": {"pods": "9"}}) for name in ("no", "123")),
     )
     assert spec["cluster"]["scheduler"] == "volcano"
-    assert spec["teams"] == {name: {"gpus": {"l4": {"guaranteed": 4, "max": 7}}} for name in ("123", "no")}
+    assert spec["teams"] == {name: {"gpus": {"l4": {"guaranteed": 4, "max": 7, "lend": 4}}} for name in ("123", "no")}
     assert "12 were promised" in notes
+    assert "The guarantee of `no` in `l4` is 4 nvidia.com/gpu in the draft, and 6 in its queues." in notes
 
 
 def test_no_secret_of_a_service_reaches_the_draft(imported):
@@ -149,29 +131,6 @@ def test_a_dump_that_is_not_one(cli, tmp_path, command, text, words):
     assert (done.exit_code, words in done.stderr) == (2, True), done.output
 
 
-def test_doctor_names_a_stock_scheduler_a_missing_runtime_and_what_it_could_not_see(cli, tmp_path):
-    stock = "actions: enqueue, allocate, backfill\ntiers: [{plugins: [{name: gang}]}, {plugins: [{name: proportion}]}]"
-    pod = workloads.pod("train", workloads.gpu_template("kueue", runtimeClassName=None, nodeName="a"))
-    pod["metadata"]["namespace"] = "lab"
-    items = [
-        node("a", gpu=4),
-        pod,
-        within("volcano-system", "ConfigMap", "volcano-scheduler-configmap", data={"volcano-scheduler.conf": stock}),
-    ]
-    dump = write(tmp_path / "dump.json", json.dumps({"items": items}))
-    said = cli("doctor", "--from", dump).stdout
-    for words in (
-        "ignores `deserved`",
-        "Namespace/lab: warning: no quota or queue limits its nvidia.com/gpu",
-        "hold no ReplicaSet",
-    ):
-        assert words in said
-    assert (
-        "Pod/lab/train: error: its GPU pods run without the runtime class `nvidia`"
-        in cli("doctor", MINIMAL, "--from", dump).stdout
-    )
-
-
 def test_what_cannot_be_a_pool_or_a_service_is_left_out_with_a_note(imported):
     sizes = [node(size, {"karpenter.sh/nodepool": "any", "node.kubernetes.io/instance-type": size}) for size in "ab"]
     dotted = service("a.b", workloads.cpu_template(), {})
@@ -184,79 +143,110 @@ def test_what_cannot_be_a_pool_or_a_service_is_left_out_with_a_note(imported):
     assert ("device plugin: ailing" in notes, "a.b is left out" in notes) == (True, True)
 
 
-def gpu_pod(name, gpus, on=None, owner=None):
-    pod = workloads.pod(name, workloads.gpu_template("kueue", gpus, nodeName=on))
-    pod["metadata"] |= (
-        {"namespace": name, "ownerReferences": []}
-        if not owner
-        else {"namespace": "lab", "ownerReferences": [{"kind": "RayCluster", "name": owner}]}
+def card(name, product, gpus, taint=None, **labels):
+    taints = [{"key": taint, "value": name, "effect": "NoSchedule"}] if taint else []
+    return node(name, {PRODUCT: product, **labels}, taints, gpu=gpus)
+
+
+@pytest.mark.parametrize("key", ["example.com/card", GPU, PRODUCT])
+def test_a_flavor_reaches_its_nodes_by_a_toleration(imported, key):
+    spec, notes = imported(
+        card("old", "Tesla-T4", 8, key),
+        card("new", "NVIDIA-H200", 4, key),
+        *(flavor(name, tolerations=[{"key": key, "value": name, "effect": "NoSchedule"}]) for name in ("old", "new")),
+        queue("lab", {"old": 5, "new": 1}),
+        local_queue("lab"),
     )
-    return pod
+    assert spec["teams"]["lab"]["gpus"] == {"t4": {"guaranteed": 5, "max": 5}, "h200": {"guaranteed": 1, "max": 1}}
+    assert "guess" not in notes
 
 
-def kueue_waits(**more):
-    template = workloads.gpu_template("kueue", tolerations=None)
-    quota = {
-        "coveredResources": ["nvidia.com/gpu"],
-        "flavors": [{"name": "f", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": 0}]}],
+def test_a_flavor_that_reaches_two_pools_is_shared_by_a_guess_that_is_named(imported):
+    queues = (each for name in "ab" for each in (queue(name, {"any": 4}, cohortName="all"), local_queue(name)))
+    spec, notes = imported(card("x", "Tesla-T4", 4), card("y", "NVIDIA-L4", 4), flavor("any"), *queues)
+    assert [team["gpus"] for team in spec["teams"].values()] == [{"t4": 4, "l4": 0}, {"t4": 0, "l4": 4}]
+    assert "by a guess" in notes
+
+
+def test_equal_nodes_that_flavors_tell_apart_are_two_pools(imported):
+    spec, _ = imported(
+        *(card(name, "NVIDIA-L4", 4, use=name) for name in ("train", "serve")),
+        *(flavor(name, nodeLabels={"use": name}) for name in ("train", "serve")),
+        queue("lab", {"train": 4, "serve": 1}),
+        local_queue("lab"),
+    )
+    assert spec["teams"]["lab"]["gpus"] == {"train": 4, "serve": {"guaranteed": 1, "max": 1}}
+
+
+def test_lending_weights_and_cohorts_are_carried_over(imported):
+    lender = queue("a", {"f": 4}, cohortName="product", fairSharing={"weight": "500m"})
+    lender["spec"]["resourceGroups"][0]["flavors"][0]["resources"][0] |= {"lendingLimit": 1, "borrowingLimit": 2}
+    cohort = kueue("Cohort", "product", spec={"parentName": "all", "fairSharing": {"weight": "2"}})
+    queues = (lender, queue("b", {"f": 2}, cohortName="all"), queue("c", {"f": 1}))
+    spec, _ = imported(card("x", "NVIDIA-L4", 8), flavor("f"), cohort, *queues, *map(local_queue, "abc"))
+    assert spec["departments"] == {"product": {"weight": 2}}
+    assert spec["teams"] == {
+        "a": {"gpus": {"l4": {"guaranteed": 4, "max": 6, "lend": 1}}, "department": "product", "weight": 0.5},
+        "b": {"gpus": {"l4": 2}},
+        "c": {"gpus": {"l4": {"guaranteed": 1, "max": 1, "lend": 0}}},
     }
-    return [
-        within("lab", "Workload", "w", spec={"queueName": "q", "podSets": [{"template": template}], **more}),
-        within("lab", "LocalQueue", "q", spec={"clusterQueue": "c"}),
-        within("", "ClusterQueue", "c", spec={"cohort": "all", "resourceGroups": [quota]}),
-        within("", "ResourceFlavor", "f", spec={"tolerations": [workloads.TOLERATION]}),
-    ]
 
 
-def volcano_waits():
-    pod = gpu_pod("lab", 1)
-    pod["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "g"}
-    owner = within("", "Queue", "owner", spec={"guarantee": {"resource": {"nvidia.com/gpu": "4"}}})
-    return [pod, within("lab", "PodGroup", "g", spec={"queue": "q"}), within("", "Queue", "q", spec={}), owner]
+def test_what_the_draft_changes_or_leaves_out_is_listed_there_and_on_the_terminal(cli, tmp_path):
+    used = queue("lab", {"f": 2, "gone": 3}, queueingStrategy="StrictFIFO", admissionChecksStrategy={"a": "b"})
+    used["spec"]["resourceGroups"][0]["flavors"][0]["resources"] += [{"name": "cpu", "nominalQuota": 9}]
+    flavors = (flavor("f"), flavor("gone", nodeLabels={"a": "b"}))
+    items = [card("x", "NVIDIA-L4", 8), *flavors, used, queue("idle", {"f": 6}), local_queue("lab")]
+    done = cli("import", "--from", write(tmp_path / "dump.json", json.dumps({"items": items})))
+    for words in (
+        "queueingStrategy from StrictFIFO to BestEffortFIFO",
+        "leaves out admissionChecksStrategy",
+        "`gone`, the draft leaves out the quota of 3 nvidia.com/gpu",
+        "`f`, the draft leaves out the quota of 9 cpu",
+        "No team uses ClusterQueue `idle`",
+        "admits work to `l4` by node",
+    ):
+        assert (words in done.stdout, words in done.stderr) == (True, True), words
 
 
-FULL = [node("a", gpu=4), gpu_pod("x", 4, "a")]
-VOLCANO_JOB = workloads.volcano_job("v", workloads.cpu_template()) | {"status": {"conditions": [{"status": "Running"}]}}
+def topology_of(scheduler):
+    if scheduler == "kueue":
+        levels = [{"nodeLabel": each} for each in ("example.com/block", "kubernetes.io/hostname")]
+        return [kueue("Topology", "t", spec={"levels": levels}), flavor("f", topologyName="t"), queue("lab", {"f": 8})]
+    members = [[{"selector": {"exactMatch": {"name": name}}} for name in names] for names in ("ab", "cd")]
+    hyper_nodes = [within("", "HyperNode", str(id(each)), spec={"tier": 1, "members": each}) for each in members]
+    return [*hyper_nodes, within("", "Queue", "lab", spec={"deserved": {GPU: 8}})]
 
 
-@pytest.mark.parametrize(
-    ("items", "words"),
-    [
-        (
-            [node("a", gpu=4), gpu_pod("x", 2, "a", "ray"), gpu_pod("y", 2, "a", "ray"), gpu_pod("z", 1, owner="ray")],
-            "can get 0 of the nodes' 4",
-        ),
-        (
-            [
-                node("a", gpu=4),
-                node("b", gpu=4),
-                gpu_pod("w", 3, "a"),
-                gpu_pod("x", 3, "b"),
-                gpu_pod("y", 3),
-                gpu_pod("z", 3),
-            ],
-            "add 2 nodes",
-        ),
-        (
-            [*FULL, node("b", gpu=4) | {"spec": {"unschedulable": True}}, gpu_pod("y", 1)],
-            "b has 4 GPUs free, and is cordoned",
-        ),
-        (
-            [*FULL, node("b", taints=[{"key": "k", "effect": "NoSchedule"}], gpu=4), gpu_pod("y", 1)],
-            "has the taint k:NoSchedule",
-        ),
-        (
-            [node("a", taints=[{"key": "nvidia.com/gpu", "effect": "NoSchedule"}], gpu=4), FULL[1], *kueue_waits()],
-            "too few are idle to borrow",
-        ),
-        ([*FULL, *kueue_waits(active=False)], "deactivated"),
-        ([*FULL, *kueue_waits(queueName="gone")], "no LocalQueue `gone`"),
-        ([node("a", gpu=4), *volcano_waits()], "kept for other queues: owner 4"),
-        (
-            [*FULL, VOLCANO_JOB, within("a", "Event", "e", reason="FailedCreate", regarding={}, note="no")],
-            "4 of 4 held",
-        ),
-    ],
-)
-def test_doctor_gives_the_real_cause(cli, tmp_path, items, words):
-    assert words in cli("doctor", "--from", write(tmp_path / "dump.json", json.dumps({"items": items}))).output
+@pytest.mark.parametrize(("scheduler", "device"), [("kueue", "rdma/fast"), ("volcano", "vpc.amazonaws.com/efa")])
+def test_topology_and_rdma_are_carried_over(imported, scheduler, device):
+    nodes = [card(name, "NVIDIA-H200", 8, **{"example.com/block": str(name < "c")}) for name in "abcd"]
+    for each in nodes:
+        each["status"]["allocatable"][device] = "4"
+    spec, _ = imported(*nodes, *topology_of(scheduler), pod("lab", "ring", {GPU: 8, device: 1}, nodeName="a"))
+    assert spec["pools"]["h200"]["fabric"] == {"label": "example.com/block", "nodesPerSegment": 2, "resource": device}
+    assert (spec["cluster"]["scheduler"], spec["teams"]["lab"]["rdma"]) == (scheduler, True)
+
+
+def test_volcanos_weights_become_guarantees(imported):
+    weights = {"a": 3, "b": 1}
+    queues = [within("", "Queue", name, spec={"weight": weight}) for name, weight in weights.items()]
+    spec, _ = imported(card("x", "NVIDIA-L4", 8), *queues, *(pod(name, "work", {}) for name in weights))
+    assert [team["gpus"]["l4"] for team in spec["teams"].values()] == [{"guaranteed": n, "lend": n} for n in (6, 2)]
+
+
+def test_kais_queues_are_read_and_no_other_scheduler_is_named(imported):
+    shares = {"resources": {"gpu": {"quota": 2, "limit": 4, "overQuotaWeight": 2}}}
+    kai = within("", "Queue", "speech", spec=shares) | {"apiVersion": "scheduling.run.ai/v2"}
+    work = pod("lab", "work", {GPU: 1}, nodeName="x", schedulerName="kai-scheduler")
+    work["metadata"]["labels"] = {"kai.scheduler/queue": "speech"}
+    spec, notes = imported(card("x", "NVIDIA-L4", 8), kai, work)
+    assert spec["teams"] == {"lab": {"gpus": {"l4": {"guaranteed": 2, "max": 4}}, "weight": 2}}
+    assert ("scheduler" in spec["cluster"], "The cluster runs KAI," in notes) == (False, True)
+
+
+def test_a_broken_card_makes_no_pool_of_its_own(imported):
+    broken = card("b", "NVIDIA-L4", 3)
+    broken["status"]["capacity"] = {GPU: "4"}
+    spec, notes = imported(card("a", "NVIDIA-L4", 4), broken)
+    assert ([pool["nodes"] for pool in spec["pools"].values()], "1 is unhealthy" in notes) == ([["a", "b"]], True)

@@ -1,14 +1,13 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
 from blueprint.checks.verdict import load_sound
-from blueprint.cli import main
 from blueprint.guide import guide_files
 from blueprint.text import yaml_text
 from support import workloads
 from support.corpus import corpus
+from support.linting import lint, said
 from support.specs import MINIMAL, ROOT, STACKS, overlay, write
 
 LINTED = ROOT / "tests/specs/linted.yaml"
@@ -27,19 +26,6 @@ spec:
 GPU_POD = "runtimeClassName: nvidia, tolerations: [{key: nvidia.com/gpu, operator: Exists}]"
 CONTAINERS = "containers: [{name: node, resources: {limits: {nvidia.com/gpu: 1}}}]"
 TEMPLATE = f"template: {{spec: {{{GPU_POD}, {CONTAINERS}}}}}"
-
-
-def lint(text, *flags, spec=MINIMAL):
-    done = CliRunner().invoke(
-        main, ["lint", str(spec), "-", "--format=json", *flags], input=text, catch_exceptions=False
-    )
-    found = json.loads(done.stdout)
-    assert done.exit_code == any(each["severity"] == "error" for each in found["findings"])
-    return [each["verdict"] for each in found["workloads"]], found["findings"]
-
-
-def said(findings):
-    return "\n".join(f"{each['message']} {each['fix']}" for each in findings)
 
 
 @pytest.mark.parametrize("scheduler", ["kueue", "volcano"])
@@ -133,7 +119,7 @@ def test_files_folders_and_a_missing_file(cli, tmp_path):
         (
             "ray.io/v1",
             "RayJob",
-            "rayClusterSpec: "
+            "shutdownAfterJobFinishes: true, rayClusterSpec: "
             f"{{headGroupSpec: {{template: {{spec: {{containers: [{{}}]}}}}}}, "
             f"workerGroupSpecs: [{{replicas: N, {TEMPLATE}}}]}}",
         ),
@@ -144,6 +130,7 @@ def test_each_kind_of_gang_is_held_against_the_ceiling(api, kind, spec):
     jobs = f"replicatedJobs: [{{name: node, template: {{spec: {{{TEMPLATE}}}}}}}]"
     runtime = f"{{kind: ClusterTrainingRuntime, metadata: {{name: torch}}, spec: {{template: {{spec: {{{jobs}}}}}}}}}"
     text = f"{runtime}\n---\n{{apiVersion: {api}, kind: {kind}, metadata: {{name: a}}, spec: {{{spec}}}}}"
+    text = text if kind == "TrainJob" else text.partition("---\n")[2]
     assert lint(text.replace(": N", ": 6"), "--team=research") == (["runs"], [])
     verdicts, findings = lint(text.replace(": N", ": 7"), "--team=research")
     assert (verdicts, "they need 7 GPUs of `l40s`, where the team can get 6" in said(findings)) == (["pending"], True)
@@ -156,7 +143,7 @@ def test_a_train_job_without_its_runtime_gets_warnings_only():
     )
     verdicts, findings = lint(text, "--team=research")
     assert (verdicts, "spec.runtimePatches" in said(findings), "in the runtime `torch`" in said(findings)) == (
-        ["runs"],
+        ["not judged"],
         True,
         True,
     )

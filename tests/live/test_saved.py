@@ -30,6 +30,7 @@ def cluster():
     quota = {"coveredResources": [GPU], "flavors": [{"name": "f", "resources": [{"name": GPU, "nominalQuota": 0}]}]}
     waiting = in_lab(workloads.pod("waits", template), status={"phase": "Pending", "conditions": [{"type": "Ready"}]})
     waiting["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "g"}
+    request = {"deviceClassName": "gpu", "count": 2}
     return [
         live("v1", "Node", "a", None, spec={"taints": [taint]}, status=size),
         live("v1", "Namespace", "lab", None),
@@ -44,6 +45,21 @@ def cluster():
         live(kueue, "LocalQueue", "q", spec={"clusterQueue": "c"}),
         live(kueue, "ClusterQueue", "c", None, spec={"cohortName": "all", "resourceGroups": [quota]}),
         live(kueue, "ResourceFlavor", "f", None, spec={"nodeLabels": {"a": "b"}, "tolerations": [taint]}),
+        live(kueue, "Cohort", "all", None, spec={"parentName": "top", "fairSharing": {"weight": "2"}}),
+        live(kueue, "Topology", "t", None, spec={"levels": [{"nodeLabel": "a"}]}),
+        live(
+            "resource.k8s.io/v1", "ResourceSlice", "s", None, spec={"driver": "gpu", "nodeName": "a", "devices": [{}]}
+        ),
+        live("resource.k8s.io/v1", "ResourceClaim", "c", spec={"devices": {"requests": [{"exactly": request}]}}),
+        in_lab(workloads.pod("claims", workloads.cpu_template(resourceClaims=[{"resourceClaimName": "c"}]))),
+        live(
+            "karpenter.sh/v1",
+            "NodePool",
+            "p",
+            None,
+            spec={"limits": {GPU: "1"}, "template": {"spec": {"taints": [taint]}}},
+        ),
+        live("scheduling.run.ai/v2", "Queue", "lab", None, spec={"resources": {"gpu": {"quota": 1, "limit": -1}}}),
         live(volcano, "PodGroup", "g", spec={"queue": "v", "minResources": {GPU: "1"}}),
         live(volcano, "Queue", "v", None, spec={"capability": {GPU: "1"}, "guarantee": {"resource": {GPU: "1"}}}),
     ]

@@ -1,26 +1,141 @@
 """Reads teams' shares from Kueue's queues, and says what Kueue does to running work that is handed over."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from blueprint.cluster.snapshot import QueueQuota, Snapshot
+from blueprint.cluster.queues import LiveQueue, QueueQuota, Reach
+from blueprint.cluster.snapshot import LiveNode, Snapshot
 from blueprint.findings import Finding, rules
-from blueprint.kube.objects import Identity, Object, field_at, identity
+from blueprint.kube import quantity
+from blueprint.kube.gpus import is_accelerator
+from blueprint.kube.objects import Identity, Object, field_at, identity, labels_of
 from blueprint.plan import Plan, names
 from blueprint.schedulers.kueue import LOCAL_QUEUE
-from blueprint.schedulers.kueue.doctor import flavor_labels, quota_bounds
-from blueprint.schedulers.kueue.objects import CONFIG, configuration
+from blueprint.schedulers.kueue.flavors import cohort_of, flavor_spec, is_of_flavor, quota_bounds, tolerations
+from blueprint.schedulers.kueue.objects import CONFIG, QUEUE_SETTINGS, ROOT_COHORT, configuration
+from blueprint.text.prose import listed
+from blueprint.workloads.pods import amount_of, taint_text
 
 QUEUE_KIND = "ClusterQueue"
+_DEFAULTS: dict[tuple[str, ...], str] = {
+    ("queueingStrategy",): "BestEffortFIFO",
+    ("stopPolicy",): "None",
+    ("preemption", "reclaimWithinCohort"): "Never",
+    ("preemption", "withinClusterQueue"): "Never",
+    ("preemption", "borrowWithinCohort", "policy"): "Never",
+    ("flavorFungibility", "whenCanBorrow"): "MayStopSearch",
+    ("flavorFungibility", "whenCanPreempt"): "TryNextFlavor",
+}
 
 
 def queues_of(snapshot: Snapshot, namespace: str, objects: dict[str, list[Object]]) -> set[str]:
     return {each["spec"]["clusterQueue"] for each in objects.get("LocalQueue", [])}
 
 
-def quotas_of(snapshot: Snapshot, queue: Object) -> Iterator[QueueQuota]:
+def read_queue(snapshot: Snapshot, queue: Object) -> LiveQueue:
+    quotas = []
     for flavor in (each for group in queue["spec"].get("resourceGroups", []) for each in group["flavors"]):
         for quota in flavor["resources"]:
-            yield QueueQuota(flavor_labels(snapshot, flavor), quota["name"], *quota_bounds(queue, quota))
+            name, (own, most) = quota["name"], quota_bounds(queue, quota)
+            kept = own - amount_of(name, quota.get("lendingLimit", quota["nominalQuota"]))
+            quotas.append(QueueQuota(name, own, most, max(kept, 0), partial(_reach, snapshot, flavor), flavor["name"]))
+    notes = [*_changed_settings(queue)]
+    return LiveQueue(quotas, notes, _weight(queue), _department(snapshot, queue, notes), not cohort_of(queue))
+
+
+def _reach(snapshot: Snapshot, flavor: Object, node: LiveNode) -> Reach:
+    """Kueue adds a flavor's node labels and its tolerations to each pod that it admits there."""
+    if not is_of_flavor(snapshot, flavor, node):
+        return Reach.NEVER
+    added, declared = tolerations(snapshot, flavor), flavor_spec(snapshot, flavor).get("nodeTaints", [])
+    reach = Reach.OPEN
+    for taint in (each for each in node.lasting_taints if each["effect"] != "PreferNoSchedule"):
+        # A pod that asks for a GPU brings the toleration for it, unless the flavor picks among that taint's values.
+        is_usual = is_accelerator(taint["key"]) and not any(each.key == taint["key"] and each.value for each in added)
+        if not is_usual and any(each.key and each.covers(taint) for each in added):
+            reach = Reach.BY_TOLERATION
+        elif not (
+            is_usual or any(each.covers(taint) for each in added) or taint_text(taint) in map(taint_text, declared)
+        ):
+            return Reach.IF_TOLERATED
+    return reach
+
+
+def _weight(holder: Object | None) -> float:
+    written = field_at(holder, ("spec", "fairSharing", "weight"))
+    return 1 if written is None else float(quantity.parse(str(written)) or 0)
+
+
+def _changed_settings(queue: Object) -> Iterator[str]:
+    spec, name = queue["spec"], queue["metadata"]["name"]
+    changed = [
+        f"{'.'.join(path)} from {found} to {ours}"
+        for path, default in _DEFAULTS.items()
+        if (found := field_at(spec, path) or default) != (ours := field_at(QUEUE_SETTINGS, path) or default)
+    ]
+    if changed:
+        yield f"Of ClusterQueue `{name}`, the draft changes {listed(changed)}."
+    known = {
+        *(path[0] for path in _DEFAULTS),
+        "cohort",
+        "cohortName",
+        "fairSharing",
+        "namespaceSelector",
+        "resourceGroups",
+    }
+    if others := sorted(key for key in spec.keys() - known if spec[key]):
+        yield f"Of ClusterQueue `{name}`, the draft leaves out {listed(others)}."
+
+
+def _ancestry(snapshot: Snapshot, queue: Object) -> list[str]:
+    """Returns the queue's cohort and those above it, the root last."""
+    found, name = [], cohort_of(queue)
+    while name and name not in found:
+        found.append(name)
+        name = field_at(snapshot.get("Cohort", name), ("spec", "parentName")) or ""
+    return found
+
+
+def _department(snapshot: Snapshot, queue: Object, notes: list[str]) -> tuple[str, float] | None:
+    cohorts = _ancestry(snapshot, queue)
+    roots = sorted({above[-1] for each in snapshot.of_kind(QUEUE_KIND) if (above := _ancestry(snapshot, each))})
+    for name in cohorts:
+        cohort = snapshot.get("Cohort", name)
+        if cohort and cohort["spec"].get("resourceGroups") and names.OWNER_LABEL not in labels_of(cohort):
+            notes.append(
+                f"The draft leaves out the quotas of Cohort `{name}`. Any team may borrow what nobody is guaranteed."
+            )
+    if len(roots) > 1:
+        notes.append(f"The cohorts {listed(roots)} do not lend to each other, and the draft's departments do.")
+    if not (below := cohorts if len(roots) > 1 else cohorts[:-1]):
+        return None
+    if len(below) > 1:
+        notes.append(
+            f"Departments have one level, so the draft leaves out the cohorts {listed(below[1:])} above `{below[0]}`."
+        )
+    return below[0].removeprefix(f"{ROOT_COHORT}-"), _weight(snapshot.get("Cohort", below[0]))
+
+
+def pool_labels(snapshot: Snapshot) -> list[str]:
+    return sorted({key for each in snapshot.of_kind("ResourceFlavor") for key in each["spec"].get("nodeLabels") or ()})
+
+
+def _flavors_of(snapshot: Snapshot, nodes: list[LiveNode]) -> list[Object]:
+    reached = [
+        (_reach(snapshot, each["metadata"], nodes[0]), each["spec"]) for each in snapshot.of_kind("ResourceFlavor")
+    ]
+    return [spec for reach, spec in reached if reach >= Reach.OPEN]
+
+
+def segment_labels(snapshot: Snapshot, nodes: list[LiveNode]) -> list[str]:
+    topologies = (snapshot.get("Topology", each.get("topologyName", "")) for each in _flavors_of(snapshot, nodes))
+    levels = field_at(next(filter(None, topologies), None), ("spec", "levels")) or []
+    return [each["nodeLabel"] for each in reversed(levels) if each["nodeLabel"] != names.HOSTNAME_LABEL]
+
+
+def admits_by_node(snapshot: Snapshot, nodes: list[LiveNode]) -> bool | None:
+    flavors = _flavors_of(snapshot, nodes)
+    return any(each.get("topologyName") for each in flavors) if flavors else None
 
 
 def team_name(snapshot: Snapshot, namespace: str) -> str | None:

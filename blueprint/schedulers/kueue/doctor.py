@@ -4,40 +4,53 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from blueprint.cluster.causes import NO_NODE_HELPS, Waiting, as_reported, held_by, node_cause, tally, unscheduled
-from blueprint.cluster.snapshot import NAMESPACED, TAINTS, Snapshot
-from blueprint.findings import Finding, rules
+from blueprint.cluster.causes import NO_NODE_HELPS, Cause, Waiting, amount, as_reported, cause
+from blueprint.cluster.node_causes import node_cause, unscheduled
+from blueprint.cluster.snapshot import NAMESPACED, TAINTS, Snapshot, is_over, is_suspended
+from blueprint.findings import rules
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of, field_at, identity, labels_of
-from blueprint.kube.quantity import format_amount
 from blueprint.plan import Amounts, Plan, add_up, times
-from blueprint.schedulers.kueue import QUEUE_LABEL
+from blueprint.schedulers.kueue import QUEUE_LABEL, TIME_LIMIT_LABEL
+from blueprint.schedulers.kueue.flavors import flavors_cause, flavors_for, is_of_flavor, suits, tolerations
 from blueprint.schedulers.kueue.objects import configuration
-from blueprint.text.prose import listed, said
-from blueprint.workloads import PodSpec
+from blueprint.text.prose import listed
+from blueprint.workloads import PodSpec, Trait
 from blueprint.workloads.fields import parsed
-from blueprint.workloads.pods import Toleration, amount_of, amounts_of, taint_text, toleration_lines
 
-RESOURCES = [f"{each}.kueue.x-k8s.io" for each in ("clusterqueues", "localqueues", "resourceflavors", "workloads")]
+_WORKLOAD, _WORKLOADS = "Workload.kueue.x-k8s.io", "workloads.kueue.x-k8s.io"
+RESOURCES = [
+    *(
+        f"{each}.kueue.x-k8s.io"
+        for each in ("clusterqueues", "cohorts", "localqueues", "resourceflavors", "topologies")
+    ),
+    _WORKLOADS,
+]
 _QUOTAS = [{"name!": str, "resources!": [{"name!": str, "nominalQuota!": str}]}]
+_SHARES = {"resourceGroups": [{"coveredResources!": [str], "flavors!": _QUOTAS}], "fairSharing": {}}
 SHAPES: dict[str, Object] = {
     "config": {
         "featureGates": {},
         "integrations": {"frameworks": [str]},
         "resources": {"excludeResourcePrefixes": [str]},
     },
-    "Workload.kueue.x-k8s.io": {
+    _WORKLOAD: {
         **NAMESPACED,
-        "spec": {"queueName": str, "podSets!": [{"template!": {}, "count": int}]},
-        "status": {"admission": {"podSetAssignments": [{}]}},
+        "spec": {"queueName": str, "priority": int, "podSets!": [{"template!": {}, "count": int}]},
+        "status": {"admission": {"podSetAssignments": [{}]}, "admissionChecks": [{}], "requeueState": {}},
     },
     "LocalQueue": {**NAMESPACED, "spec": {"clusterQueue!": str}},
-    "ResourceFlavor": {"spec": {"nodeLabels": {str: str}, "nodeTaints": TAINTS, "tolerations": [{}]}},
+    "ResourceFlavor": {
+        "spec": {"nodeLabels": {str: str}, "nodeTaints": TAINTS, "tolerations": [{}], "topologyName": str}
+    },
+    "Topology.kueue.x-k8s.io": {"spec": {"levels": [{"nodeLabel!": str}]}},
+    "Cohort": {"spec": _SHARES | {"parentName": str}},
     "ClusterQueue": {
-        "spec": {"resourceGroups": [{"coveredResources!": [str], "flavors!": _QUOTAS}]},
+        "spec": _SHARES,
         "status": {"flavorsReservation": [{"name!": str, "resources!": [{"name!": str}]}]},
     },
 }
+_PodSets = list[tuple[PodSpec, int]]
 
 
 def configuration_faults(plan: Plan, live: Object) -> Iterator[str]:
@@ -60,40 +73,50 @@ def limits(snapshot: Snapshot, namespace: str, resource: str) -> bool:
     return bool(snapshot.in_namespace(namespace, "LocalQueue"))
 
 
-def without_pods(snapshot: Snapshot) -> list[Waiting]:
-    """Every job that Kueue holds has a Workload, so `queued` explains it."""
-    return []
+def without_pods(snapshot: Snapshot) -> Iterator[Waiting]:
+    """Finds the jobs that name a queue and have no Workload, so that nothing will resume them."""
+    handled = set(map(snapshot.owner_of, snapshot.of_kind(_WORKLOAD)))
+    for item in snapshot.workloads(Trait.QUEUED) if _WORKLOADS not in snapshot.unread else ():
+        owner, queue = snapshot.owner_of(item), labels_of(item).get(QUEUE_LABEL)
+        if queue and is_suspended(item) and not is_over(item) and owner not in handled:
+            message = f"it is suspended and names the queue `{queue}`, but has no Workload, so Kueue is not handling it"
+            fix = (
+                "Ask an administrator whether Kueue's controller runs, and whether its managedJobsNamespaceSelector "
+                "and its integrations cover this job."
+            )
+            yield Waiting(owner, {}, cause(rules.WAITING_QUEUE, owner, message, fix))
 
 
 def queued(snapshot: Snapshot) -> Iterator[Waiting]:
     by_owner: defaultdict[Identity, list[Object]] = defaultdict(list)
     by_totals: dict[Identity, None] = {}
-    for each in snapshot.of_kind("Workload.kueue.x-k8s.io"):
+    for each in snapshot.of_kind(_WORKLOAD):
         if condition_of(each, "Finished").get("status") == "True":
             continue
-        if not (admission := field_at(each, ("status", "admission"))):
+        admission = field_at(each, ("status", "admission"))
+        if not admission or _open_check(each) or each["spec"].get("active") is False:
             by_owner[snapshot.owner_of(each)].append(each)
         elif not any("topologyAssignment" in part for part in admission.get("podSetAssignments", [])):
             by_totals[snapshot.owner_of(each)] = None
     yield from _admitted_without_room(snapshot, (each for each in by_totals if each not in by_owner))
+    heads = _heads_of_strict_queues(snapshot, [each for workloads in by_owner.values() for each in workloads])
     for owner, workloads in by_owner.items():
-        sets = [
-            (parsed(PodSpec, each["template"].get("spec"), (str(identity(workload)),)), each.get("count", 1))
-            for workload in workloads
-            for each in workload["spec"]["podSets"]
-        ]
-        if not (sets := [(pod, number) for pod, number in sets if pod.gpus]):
+        sets = [each for workload in workloads for each in _pod_sets(workload)]
+        if not (sets := [each for each in sets if each[0].gpus] or sets):
             continue
-        (pod, _), needed = sets[0], add_up(times(pod.requests(), number) for pod, number in sets)
-        alike = sum(bool(each.spec.node_name) and each.gpus == pod.gpus for each in snapshot.gpu_pods.get(owner, []))
-        alike += sum(number for each, number in sets if each.gpus == pod.gpus)
-        in_queue = _queue_cause(snapshot, owner, workloads[0], pod, needed)
-        on_nodes = node_cause(snapshot, owner, _as_admitted(snapshot, pod), alike)
-        # Having to borrow is no obstacle in itself.
-        if in_queue and on_nodes and in_queue.rule == rules.WAITING_BORROWING.id:
-            in_queue = in_queue if on_nodes.rule == rules.WAITING_FULL.id else None
-        reported = as_reported(owner, "Kueue", condition_of(workloads[0], "QuotaReserved"))
-        yield Waiting(owner, needed, in_queue or on_nodes or reported, pod.gpus)
+        needed, first = add_up(times(pod.requests(), number) for pod, number in sets), workloads[0]
+        found = _own_cause(owner, first, needed) or _queue_cause(snapshot, owner, first, sets, heads)
+        yield Waiting(
+            owner, needed, found or as_reported(owner, "Kueue", condition_of(first, "QuotaReserved")), sets[0][0].gpus
+        )
+
+
+def _pod_sets(workload: Object) -> _PodSets:
+    path = (str(identity(workload)),)
+    return [
+        (parsed(PodSpec, each["template"].get("spec"), path), each.get("count", 1))
+        for each in workload["spec"]["podSets"]
+    ]
 
 
 def _admitted_without_room(snapshot: Snapshot, owners: Iterable[Identity]) -> Iterator[Waiting]:
@@ -101,116 +124,139 @@ def _admitted_without_room(snapshot: Snapshot, owners: Iterable[Identity]) -> It
         rules.WAITING_FRAGMENTATION.id: "pack small pods together",
         rules.WAITING_CORDON.id: "take GPUs back from borrowers when a node is lost",
     }
-    for waiting in (unscheduled(snapshot, owner) for owner in owners if owner in snapshot.gpu_pods):
+    for waiting in (unscheduled(snapshot, owner) for owner in owners):
         if waiting and (cure := cures.get(waiting.cause.rule)):
             fix = f"{waiting.cause.fix} With `admitByNode: true` on the pool, Kueue would {cure}."
             yield waiting._replace(cause=replace(waiting.cause, fix=fix))
 
 
-def quota_bounds(queue: Object, quota: Object) -> tuple[int, int | None]:
-    """Returns a ClusterQueue's guarantee and ceiling for one resource. Only a queue in a cohort can borrow."""
-    own, spec = amount_of(quota["name"], quota["nominalQuota"]), queue["spec"]
-    limit = quota.get("borrowingLimit") if spec.get("cohortName") or spec.get("cohort") else 0
-    return own, None if limit is None else own + amount_of(quota["name"], limit)
+def _open_check(workload: Object) -> Object | None:
+    """Kueue sets `status.admission` when it reserves quota, and admits only once every check is Ready."""
+    if condition_of(workload, "Admitted").get("status") == "True":
+        return None
+    checks = field_at(workload, ("status", "admissionChecks")) or ()
+    return next((each for each in checks if each.get("state") != "Ready"), None)
 
 
-def _queue_cause(
-    snapshot: Snapshot, owner: Identity, workload: Object, pod: PodSpec, needed: Amounts
-) -> Finding | None:
+def _own_cause(owner: Identity, workload: Object, needed: Amounts) -> Cause | None:
+    evicted, check = condition_of(workload, "Evicted"), _open_check(workload)
     if workload["spec"].get("active") is False:
-        message = "its Workload is deactivated, so Kueue passes it over"
-        return rules.WAITING_QUEUE.about(owner, message, "Set `spec.active: true` on it.")
+        reasons = [str(each.get("reason")) for each in workload.get("status", {}).get("conditions") or ()]
+        if any(each.endswith("MaximumExecutionTimeExceeded") for each in reasons):
+            seconds = workload["spec"].get("maximumExecutionTimeSeconds")
+            message = f"it ran past its time limit{f' of {seconds} seconds' * bool(seconds)} and was stopped"
+            fix = f"Raise the label {TIME_LIMIT_LABEL} and submit it again, or delete it."
+            return cause(rules.WAITING_TIME_LIMIT, owner, message, fix)
+        why = f". Kueue says: {evicted['message']}" if evicted.get("message") else ""
+        return cause(rules.WAITING_QUEUE, owner, f"its Workload is deactivated{why}", "Delete it, and submit it again.")
+    if check and field_at(workload, ("status", "admission")):
+        held = listed(
+            amount(each, number) for each, number in needed.items() if is_gpu(each) or not any(map(is_gpu, needed))
+        )
+        message = (
+            f"it reserves {held} of its queue while it waits for the admission check `{check.get('name')}`, which is "
+            f"{check.get('state')}: {check.get('message') or 'it gives no reason'}"
+        )
+        fix = "If that lasts, ask an administrator about the check, or delete the workload to free the quota."
+        return cause(
+            rules.WAITING_ADMISSION_CHECK, owner, message, fix, False if check.get("state") == "Rejected" else None
+        )
+    if retry := field_at(workload, ("status", "requeueState", "requeueAt")):
+        message = f"it was evicted, and Kueue tries again at {retry}. Kueue says: {evicted.get('message')}"
+        return cause(
+            rules.WAITING_QUEUE, owner, message, "If it is evicted again, see why its pods do not get ready.", True
+        )
+    return None
+
+
+def _queue_of(snapshot: Snapshot, workload: Object) -> Object | None:
+    local = snapshot.get("LocalQueue", workload["spec"].get("queueName", ""), workload["metadata"]["namespace"])
+    return local and snapshot.get("ClusterQueue", local["spec"]["clusterQueue"])
+
+
+def _heads_of_strict_queues(snapshot: Snapshot, waiting: list[Object]) -> dict[str, Object]:
+    heads: dict[str, Object] = {}
+    in_line = (
+        each
+        for each in waiting
+        if each["spec"].get("active") is not False and not field_at(each, ("status", "admission"))
+    )
+    for each in sorted(
+        in_line, key=lambda each: (-each["spec"].get("priority", 0), str(each["metadata"].get("creationTimestamp")))
+    ):
+        if (queue := _queue_of(snapshot, each)) and queue["spec"].get("queueingStrategy") == "StrictFIFO":
+            heads.setdefault(queue["metadata"]["name"], each)
+    return heads
+
+
+def _closed_queue_cause(snapshot: Snapshot, owner: Identity, workload: Object) -> Cause | None:
     name, namespace = workload["spec"].get("queueName", ""), workload["metadata"]["namespace"]
     if not (local := snapshot.get("LocalQueue", name, namespace)):
         queues = [each["metadata"]["name"] for each in snapshot.in_namespace(namespace, "LocalQueue")]
-        message = f"namespace `{namespace}` has no LocalQueue `{name}`"
-        return rules.WAITING_QUEUE.about(owner, message, f"Set the label {QUEUE_LABEL} to one of: {listed(queues)}.")
-    name = local["spec"]["clusterQueue"]
-    if (
-        not (queue := snapshot.get("ClusterQueue", name))
-        or (active := condition_of(queue, "Active")).get("status") == "False"
-    ):
-        state = f"is inactive: {active.get('message')}" if queue else "does not exist"
-        return rules.WAITING_QUEUE.about(owner, f"ClusterQueue `{name}` {state}", "Fix the queue.")
-    gpu = next(iter(pod.gpus))
-    flavors = [
-        each
-        for group in queue["spec"].get("resourceGroups", [])
-        if gpu in group["coveredResources"]
-        for each in group["flavors"]
-    ]
-    if not flavors:
-        message = f"ClusterQueue `{name}` has no quota for {gpu}"
-        return rules.WAITING_QUEUE.about(owner, message, f"Give it some. {NO_NODE_HELPS}")
-    if not (suitable := [flavor for flavor in flavors if _suits(snapshot, flavor, pod)]):
+        fix = f"Set the label {QUEUE_LABEL} to one of: {listed(queues)}." if queues else "Ask an administrator for one."
+        return cause(rules.WAITING_QUEUE, owner, f"namespace `{namespace}` has no LocalQueue `{name}`", fix)
+    if not (queue := _queue_of(snapshot, workload)):
+        message = f"ClusterQueue `{local['spec']['clusterQueue']}` does not exist"
+        return cause(rules.WAITING_QUEUE, owner, message, "Ask an administrator to create it.")
+    for each in (queue, local):
+        if (active := condition_of(each, "Active")).get("status") == "False":
+            message = f"{each['kind']} `{each['metadata']['name']}` is inactive: {active.get('message')}"
+            return cause(rules.WAITING_QUEUE, owner, message, "Ask an administrator to open it.")
+    return None
+
+
+def _queue_cause(
+    snapshot: Snapshot, owner: Identity, workload: Object, sets: _PodSets, heads: dict[str, Object]
+) -> Cause | None:
+    if any(each.startswith(("clusterqueues.", "localqueues.", "resourceflavors.")) for each in snapshot.unread):
+        return None
+    if (closed := _closed_queue_cause(snapshot, owner, workload)) or not (queue := _queue_of(snapshot, workload)):
+        return closed
+    found, name = _room_cause(snapshot, owner, workload, queue, sets), queue["metadata"]["name"]
+    if (head := heads.get(name, workload)) is workload or (found and found.can_wait is False):
+        return found
+    blocker = snapshot.owner_of(head)
+    message = f"it waits behind {blocker}: ClusterQueue `{name}` is StrictFIFO, so Kueue looks no further than its head"
+    of_head = _room_cause(snapshot, blocker, head, queue, _pod_sets(head))
+    fix = f"See why {blocker.name} waits, use a higher priority, or ask an administrator for BestEffortFIFO."
+    return cause(rules.WAITING_QUEUE, owner, message, fix, of_head.can_wait if of_head else None)
+
+
+def _room_cause(snapshot: Snapshot, owner: Identity, workload: Object, queue: Object, sets: _PodSets) -> Cause | None:
+    if not sets:
+        return None
+    pod, name = sets[0][0], queue["metadata"]["name"]
+    resource = next(iter(pod.gpus), "cpu")
+    if not (flavors := flavors_for(queue, resource)):
+        message = f"ClusterQueue `{name}` has no quota for {resource}"
+        return cause(rules.WAITING_QUEUE, owner, message, f"Ask an administrator for some. {NO_NODE_HELPS}")
+    if not (suitable := [flavor for flavor in flavors if suits(snapshot, flavor, pod)]):
         sentence = (
             f"it selects none of the flavors of ClusterQueue `{name}`: {listed(each['name'] for each in flavors)}"
         )
-        return rules.WAITING_SELECTOR.about(owner, sentence, "Correct the selector or the affinity.")
-    # The obstacle in a flavor without such GPUs explains nothing.
-    labels = [labels_of(node.item) for node in snapshot.nodes if gpu in node.gpus]
-    with_gpus = (
-        each for each in suitable if any(flavor_labels(snapshot, each).items() <= node.items() for node in labels)
+        return cause(rules.WAITING_SELECTOR, owner, sentence, "Correct the selector or the affinity.")
+    # The obstacle in a flavor whose nodes are of the other kind, with or without GPUs, explains nothing.
+    nodes = [node for node in snapshot.nodes if (resource in node.gpus if pod.gpus else not node.gpus)]
+    suitable = [each for each in suitable if any(is_of_flavor(snapshot, each, node) for node in nodes)] or suitable
+    # Each replica of a service is a Workload, and Kueue admits them one by one.
+    own = [each for each in _pod_sets(workload) if bool(each[0].gpus) == bool(pod.gpus)]
+    in_queue = flavors_cause(
+        snapshot, owner, queue, suitable, pod, add_up(times(each.requests(), n) for each, n in own)
     )
-    return _flavor_cause(snapshot, owner, queue, next(with_gpus, suitable[0]), pod, needed)
-
-
-def _as_admitted(snapshot: Snapshot, pod: PodSpec) -> PodSpec:
-    """Returns the pod with the tolerations that the flavors which it selects would add."""
-    flavors = [each["metadata"] for each in snapshot.of_kind("ResourceFlavor")]
-    added = [each for flavor in flavors if _suits(snapshot, flavor, pod) for each in _tolerations(snapshot, flavor)]
-    return pod.model_copy(update={"tolerations": [*pod.tolerations, *added]})
-
-
-def _tolerations(snapshot: Snapshot, flavor: Object) -> list[Toleration]:
-    path = (f"ResourceFlavor/{flavor['name']}", "spec", "tolerations")
-    return [parsed(Toleration, each, path) for each in _flavor_spec(snapshot, flavor).get("tolerations", [])]
-
-
-def _flavor_spec(snapshot: Snapshot, flavor: Object) -> Object:
-    return (snapshot.get("ResourceFlavor", flavor["name"]) or {}).get("spec") or {}
-
-
-def flavor_labels(snapshot: Snapshot, flavor: Object) -> dict[str, str]:
-    return _flavor_spec(snapshot, flavor).get("nodeLabels") or {}
-
-
-def _suits(snapshot: Snapshot, flavor: Object, pod: PodSpec) -> bool:
-    labels = flavor_labels(snapshot, flavor)
-    return pod.selects(lambda key: [labels[key]] if key in labels else None)
-
-
-def _flavor_cause(
-    snapshot: Snapshot, owner: Identity, queue: Object, flavor: Object, pod: PodSpec, needed: Amounts
-) -> Finding | None:
-    spec, name = _flavor_spec(snapshot, flavor), queue["metadata"]["name"]
-    added = _tolerations(snapshot, flavor)
-    if taints := [
-        each for each in pod.untolerated(spec.get("nodeTaints", [])) if not any(one.covers(each) for one in added)
-    ]:
-        sentence = f"it does not tolerate {listed(map(taint_text, taints))} of the flavor `{flavor['name']}`"
-        return rules.WAITING_TAINT.about(owner, sentence, f"Add to the pod's spec: `{toleration_lines(taints)}`")
-    reserved = (
-        each["resources"]
-        for each in queue.get("status", {}).get("flavorsReservation", [])
-        if each["name"] == flavor["name"]
+    added = [each for flavor in suitable for each in tolerations(snapshot, flavor)]
+    alike = sum(number for each, number in sets if each.requests() == pod.requests())
+    alike += sum(
+        bool(each.spec.node_name) and each.requests == pod.requests() for each in snapshot.pods_by_owner.get(owner, [])
     )
-    used = amounts_of({each["name"]: each.get("total", 0) for each in next(reserved, [])})
-    borrowing = None
-    for quota in sorted(flavor["resources"], key=lambda each: not is_gpu(each["name"])):
-        resource, (own, most) = quota["name"], quota_bounds(queue, quota)
-        if (wanted := used.get(resource, 0) + needed.get(resource, 0)) <= own or resource not in needed:
-            continue
-        figures = (
-            f"it needs {said(resource, needed[resource])}, and ClusterQueue `{name}` holds "
-            f"{format_amount(resource, used.get(resource, 0))}"
+    admitted = pod.model_copy(update={"tolerations": [*pod.tolerations, *added]})
+    on_nodes = node_cause(
+        snapshot, owner, admitted, alike, lambda node: any(is_of_flavor(snapshot, each, node) for each in suitable)
+    )
+    # Having to borrow is no obstacle in itself.
+    if in_queue and on_nodes and in_queue.rule == rules.WAITING_BORROWING.id:
+        return (
+            replace(in_queue, can_wait=in_queue.can_wait and on_nodes.can_wait)
+            if on_nodes.rule == rules.WAITING_FULL.id
+            else on_nodes
         )
-        if most is not None and wanted > most:
-            message = f"{figures} of the {format_amount(resource, most)} that it may"
-            fix = f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}"
-            return rules.WAITING_QUEUE.about(owner, message, fix)
-        if is_gpu(resource):
-            holders = tally(held_by(snapshot.nodes, resource))
-            sentence = f"{figures} with {own} guaranteed; too few are idle to borrow, and they are held by {holders}"
-            borrowing = rules.WAITING_BORROWING.about(owner, sentence, "Wait, ask for less, or raise its guarantee.")
-    return borrowing
+    return in_queue or on_nodes

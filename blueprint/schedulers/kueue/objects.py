@@ -1,5 +1,6 @@
 """Generates Kueue's flavors, cohorts and queues, and the configuration that its controller needs."""
 
+import copy
 import hashlib
 from collections.abc import Iterator
 
@@ -15,7 +16,12 @@ from blueprint.text import yaml_text
 from blueprint.workloads import Trait, kinds_with
 
 _API = "kueue.x-k8s.io/v1beta2"
-_ROOT_COHORT = "blueprint"
+ROOT_COHORT = "blueprint"
+QUEUE_SETTINGS: Object = {
+    "queueingStrategy": "BestEffortFIFO",
+    "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
+    "flavorFungibility": {"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "TryNextFlavor"},
+}
 _FRAMEWORKS = sorted(
     kind.name.lower() if kind.group in ("", "apps") else f"{kind.group}/{kind.name.lower()}"
     for kind in kinds_with(Trait.QUEUED)
@@ -51,8 +57,8 @@ def objects(plan: Plan) -> Iterator[Object]:
         yield from _flavor(pool)
     yield _root_cohort(plan)
     for name, department in plan.spec.departments.items():
-        spec = {"parentName": _ROOT_COHORT, "fairSharing": _weight(department.weight)}
-        yield manifest(_API, "Cohort", f"{_ROOT_COHORT}-{name}", spec=spec)
+        spec = {"parentName": ROOT_COHORT, "fairSharing": _weight(department.weight)}
+        yield manifest(_API, "Cohort", f"{ROOT_COHORT}-{name}", spec=spec)
     for team in plan.teams.values():
         yield _cluster_queue(team)
         yield in_namespace(team, _API, "LocalQueue", LOCAL_QUEUE, spec={"clusterQueue": team.name})
@@ -122,7 +128,7 @@ def _root_cohort(plan: Plan) -> Object:
         quotas = [{"name": each, "nominalQuota": format_amount(each, spare.get(each, 0))} for each in resources]
         flavors.append({"name": flavor_name(pool), "resources": quotas})
     spec = {"resourceGroups": [{"coveredResources": resources, "flavors": flavors}]}
-    return manifest(_API, "Cohort", _ROOT_COHORT, spec=spec)
+    return manifest(_API, "Cohort", ROOT_COHORT, spec=spec)
 
 
 def _cluster_queue(team: TeamPlan) -> Object:
@@ -135,11 +141,9 @@ def _cluster_queue(team: TeamPlan) -> Object:
     ]
     department = team.spec.department
     spec = present(
-        cohortName=f"{_ROOT_COHORT}-{department}" if department else _ROOT_COHORT,
+        cohortName=f"{ROOT_COHORT}-{department}" if department else ROOT_COHORT,
         namespaceSelector={"matchLabels": {names.NAMESPACE_LABEL: team.namespace}},
-        queueingStrategy="BestEffortFIFO",
-        preemption={"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
-        flavorFungibility={"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "TryNextFlavor"},
+        **copy.deepcopy(QUEUE_SETTINGS),
         fairSharing=_weight(team.spec.weight),
         # One group: flavors of different groups are chosen apart, and their node labels would clash.
         resourceGroups=[{"coveredResources": [*counted, DISK], "flavors": flavors}] if flavors else [],

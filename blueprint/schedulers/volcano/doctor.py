@@ -1,23 +1,34 @@
 """Explains why Volcano holds a workload back, and where its configuration falls short."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from blueprint.cluster.causes import NO_NODE_HELPS, Waiting, as_reported, unscheduled
-from blueprint.cluster.snapshot import NAMESPACED, Snapshot
-from blueprint.findings import Finding, rules
+from blueprint.cluster.causes import NO_NODE_HELPS, Cause, Waiting, amount, as_reported, cause
+from blueprint.cluster.node_causes import unscheduled
+from blueprint.cluster.snapshot import NAMESPACED, LiveNode, Snapshot
+from blueprint.findings import rules
 from blueprint.kube.gpus import is_gpu
-from blueprint.kube.objects import Identity, Object, condition_of, field_at
+from blueprint.kube.objects import Identity, Object, condition_of, field_at, labels_of
 from blueprint.kube.quantity import format_amount
 from blueprint.plan import Amounts, Plan
-from blueprint.schedulers.volcano.objects import scheduler_configuration
-from blueprint.text.prose import listed, said
+from blueprint.schedulers.volcano.objects import TRAITS, scheduler_configuration
+from blueprint.text.prose import listed
 from blueprint.workloads.pods import amount_of, amounts_of
 
 QUEUE, _POD_GROUP = "Queue.scheduling.volcano.sh", "PodGroup.scheduling.volcano.sh"
-RESOURCES = ["queues.scheduling.volcano.sh", "podgroups.scheduling.volcano.sh"]
+RESOURCES = ["queues.scheduling.volcano.sh", "podgroups.scheduling.volcano.sh", "hypernodes.topology.volcano.sh"]
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_MEMBER = {"selector": {"exactMatch": {"name": str}, "labelMatch": {"matchLabels": {str: str}}}}
 SHAPES: dict[str, Object] = {
     "config": {"actions!": str, "tiers!": [{"plugins!": [{"name!": str}]}]},
-    QUEUE: {"spec": {"capability": {}, "deserved": {}, "guarantee": {"resource": {}}}, "status": {"allocated": {}}},
+    QUEUE: {
+        "spec": {
+            **{"capability": {}, "deserved": {}, "guarantee": {"resource": {}}, "weight": int, "parent": str},
+            "affinity": {"nodeGroupAffinity": {_REQUIRED: [str]}, "nodeGroupAntiAffinity": {_REQUIRED: [str]}},
+        },
+        "status": {"allocated": {}},
+    },
+    "HyperNode": {"spec": {"tier": int, "members": [_MEMBER]}},
     _POD_GROUP: {**NAMESPACED, "spec": {"queue": str, "minResources": {}}},
 }
 
@@ -44,40 +55,62 @@ def limits(snapshot: Snapshot, namespace: str, resource: str) -> bool:
     return any(field_at(queue, ("spec", "capability", resource)) is not None for queue in queues)
 
 
+def may_use(queue: Object | None, node: LiveNode) -> bool:
+    """Says whether a queue's affinity to node groups lets it use the node."""
+    group = labels_of(node.item).get(TRAITS.node_group_label or "")
+    only, never = (
+        field_at(queue, ("spec", "affinity", key, _REQUIRED)) for key in ("nodeGroupAffinity", "nodeGroupAntiAffinity")
+    )
+    return (not only or group in only) and group not in (never or ())
+
+
 def queued(snapshot: Snapshot) -> Iterator[Waiting]:
-    for owner, pods in snapshot.gpu_pods.items():
+    for owner, pods in snapshot.pods_by_owner.items():
         first = next((pod.item for pod in pods if not pod.spec.node_name), None)
         name = field_at(first, ("metadata", "annotations", "scheduling.k8s.io/group-name"))
-        if (group := snapshot.get(_POD_GROUP, name or "", owner.namespace)) and (found := unscheduled(snapshot, owner)):
-            cause = _queue_cause(snapshot, owner, group, found.needed)
-            if not cause and found.cause.rule == rules.WAITING_OTHER.id:
-                cause = _withheld_cause(snapshot, owner, group, found.needed)
-            yield found._replace(cause=cause or found.cause)
+        if not (group := snapshot.get(_POD_GROUP, name or "", owner.namespace)):
+            continue
+        queue = snapshot.get(QUEUE, group["spec"].get("queue", "default"))
+        if found := unscheduled(snapshot, owner, partial(may_use, queue)):
+            in_queue = _queue_cause(snapshot, owner, group, found.needed)
+            if not in_queue and found.cause.rule == rules.WAITING_OTHER.id:
+                in_queue = _withheld_cause(snapshot, owner, group, found.needed)
+            is_hopeless = found.cause.can_wait is False and in_queue and in_queue.can_wait
+            yield found if is_hopeless else found._replace(cause=in_queue or found.cause)
 
 
 def without_pods(snapshot: Snapshot) -> Iterator[Waiting]:
     """Volcano creates a Job's pods only once it has enqueued the Job's group."""
     for group in snapshot.of_kind(_POD_GROUP):
         owner, needed = snapshot.owner_of(group), amounts_of(group["spec"].get("minResources") or {})
-        if group.get("status", {}).get("phase", "Pending") == "Pending" and any(map(is_gpu, needed)):
+        if group.get("status", {}).get("phase", "Pending") == "Pending" and owner not in snapshot.pods_by_owner:
             reported = as_reported(owner, "Volcano", condition_of(group, "Unschedulable"))
             yield Waiting(owner, needed, _queue_cause(snapshot, owner, group, needed) or reported)
 
 
-def _queue_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Finding | None:
+def _queue_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Cause | None:
     name = group["spec"].get("queue", "default")
+    if RESOURCES[0] in snapshot.unread:
+        return None
     if not (queue := snapshot.get(QUEUE, name)) or (state := queue.get("status", {}).get("state", "Open")) != "Open":
         message = f"Queue `{name}` {f'is {state}' if queue else 'does not exist'}"
-        return rules.WAITING_QUEUE.about(owner, message, "Name another, or fix it.")
+        return cause(rules.WAITING_QUEUE, owner, message, "Name another, or ask an administrator to open it.")
     used = amounts_of(queue.get("status", {}).get("allocated") or {})
     for resource, most in amounts_of(queue["spec"].get("capability") or {}).items():
+        if (at_once := amount_of(resource, field_at(group, ("spec", "minResources", resource)) or 0)) > most:
+            limit = format_amount(resource, most)
+            sentence = (
+                f"it can never start: it needs {amount(resource, at_once)} at once, and Queue `{name}` may hold {limit}"
+            )
+            fix = f"Ask for at most {limit}, or ask an administrator to raise the quota. {NO_NODE_HELPS}"
+            return cause(rules.WAITING_QUEUE, owner, sentence, fix)
         if resource in needed and used.get(resource, 0) + needed[resource] > most:
             sentence = (
-                f"it needs {said(resource, needed[resource])}, and Queue `{name}` holds "
+                f"it needs {amount(resource, needed[resource])}, and Queue `{name}` holds "
                 f"{format_amount(resource, used.get(resource, 0))} of the {format_amount(resource, most)} that it may"
             )
-            fix = f"Wait, ask for less, or raise its ceiling. {NO_NODE_HELPS}"
-            return rules.WAITING_QUEUE.about(owner, sentence, fix)
+            fix = f"Wait for the queue's other work to end, ask for less, or ask for a higher ceiling. {NO_NODE_HELPS}"
+            return cause(rules.WAITING_QUEUE, owner, sentence, fix, True)
     return None
 
 
@@ -87,15 +120,19 @@ def _kept_idle(queue: Object, resource: str) -> int:
     return kept - used
 
 
-def _withheld_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Finding | None:
+def _withheld_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Cause | None:
     """Volcano keeps a queue's `guarantee` from the others even while it is idle."""
     for resource in filter(is_gpu, needed):
-        others = (each for each in snapshot.of_kind(QUEUE) if each["metadata"]["name"] != group["spec"].get("queue"))
+        own = snapshot.get(QUEUE, group["spec"].get("queue", "default"))
+        nodes = [node for node in snapshot.nodes if resource in node.gpus and may_use(own, node)]
+        others = (
+            each for each in snapshot.of_kind(QUEUE) if each is not own and any(map(partial(may_use, each), nodes))
+        )
         idle = {queue["metadata"]["name"]: _kept_idle(queue, resource) for queue in others}
-        if keepers := [f"{name} {amount}" for name, amount in idle.items() if amount > 0]:
+        if keepers := [f"{name} {number}" for name, number in idle.items() if number > 0]:
             sentence = (
-                f"it needs {said(resource, needed[resource])}, and the idle ones are kept "
+                f"it needs {amount(resource, needed[resource])}, and the idle ones are kept "
                 f"for other queues: {listed(keepers)}"
             )
-            return rules.WAITING_BORROWING.about(owner, sentence, "Ask for less, or have their owners `lend`.")
+            return cause(rules.WAITING_BORROWING, owner, sentence, "Ask for less, or ask their owners to `lend`.", None)
     return None

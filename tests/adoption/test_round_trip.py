@@ -1,0 +1,90 @@
+"""`import` of a spec's own deployment gives back the same shares."""
+
+import json
+import random
+
+import pytest
+
+from blueprint.checks.verdict import load_sound
+from blueprint.compiler.pipeline import compile_spec
+from blueprint.sandbox.clouds import NO_CLOUD
+from blueprint.sandbox.nodes import _nodes
+from support.specs import MINIMAL, ROOT, STACKS, overlay, write
+
+CARDS = [
+    ({"model": "H100", "count": 8}, {"": 8}),
+    ({"model": "H100", "count": 8}, {"": 8}),
+    ({"model": "L4", "count": 2, "timeSlicing": 4}, {"": 8}),
+    ({"model": "A100-80GB", "count": 2, "mig": {"1g.10gb": 4, "3g.40gb": 1}}, {"1g.10gb": 8, "3g.40gb": 2}),
+]
+
+
+def random_spec(seed):
+    dice, pools, teams = random.Random(seed), {}, {f"team-{each}": {"gpus": {}} for each in range(4)}
+    scheduler = dice.choice(["kueue", "volcano"])
+    for name in ("general", "spare")[: dice.randint(1, 2)]:
+        pools[name] = {"nodes": 2, "cpu": 32, "memory": "128Gi"}
+        for team in teams.values():
+            if share := dice.choice([None, None, {"guaranteed": 4}, {"guaranteed": 2, "max": 9}, {"max": 0}]):
+                team.setdefault("cpu", {})[name] = share
+                team.setdefault("memory", {}).update({name: "8Gi"} if share.get("guaranteed") else {})
+    for number in range(dice.randint(1, 3)):
+        (card, slots), nodes = dice.choice(CARDS), dice.randint(2, 4)
+        taints = dice.choice([[], ["spot=true:NoSchedule"]])
+        pools[f"pool-{number}"] = {"nodes": nodes, "cpu": 64, "memory": "512Gi", "gpu": card, "taints": taints}
+        for team in dice.sample(sorted(teams), 3):
+            for profile, each in slots.items():
+                own = dice.randint(0, each * nodes // 3)
+                share = (
+                    {"guaranteed": own} | dice.choice([{}, {"max": own + 1}]) | dice.choice([{}, {"lend": own // 2}])
+                )
+                held = teams[team]["gpus"].setdefault(f"pool-{number}", {})
+                held.update({profile: share} if profile else share)
+    spec = {"version": 1, "cluster": {"name": "own", "kubernetes": "1.34", "scheduler": scheduler}}
+    teams["team-0"]["namespace"] = "elsewhere"
+    if scheduler == "kueue":
+        spec["departments"] = {"product": {"weight": 2}}
+        for team in teams.values():
+            team |= dice.choice([{}, {"department": "product"}]) | dice.choice([{}, {"weight": 0.5}, {"weight": 3}])
+    return spec | {"pools": pools, "teams": teams}
+
+
+def shares(spec):
+    plan, found = compile_spec(spec).plan, {}
+    for name, team in plan.teams.items():
+        department = plan.spec.departments.get(team.spec.department)
+        found[name] = (team.namespace, team.spec.weight, team.spec.department, department and department.weight)
+        for pool, held in team.holdings.items():
+            for each in held.gpu_resources if held.pool.slots else ("cpu", "memory"):
+                found[name, pool, each] = (held.guaranteed[each], held.ceiling[each], held.kept[each])
+    return found
+
+
+@pytest.mark.parametrize(
+    "source",
+    [MINIMAL, STACKS / "media", STACKS / "research", ROOT / "tests/specs/fabric.yaml", *range(30)],
+    ids=lambda each: str(each).rpartition("/")[2],
+)
+def test_from_the_rendered_objects(cli, tmp_path, source):
+    spec = write(tmp_path / "spec.yaml", json.dumps(random_spec(source))) if isinstance(source, int) else source
+    compiled = compile_spec(spec)
+    nodes = [
+        node | {"metadata": node["metadata"] | {"labels": pool.labels}}
+        for pool in compiled.plan.pools.values()
+        for node in _nodes(pool, NO_CLOUD)
+    ]
+    items = [*nodes, *(each for each in compiled.objects if each["kind"] != "Node")]
+    dump = write(tmp_path / "dump.json", json.dumps({"items": items}))
+    assert shares(write(tmp_path / "draft.yaml", cli("import", "--from", dump).stdout)) == shares(spec)
+
+
+def test_from_the_cluster(either, tmp_path):
+    shares_of = "{gpus: {hgx: {guaranteed: 8, max: 12, lend: 2}}}"
+    change = f"cluster: {{scheduler: {either.scheduler}}}\nteams: {{beta: {shares_of}}}"
+    spec = overlay(tmp_path, change, ROOT / "tests/specs/fabric.yaml")
+    either.add_nodes(spec)
+    either.apply(spec)
+    draft = write(tmp_path / "draft.yaml", either.blueprint("import").stdout)
+    assert shares(draft) == shares(spec)
+    fabric = load_sound(draft).plan.pools["hgx"].spec.fabric
+    assert (fabric.label, fabric.nodes_per_segment, fabric.resource) == ("example.com/leaf", 2, "rdma/roce")
