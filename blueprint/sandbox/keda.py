@@ -1,5 +1,7 @@
 """Starts KEDA's operator and metrics server. Its webhooks only validate, and are left out."""
 
+from dataclasses import replace
+
 from blueprint.loopback.aggregation import AggregatedServer
 from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.processes import LOOPBACK
@@ -9,15 +11,24 @@ from blueprint.sandbox import metrics
 from blueprint.tools.go import GoProgram
 
 _MODULE, _NAMESPACE, _ACCOUNT = "github.com/kedacore/keda/v2", "keda", "keda-operator"
-_OPERATOR = GoProgram("keda-operator", "v2.18.3", "./cmd/operator", 400, module=_MODULE)
-_ADAPTER = GoProgram(
-    "keda-adapter",
+# Not every module proxy serves the clients of these two scalers, and no spec uses them.
+_LEFT_OUT = {"newrelic": "NewRelic", "solarwinds": "SolarWinds"}
+_OPERATOR = GoProgram(
+    "keda-operator",
     "v2.18.3",
-    "./cmd/adapter",
-    100,
+    "./cmd/operator",
+    260,
     module=_MODULE,
-    # It has no flag for this, and would listen on every address.
-    edit=("cmd/adapter/main.go", '":%v", metricsAPIServerPort', f'"{LOOPBACK}:%v", metricsAPIServerPort'),
+    edits=tuple(
+        ("pkg/scaling/scalers_builder.go", f"scalers.New{name}Scaler(config)", 'nil, fmt.Errorf("not in this build")')
+        for name in _LEFT_OUT.values()
+    ),
+    without=tuple(f"pkg/scalers/{file}_scaler.go" for file in _LEFT_OUT),
+)
+# It has no flag for this, and would listen on every address.
+_ON_LOOPBACK = ("cmd/adapter/main.go", '":%v", metricsAPIServerPort', f'"{LOOPBACK}:%v", metricsAPIServerPort')
+_ADAPTER = replace(
+    _OPERATOR, name="keda-adapter", package="./cmd/adapter", seconds=50, edits=(*_OPERATOR.edits, _ON_LOOPBACK)
 )
 PROGRAMS = [_OPERATOR, _ADAPTER]
 PROJECTS: list[str] = []

@@ -106,7 +106,7 @@ _MPI = GoProgram(
     100,
     module="github.com/kubeflow/mpi-operator",
     # It has no flag for this, and would listen on port 8080 of every address.
-    edit=("cmd/mpi-operator/app/server.go", 'fmt.Sprintf(":%d", healthCheckPort)', f'"{LOOPBACK}:0"'),
+    edits=(("cmd/mpi-operator/app/server.go", 'fmt.Sprintf(":%d", healthCheckPort)', f'"{LOOPBACK}:0"'),),
 )
 _KUBERAY = GoProgram("kuberay", "v1.6.2", ".", 100, module="github.com/ray-project/kuberay/ray-operator")
 _TRAINER = GoProgram(

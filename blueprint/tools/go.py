@@ -30,8 +30,10 @@ class GoProgram:
     """The build takes about this long on two cores, once the programs listed before it have filled Go's cache."""
     module: str | None = None
     """The program is built in this module of its own, if the shared go.mod cannot build it."""
-    edit: tuple[str, str, str] | None = None
-    """Before the build, this file of the module has the first text replaced with the second."""
+    edits: tuple[tuple[str, str, str], ...] = ()
+    """Before the build, each of these files of the module has the first text replaced with the second."""
+    without: tuple[str, ...] = ()
+    """The build leaves out these files of the module, once `edits` have removed their uses."""
     optimised: bool = False
     flags: tuple[str, ...] = ()
 
@@ -46,11 +48,13 @@ class GoProgram:
         _go()
         cache.progress(f"Building {self.name} {self.version} (about {duration(self.seconds)})")
         source = module_folder(self.module, self.version) if self.module else _SHARED_MODULE
-        if self.edit:
-            source = _edited_copy(source, folder / "source", *self.edit)
+        if self.edits:
+            source = _copy(source, folder / "source", self.without)
+            for file, old, new in self.edits:
+                _edit(source / file, old, new)
         flags = (*(() if self.optimised else _QUICK_BUILD), *self.flags)
         _run(source, "build", *flags, "-o", str(folder / self.name), self.package)
-        if self.edit:
+        if self.edits:
             shutil.rmtree(source)
 
 
@@ -69,19 +73,22 @@ def module_folder(module: str, version: str) -> Path:
         )
 
 
-def _edited_copy(source: Path, copy: Path, file: str, old: str, new: str) -> Path:
+def _copy(source: Path, copy: Path, without: tuple[str, ...]) -> Path:
     shutil.rmtree(copy, ignore_errors=True)
     for path in source.rglob("*"):
         # Not copytree, which would keep the module cache's folders read-only.
-        if path.is_file():
+        if path.is_file() and path.relative_to(source).as_posix() not in without:
             target = copy / path.relative_to(source)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
-    text = (copy / file).read_text("utf-8")
-    if text.count(old) != 1:
-        raise CannotRunError(f"{source / file} no longer holds `{old}` exactly once")
-    (copy / file).write_text(text.replace(old, new), "utf-8")
     return copy
+
+
+def _edit(file: Path, old: str, new: str) -> None:
+    text = file.read_text("utf-8")
+    if text.count(old) != 1:
+        raise CannotRunError(f"{file} no longer holds `{old}` exactly once")
+    file.write_text(text.replace(old, new), "utf-8")
 
 
 def is_installed() -> bool:

@@ -32,7 +32,7 @@ KSERVE = GoProgram(
     150,
     module="github.com/kserve/kserve",
     # It has no flag for this, and would listen on every address.
-    edit=("cmd/manager/main.go", "Port: options.webhookPort,", 'Host: "127.0.0.1", Port: options.webhookPort,'),
+    edits=(("cmd/manager/main.go", "Port: options.webhookPort,", 'Host: "127.0.0.1", Port: options.webhookPort,'),),
 )
 PROMETHEUS_OPERATOR = GoProgram(
     "prometheus-operator", "v0.91.0", "github.com/prometheus-operator/prometheus-operator/cmd/operator", 30

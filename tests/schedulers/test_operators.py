@@ -19,7 +19,7 @@ from support.workloads import gang, gpu_template
 pytestmark = [pytest.mark.sandbox, pytest.mark.long]
 
 SCHEDULERS = [pytest.param(each, marks=pytest.mark.xdist_group(f"operators-{each}")) for each in ("kueue", "volcano")]
-ADDONS = ", ".join(f"{each.addon}: existing" for each in OPERATORS)
+ADDONS = ", ".join(f"{each}: existing" for each in ("kserve", *(operator.addon for operator in OPERATORS)))
 # Only alpha has a share of the CPU pool, where its launchers and heads then run.
 TEAMS = "{alpha: {gpus: {hgx: {max: 16}}, volumes: null}, beta: {gpus: {hgx: {max: 16}}}}"
 SHARE = 16

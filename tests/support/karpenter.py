@@ -19,7 +19,7 @@ KARPENTER = go.GoProgram(
     200,
     module="sigs.k8s.io/karpenter",
     # It has no flag for these, and would listen on every address.
-    edit=("pkg/operator/operator.go", _LISTENERS, _LISTENERS.replace(":%d", f"{LOOPBACK}:%d")),
+    edits=(("pkg/operator/operator.go", _LISTENERS, _LISTENERS.replace(":%d", f"{LOOPBACK}:%d")),),
 )
 NODE_CLASS = {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"}
 _INSTALLER = Installer(KARPENTER, KARPENTER.module, chart="kwok/charts", crd_files="*/apis/crds/*.yaml")

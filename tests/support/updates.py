@@ -18,7 +18,7 @@ CURRENT_PULUMI = GoProgram(
     400,
     module="github.com/pulumi/pulumi/pkg/v3",
     # In its own repository the SDK is the folder beside it, so its go.sum has no line for that module.
-    edit=("go.mod", "replace github.com/pulumi/pulumi/sdk/v3 => ../sdk", ""),
+    edits=(("go.mod", "replace github.com/pulumi/pulumi/sdk/v3 => ../sdk", ""),),
     flags=("-mod=mod", "-ldflags=-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=v3.277.0"),
 )
 BLUEPRINT_UP = (sys.executable, "-m", "blueprint", "up", "--yes")

@@ -143,7 +143,11 @@ def _without_verdict(work, scheduler):
             case "Deployment":
                 return status.get("replicas", 0) >= spec["replicas"] or condition(item, "ReplicaFailure") == "True"
             case "Job":
-                return metadata["uid"] in owners or "startTime" in status
+                # An operator's Job is suspended and resumed with its owner.
+                is_part = spec.get("suspend") and any(
+                    each["kind"] != "CronJob" for each in metadata.get("ownerReferences", ())
+                )
+                return is_part or metadata["uid"] in owners or "startTime" in status
             case "Workload":
                 return bool(condition(item, "QuotaReserved"))
         return bool(status.get("conditions"))
