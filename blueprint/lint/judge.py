@@ -28,13 +28,16 @@ def judge(workload: Workload, target: Target) -> list[Prediction]:
 def judge_found_pods(workload: Workload, target: Target) -> Iterator[Prediction]:
     """Judges only the size, resource names and placement of pods that were found in a kind that is not known."""
     for written in workload.pod_sets:
-        pods = completed(workload, written, target)
-        # Whichever scheduler its operator names, the pod has to fit one of the team's pools.
-        pods = replace(pods, pod=pods.pod.model_copy(update={"scheduler_name": DEFAULT_SCHEDULER}))
+        # Whichever scheduler its operator names, the pod has to fit some pool.
+        pods = _under(DEFAULT_SCHEDULER, completed(workload, written, target))
         if isinstance(pools := usable_pools(workload, pods, target), Prediction):
             yield _once_scaled_up(pools) if not pods.count else pools
         else:
             yield from size_faults(workload, [(pods, pools)], target)
+
+
+def _under(scheduler: str, pods: PodSet) -> PodSet:
+    return replace(pods, pod=pods.pod.model_copy(update={"scheduler_name": scheduler}))
 
 
 def _once_scaled_up(fault: Prediction) -> Prediction:
@@ -61,6 +64,8 @@ def _pod_faults(
         return
     # The guardrails have named what it lacks, so the rest is judged as if that were there.
     pods = completed(workload, written, target) if target.team else written
+    if workload.has(Trait.SETS_SCHEDULER) and (name := target.plan.scheduler.pod_scheduler):
+        pods = _under(name, pods)
     if isinstance(pools := usable_pools(workload, pods, target), Prediction):
         yield pools
     elif not workload.has(Trait.ON_EVERY_NODE):

@@ -103,7 +103,9 @@ KINDS = (
         ("spec.replicatedJobs[]template.spec.template",),
     ),
     WorkloadKind("kubeflow.org", "JAXJob", _GANG, _REPLICAS, ("spec.jaxReplicaSpecs{}template",)),
-    WorkloadKind("kubeflow.org", "MPIJob", _GANG, _REPLICAS, ("spec.mpiReplicaSpecs{}template",)),
+    WorkloadKind(
+        "kubeflow.org", "MPIJob", _GANG | Trait.SETS_SCHEDULER, _REPLICAS, ("spec.mpiReplicaSpecs{}template",)
+    ),
     WorkloadKind("kubeflow.org", "PyTorchJob", _GANG, _REPLICAS, ("spec.pytorchReplicaSpecs{}template",)),
     WorkloadKind(
         "leaderworkerset.x-k8s.io",
@@ -112,8 +114,8 @@ KINDS = (
         _GROUP,
         ("spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate"),
     ),
-    WorkloadKind("ray.io", "RayCluster", _GANG, _RAY, _ray("spec")),
-    WorkloadKind("ray.io", "RayJob", _GANG, _RAY, _ray("spec.rayClusterSpec")),
+    WorkloadKind("ray.io", "RayCluster", _GANG | Trait.SETS_SCHEDULER, _RAY, _ray("spec")),
+    WorkloadKind("ray.io", "RayJob", _GANG | Trait.SETS_SCHEDULER, _RAY, _ray("spec.rayClusterSpec")),
     WorkloadKind("ray.io", "RayService", Trait.SERVICE | Trait.GANG, _RAY, _ray("spec.rayClusterConfig")),
     WorkloadKind("serving.kserve.io", "InferenceService", Trait.LISTED | Trait.SERVICE, inference_service),
     WorkloadKind("sparkoperator.k8s.io", "SparkApplication", read=spark_application),

@@ -61,6 +61,8 @@ class Trait(Flag):
     """Its pods start together only if a queue admits them together."""
     GANG = auto()
     """Its operator starts its pods together under any scheduler."""
+    SETS_SCHEDULER = auto()
+    """Where a scheduler places gangs, its operator writes that scheduler's name over its pods' own."""
     GROUPS = auto()
     """Each of its `spec.replicas` is a group of pods that start together. Its pod sets describe one group."""
     FOREIGN = auto()

@@ -22,7 +22,7 @@ teams:
     services:
       transcribe:
         replicas: {min: 0, max: 3}
-        scaleDown: {after: 10}
+        scaleDown: {after: 10s}
         scaleOn:
           queueDepth: null
           custom: {query: 'count(kube_configmap_info{configmap=~"request-.+"}) or vector(0)', target: 2}

@@ -150,6 +150,9 @@ def _without_verdict(work, scheduler):
                 return is_part or metadata["uid"] in owners or "startTime" in status
             case "Workload":
                 return bool(condition(item, "QuotaReserved"))
+            case "PodGroup" if any("kubeflow" in each["apiVersion"] for each in metadata.get("ownerReferences", ())):
+                # Volcano says nothing of a group whose pods were refused.
+                return status.get("phase", "Pending") != "Pending" or bool(status.get("conditions"))
         return bool(status.get("conditions"))
 
     return [f"{_name(each)} has no verdict" for each in work if not is_judged(each)]

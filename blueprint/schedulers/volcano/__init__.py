@@ -3,6 +3,7 @@
 QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
 PREEMPTABLE = "volcano.sh/preemptable"
 """Volcano takes nothing back from a pod or group that has this label or annotation, unless its value is `true`."""
+RAY_QUEUE_LABEL = "volcano.sh/queue-name"
 CPU_QUEUES = "blueprint/cpu-queues"
 """The namespace annotation that lists the queues for CPU-only work, if the team has a CPU or memory ceiling."""
 

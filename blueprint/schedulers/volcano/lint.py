@@ -2,8 +2,9 @@ from collections.abc import Iterator
 
 from blueprint.admission.grants import QUEUES
 from blueprint.findings import rules
+from blueprint.kube.objects import field_at
 from blueprint.plan import PoolPlan, TeamPlan
-from blueprint.schedulers.volcano import CPU_QUEUES, PREEMPTABLE, QUEUE_ANNOTATION, queue_name
+from blueprint.schedulers.volcano import CPU_QUEUES, PREEMPTABLE, QUEUE_ANNOTATION, RAY_QUEUE_LABEL, queue_name
 from blueprint.schedulers.volcano.guardrails import grants
 from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
 
@@ -14,6 +15,12 @@ OTHER_POOL_FIX = "Name the queue of a pool that does."
 def _named_queue(workload: Workload, pods: PodSet) -> str:
     if workload.kind.job_settings:
         return queue if (queue := workload.job_setting("queue")) != "default" else ""
+    # These operators make the PodGroup, and take its queue from a place of their own.
+    if workload.kind.group == "ray.io":
+        return workload.metadata.labels.get(RAY_QUEUE_LABEL, "")
+    if workload.kind.group == "kubeflow.org" and workload.has(Trait.GANG):
+        stated = field_at(workload.item, ("spec", "runPolicy", "schedulingPolicy", "queue"))
+        return str(stated or workload.metadata.annotations.get(QUEUE_ANNOTATION, ""))
     return (workload.metadata.annotations | pods.metadata.annotations).get(QUEUE_ANNOTATION, "")
 
 
@@ -49,7 +56,10 @@ def narrowed_pools(
 
 
 def is_gang(workload: Workload) -> bool:
-    return workload.has(Trait.GANG | Trait.GROUPS)
+    by_runtime = (
+        field_at(each, ("spec", "podGroupPolicy", "volcano")) for pods in workload.pod_sets for each in pods.uses
+    )
+    return workload.has(Trait.GANG | Trait.GROUPS) or any(each is not None for each in by_runtime)
 
 
 def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], target: Target) -> list[Prediction]:

@@ -1,6 +1,6 @@
 from blueprint.kube.objects import Object
 from blueprint.plan import names
-from blueprint.schedulers.volcano import queue_name
+from blueprint.schedulers.volcano import RAY_QUEUE_LABEL, queue_name
 from blueprint.workloads.starters import WORKERS, Starter, StarterPods
 
 
@@ -24,8 +24,11 @@ def nccl_test(pods: StarterPods, gpus: int, purpose: str) -> Starter:
 
 
 def ray_labels(pods: StarterPods) -> dict[str, str]:
-    """KubeRay reads this label when its Volcano batch scheduler is on, and makes the pods one gang."""
-    return {"volcano.sh/queue-name": queue_name(pods.team.name, pods.holding.pool.name)}
+    """KubeRay reads these labels when its Volcano batch scheduler is on, and makes the pods one gang."""
+    return {
+        RAY_QUEUE_LABEL: queue_name(pods.team.name, pods.holding.pool.name),
+        "ray.io/priority-class-name": names.priority_class(pods.team.batch_tier),
+    }
 
 
 def _job(pods: StarterPods, name: str, tasks: list[Object], plugins: Object, one_segment: bool) -> Object:
