@@ -13,8 +13,12 @@ from blueprint.workloads.workload import PodSet
 
 # Under these keys, a resource's name selects, limits or reports, and asks for nothing.
 _DESCRIPTIVE = {"labels", "matchLabels", "nodeSelector", "nodeLabels", "selector", "status", "managedFields", "hard"}
-_COUNT_KEY = re.compile(r"(?i)(?!.*(mem|util|percent|layers|ids?$|index|port|price|cost))[-\w]*(gpu|accelerator)[-\w]*")
-_IN_TEXT = re.compile(r"""(?<![\w./-])([\w./-]+)\\?["']?\s*[:=]\s*\\?["']?(?:[1-9$]|__)""")
+_COUNT_KEY = re.compile(
+    r"(?i)(?!.*(mem|util|percent|layers|ids?$|index|port|price|cost))[-\w]*(gpu|accelerator|(?<![a-z])tpu)[-\w]*"
+)
+_IN_TEXT = re.compile(r"""(?<![\w./-])([\w./-]+)\\?["']?\s*[:=]\s*\\?["']?(?:[1-9$]|__|type:|count:)""")
+_MACHINE_KEY = re.compile(r"(?i)(instance|machine)_?type|vm_?size")
+_GPU_MACHINE = re.compile(r"Standard_N[CDV]|(ml\.)?(p|g|gr|inf|trn)\d[-\w]*\.|(a[2-4]x?|g[24])-")
 _AMOUNT = re.compile(r"[0.]*[1-9][\d.]*[A-Za-z]{0,2}")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _POD_KEYS = (*SCHEDULING_KEYS, "runtimeClassName")
@@ -49,6 +53,8 @@ def accelerator_requests(item: Any) -> list[KeyPath]:
             asks = key.lower() in ("gpu", "gpus", "accelerator") and any(
                 map(value.get, ("quantity", "count", "number"))
             )
+        elif _MACHINE_KEY.fullmatch(key):
+            asks = bool(_GPU_MACHINE.match(str(value)))
         elif key == "deviceClassName":
             asks = bool(re.search("gpu|mig|tpu|neuron", str(value)))
         else:

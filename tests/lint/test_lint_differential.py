@@ -25,6 +25,11 @@ TEAMS, ROUNDS = 25, 10
 REFUSAL = re.compile("is forbidden|is invalid|denied the request|denied request")
 
 
+def _is_refusal(line):
+    """A webhook's cache may lag, and Volcano's controller is refused harmless updates of its PodGroups."""
+    return REFUSAL.search(line) and "not found" not in line and "podgroups.scheduling" not in line
+
+
 def fates(cluster, submitted):
     """Returns None for a workload that has left no sign yet."""
     queued = "workloads" if cluster.scheduler == "kueue" else "podgroups"
@@ -38,7 +43,7 @@ def fates(cluster, submitted):
         said = [f"{each['involvedObject']['name']} {each['message']}" for each in found[namespace, "Event"]]
         if sum(pod["status"]["phase"] == "Running" for pod in found[namespace, "Pod"]) >= pods:
             yield name, RUNS
-        elif any(REFUSAL.search(each) and re.search(rf"\b{name}\b", each) for each in said + complaints):
+        elif any(_is_refusal(each) and re.search(rf"\b{name}\b", each) for each in said + complaints):
             yield name, REFUSED
         else:
             yield name, PENDING if found[namespace, "Pod"] or found[namespace, "Workload"] else None
@@ -51,6 +56,13 @@ def one_round(cluster, spec, seeds, kinds):
     answer = json.loads(cluster.blueprint("lint", spec, file, "--format=json").stdout)
     said = {each["name"]: each["verdict"] for each in answer["workloads"]}
     assert len(said) == len(works)
+    # Pod Security refuses pods, which a job that also waits in its queue never gets.
+    errors = [each["message"] for each in answer["findings"] if each["severity"] == "error"]
+    also_wait = {
+        name
+        for name in said
+        if all(any(f"`{name}` would {fate}" in each for each in errors) for fate in ("be refused: Pod Sec", "stay"))
+    }
     submitted, refused = {}, {}
     for objects, pods in works:
         name, namespace = (objects[-1]["metadata"][key] for key in ("name", "namespace"))
@@ -63,7 +75,8 @@ def one_round(cluster, spec, seeds, kinds):
 
     def differences():
         seen = refused | dict(fates(cluster, submitted))
-        return {name: f"said {said[name]}, saw {each}" for name, each in seen.items() if each != said[name]}
+        wrong = (name for name in seen if seen[name] not in (said[name], PENDING if name in also_wait else said[name]))
+        return {name: f"said {said[name]}, saw {seen[name]}" for name in wrong}
 
     try:
         cluster.settles_on(differences, {})

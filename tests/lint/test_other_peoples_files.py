@@ -124,6 +124,12 @@ def test_a_service_gets_what_its_runtime_has(named):
         ),
         (of_kind("example.com/v1", "Model", gpuCount=2), "not judged", "spec.gpuCount asks for an accelerator"),
         ({"kind": "ConfigMap", "data": {"pod": f"limits:\n  {GPU}: 1\n"}}, "not judged", "data.pod asks"),
+        (
+            of_kind("example.com/v1", "Model", instanceType="Standard_NC24ads_A100_v4"),
+            "not judged",
+            "instanceType asks",
+        ),
+        (of_kind("example.com/v1", "Model", profile="google-tpu-v5e:1"), "not judged", "spec.profile asks"),
         ({"engine": {"requestGPU": 1}}, "not judged", "no Kubernetes object"),
         (
             of_kind("apps/v1", "Deployment", template=workloads.cpu_template(), resources={GPU: 1}),
@@ -207,6 +213,21 @@ CLAIM = {"resourceClaims": [{"name": "card", "resourceClaimTemplateName": "one"}
 def test_settings_that_decide(item, verdict, words):
     verdicts, text = judged(item)
     assert (verdicts, words in text) == ([verdict], True)
+
+
+def test_kueue_reads_a_leader_worker_set_before_injection(tmp_path):
+    spec, bare = overlay(tmp_path, "cluster: {kubernetes: 1.36}"), cards(1, tolerations=None)
+    assert judged(job("a", bare), operators.leader_worker_set("b", bare, 1), spec=spec)[0] == ["runs", "pending"]
+
+
+def test_under_volcano_an_mpi_job_should_name_its_queue(tmp_path):
+    spec, roles = overlay(tmp_path, "cluster: {scheduler: volcano}"), {"Worker": {"template": gpu_template("volcano")}}
+    assert (
+        "replaces no lost worker"
+        in judged(of_kind("kubeflow.org/v2beta1", "MPIJob", mpiReplicaSpecs=roles), spec=spec)[1]
+    )
+    named = {"mpiReplicaSpecs": roles, "runPolicy": {"schedulingPolicy": {"queue": "research-l40s"}}}
+    assert judged(of_kind("kubeflow.org/v2beta1", "MPIJob", **named), spec=spec) == (["runs"], "")
 
 
 def test_a_pod_with_a_claim_is_not_called_cpu_only():

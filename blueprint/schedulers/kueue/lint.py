@@ -13,7 +13,7 @@ from blueprint.schedulers.kueue import (
 from blueprint.schedulers.kueue.refusals import refusals, topology_faults
 from blueprint.text.prose import listed, said
 from blueprint.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
-from blueprint.workloads.pods import amount_of
+from blueprint.workloads.pods import amount_of, toleration_lines
 
 POOL_NOUN = "pool and flavor"
 OTHER_POOL_FIX = "Ask for what one pool has."
@@ -29,6 +29,7 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: Tea
         for label in (each for each in WORKLOAD_LABELS if labels.get(each)):
             message, fix = f"Kueue may not count a pod with the label {label}", "Remove it, and use a Job."
             yield target.guardrail(rules.SHARE_BYPASS, (*path, "labels", label), message, fix, "runs")
+    yield from _injected_too_late(workload, target)
     pools = _candidates(pods, target, team)
     if (
         team.has_mixed_admission
@@ -43,6 +44,18 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: Tea
             yield target.risk(rules.QUEUE, pods.path, f"unless {pods.missing} sees to it, {message}", fix)
         else:
             yield target.guardrail(rules.QUEUE, pods.path, message, fix, "pending")
+
+
+def _injected_too_late(workload: Workload, target: Target) -> Iterator[Prediction]:
+    """Injection reaches only what these kinds create, and Kueue reads their own templates."""
+    if not target.plan.injects or not workload.has(Trait.QUEUED) or workload.has(Trait.GUARDED):
+        return
+    for pods in workload.pod_sets:
+        wanted = ({"key": each.taint, "value": "true", "effect": "NoSchedule"} for each in target.vendors_of(pods.pod))
+        if (taints := pods.pod.untolerated(wanted)) and not pods.missing:
+            message = f"Kueue judges a {workload.kind.name} before the toleration for {taints[0]['key']} is injected"
+            fix = f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`"
+            yield target.pending(rules.TOLERATION, pods.path, message, fix)
 
 
 def _candidates(pods: PodSet, target: Target, team: TeamPlan) -> list[PoolPlan]:

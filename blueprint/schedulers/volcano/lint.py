@@ -28,6 +28,11 @@ def guardrail_faults(workload: Workload, pods: PodSet, target: Target, team: Tea
     given, named = grants(team), _named_queue(workload, pods)
     path = workload.setting_path("queue") if workload.kind.job_settings else pods.path
     yield from target.queue_faults(team, path, named, given[QUEUES])
+    if workload.kind.name == "MPIJob" and not named:
+        # It writes the empty name over the namespace's queue, which the guardrails refuse, and then stops.
+        message = "it names no queue, so the MPI Operator cannot update its PodGroup, and replaces no lost worker"
+        fix = f"Set spec.runPolicy.schedulingPolicy.queue to one of: {', '.join(given[QUEUES])}."
+        yield target.risk(rules.QUEUE, ("spec", "runPolicy"), message, fix)
     marks = (each for part in (workload.metadata, pods.metadata) for each in (part.labels, part.annotations))
     if any(each.get(PREEMPTABLE, "true") != "true" and not is_variable(each[PREEMPTABLE]) for each in marks):
         message = "other teams could not take back what it borrows"
