@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count as counting
 
-from blueprint.cluster.snapshot import GROUP_LABELS, LiveNode, Snapshot
+from blueprint.cluster.nodes import GROUP_LABELS, LiveNode
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.kube.gpus import CARD_LABELS, MIG_PREFIX, NVIDIA_GPU, is_gpu, is_rdma
 from blueprint.kube.objects import Object, field_at, labels_of, present
 from blueprint.kube.quantity import GI, MI, format_bytes, format_cpu

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from blueprint.cluster.snapshot import LiveNode
+from blueprint.cluster.nodes import LiveNode
 from blueprint.findings import Finding, Severity, rules
 from blueprint.findings.rule import Rule
 from blueprint.kube.gpus import is_gpu

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from blueprint.cluster.causes import Cause, cause
-from blueprint.cluster.snapshot import LivePod, Snapshot
+from blueprint.cluster.nodes import LivePod
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import rules
 from blueprint.kube.objects import Object, field_at
 from blueprint.text.prose import count

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from blueprint.cluster.causes import Cause, Waiting, amount, as_reported, cause, held_by, tally
 from blueprint.cluster.devices import claim_cause
+from blueprint.cluster.nodes import LiveNode
 from blueprint.cluster.provisioning import provisioning_cause
-from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import rules
 from blueprint.kube.gpus import FRACTION_ANNOTATIONS, is_accelerator
 from blueprint.kube.objects import Identity, Object, condition_of, field_at, labels_of

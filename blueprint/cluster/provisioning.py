@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from blueprint.cluster.causes import Cause, amount, cause
-from blueprint.cluster.snapshot import TAINTS, LivePod, Snapshot
+from blueprint.cluster.nodes import LivePod
+from blueprint.cluster.snapshot import TAINTS, Snapshot
 from blueprint.findings import rules
 from blueprint.kube.objects import Object, condition_of, field_at, labels_of, within
 from blueprint.workloads.pods import amounts_of

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
-from blueprint.cluster.snapshot import LiveNode
+from blueprint.cluster.nodes import LiveNode
 
 
 class Reach(IntEnum):

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from blueprint.cluster.causes import held_by, tally
-from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.cluster.nodes import LiveNode
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube.objects import condition_of
 from blueprint.live.nodes import members_of

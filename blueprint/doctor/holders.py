@@ -6,7 +6,8 @@ from typing import Any
 
 from blueprint.cluster import devices
 from blueprint.cluster.causes import Waiting, amount, held_by, tally
-from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.cluster.nodes import LiveNode
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.plan import PODS
 from blueprint.plan.packing import nodes_for

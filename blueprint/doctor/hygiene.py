@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from blueprint.checks.generated import quota_key_ignored
-from blueprint.cluster.snapshot import LivePod, Snapshot
+from blueprint.cluster.nodes import LivePod
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.compiler.pipeline import plan_spec
 from blueprint.doctor.holders import is_limited
 from blueprint.findings import Finding, rules

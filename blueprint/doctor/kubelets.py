@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from blueprint.cluster.causes import Waiting, cause
-from blueprint.cluster.snapshot import LivePod, Snapshot, is_over
+from blueprint.cluster.nodes import LivePod
+from blueprint.cluster.snapshot import Snapshot, is_over
 from blueprint.findings import Finding, rules
 from blueprint.kube.objects import Identity, Object, field_at
 from blueprint.text.prose import count, listed

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from blueprint.cluster.causes import Waiting
+    from blueprint.cluster.nodes import LiveNode
     from blueprint.cluster.queues import LiveQueue
-    from blueprint.cluster.snapshot import LiveNode, Snapshot
+    from blueprint.cluster.snapshot import Snapshot
     from blueprint.findings import Finding
     from blueprint.kube.objects import Identity, Object
     from blueprint.loopback.site import Site

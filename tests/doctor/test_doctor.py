@@ -117,3 +117,12 @@ def test_each_waiting_workload_gets_its_cause(either, spec, tmp_path):
     served = set(either.admin.api_resources("-o=name"))
     dump = either.admin.run("get", ",".join(each for each in (*RESOURCES, "events") if each in served), "-A", "-o=yaml")
     assert mistakes("--from", write(tmp_path / "dump.yaml", dump)) == {}
+
+
+@pytest.mark.parametrize("either", ["kueue"], indirect=True)
+def test_a_job_past_its_time_limit_is_told_so(either, spec):
+    timed = job("timed", workloads.cpu_template())
+    timed["metadata"]["labels"] = {"kueue.x-k8s.io/max-exec-time-seconds": "1"}
+    either.member("alpha").create(timed)
+    eventually(lambda: "past its time limit of 1 second " in said(either).get(("timed", "waiting-time-limit"), ""))
+    either.member("alpha").run("delete", "job", "timed")

@@ -202,6 +202,8 @@ def templates(scheduler):
         pod("h100", 1, resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]),
         "ResourceClaims",
     )
+    only_a_claim = sized(pod("h100", 1, resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]), limits={})
+    yield "only-a-claim", "alpha", only_a_claim, "ResourceClaims"
     yield "avoids-all", "alpha", pod("h100", 1, affinity=avoiding(namespaceSelector={})), "other teams off"
     yield "avoids-one", "alpha", pod("h100", 1, affinity=avoiding(namespaces=["sized"])), "other teams off"
     yield "avoids-own", "alpha", pod("h100", 1, affinity=avoiding()), None

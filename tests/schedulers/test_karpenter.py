@@ -87,6 +87,7 @@ def test_a_burst_outside_the_queues_stops_at_the_pools_max(cluster):
     cluster.admin.create(*(pod(f"burst-{number}", template) for number in range(10)))
     eventually(lambda: cluster.count("default") >= 2)
     assert len(cluster.admin.items("nodeclaims")) == 2
+    eventually(lambda: cluster.blueprint("doctor").stdout.count("is at its limit"), 8)
 
 
 def test_a_busy_node_stays_when_the_template_changes(cluster):

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from blueprint.cluster.nodes import LiveNode
 from blueprint.cluster.queues import LiveQueue, QueueQuota, Reach
-from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube import quantity
 from blueprint.kube.gpus import is_accelerator

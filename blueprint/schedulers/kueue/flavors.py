@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from blueprint.cluster.causes import NO_NODE_HELPS, Cause, amount, cause, held_by, tally
-from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.cluster.nodes import LiveNode
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import rules
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, labels_of

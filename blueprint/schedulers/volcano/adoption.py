@@ -1,7 +1,8 @@
 """Reads teams' shares from Volcano's queues. Volcano leaves running work alone when it is handed over."""
 
+from blueprint.cluster.nodes import LiveNode
 from blueprint.cluster.queues import LiveQueue, QueueQuota, Reach
-from blueprint.cluster.snapshot import LiveNode, Snapshot
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding
 from blueprint.kube.objects import Identity, Object, field_at, labels_of
 from blueprint.plan import Amounts, Plan, add_up, names

@@ -5,7 +5,8 @@ from functools import partial
 
 from blueprint.cluster.causes import NO_NODE_HELPS, Cause, Waiting, amount, as_reported, cause
 from blueprint.cluster.node_causes import unscheduled
-from blueprint.cluster.snapshot import NAMESPACED, LiveNode, Snapshot
+from blueprint.cluster.nodes import LiveNode
+from blueprint.cluster.snapshot import NAMESPACED, Snapshot
 from blueprint.findings import rules
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of, field_at, labels_of
