@@ -193,6 +193,12 @@ def _gpu(node: LiveNode, models: Object, notes: list[str]) -> tuple[Object | Non
     counts = {profile: _cards(node)[each] for each, profile in slices.items()}
     cards = next(_card_counts(counts, CATALOGUE[model].mig if model in CATALOGUE else {}), 1)
     mig = {profile: number // cards for profile, number in sorted(counts.items())}
+    if model in models:
+        # What the card can hold is known only from what it does hold.
+        sliced = sum(profile_size(profile)[1] * number for profile, number in mig.items())
+        known = models[model]
+        known["mig"] = known.get("mig", {}) | mig
+        known["memory"] = format_bytes(max(amount_of("memory", known["memory"]), sliced))
     return {"model": model, "count": cards, "mig": mig}, slices if len(slices) > 1 else dict.fromkeys(slices, "")
 
 
@@ -216,9 +222,9 @@ def _model(node: LiveNode, product: str, resource: str, models: Object, notes: l
     if not mebibytes.isdecimal():
         notes.append(
             f"{node.name} does not say which card it has, or how much memory. Correct "
-            f"`gpuModels.{name}`; 16Gi is a guess."
+            f"`gpuModels.{name}`, whose memory is a guess."
         )
-    models[name] = present(
+    models[name] = models.get(name) or present(
         memory=format_bytes(int(mebibytes) * MI if mebibytes.isdecimal() else 16 * GI),
         products=[product] if names.PRODUCT_LABEL in labels_of(node.item) else None,
         resource=None if resource == NVIDIA_GPU else resource,

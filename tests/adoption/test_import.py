@@ -46,6 +46,11 @@ def imported(cli, tmp_path):
         ),
         ({PRODUCT: "Quadro-P400", "nvidia.com/gpu.memory": "2048"}, {"gpu": 1}, {"model": "Quadro-P400", "count": 1}),
         ({"cloud.google.com/gke-accelerator": "nvidia-h100-80gb"}, {"gpu": 8}, {"model": "H100", "count": 8}),
+        (
+            {},
+            {"mig-1g.10gb": 4, "mig-3g.40gb": 1},
+            {"model": "unknown-1", "count": 1, "mig": {"1g.10gb": 4, "3g.40gb": 1}},
+        ),
         ({}, {"gpu": 2}, {"model": "unknown-1", "count": 2}),
     ],
 )
