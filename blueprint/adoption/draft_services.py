@@ -24,6 +24,9 @@ def draft_service(
     if not workload or not workload.pod_sets:
         notes.append(f"{key} is left out: it has no predictor.")
         return None
+    if "workerSpec" in predictor:
+        notes.append(f"{key} is left out: a service of a spec runs each replica on one node.")
+        return None
     pod = workload.pod_sets[0].pod
     stated, requests = pod.containers[0].model_extra or {}, pod.requests()
     named = shaped(stated, {"modelFormat": {"name": str}}, (str(key),)).get("modelFormat", {}).get("name")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from blueprint.cluster.causes import NO_NODE_HELPS, Cause, Waiting, as_reported, cause
 from blueprint.cluster.snapshot import Snapshot, is_over, is_suspended, live_workload
@@ -9,7 +10,8 @@ from blueprint.findings import rules
 from blueprint.kube.objects import Identity, Object, condition_of
 from blueprint.plan import times
 from blueprint.text.prose import count
-from blueprint.workloads import Trait
+from blueprint.workloads import PodSet, Trait
+from blueprint.workloads.fields import MalformedError
 from blueprint.workloads.pods import amount_of
 
 _QUOTA = re.compile(
@@ -19,9 +21,16 @@ _REFUSAL = re.compile("is forbidden|is invalid|denied (the )?request")
 _RUNTIME_CLASS = re.compile(r'RuntimeClass\S* "([^"]*)" not found')
 
 
+def _pod_sets(item: Object) -> list[PodSet]:
+    """An operator's CRD may accept what is no valid pod, and that must not end the examination of the rest."""
+    try:
+        return workload.pod_sets if (workload := live_workload(item)) else []
+    except MalformedError:
+        return []
+
+
 def _missing_pods(item: Object) -> int:
-    workload, status = live_workload(item), item.get("status", {})
-    wanted = workload.pod_sets[0].count if workload and workload.pod_sets else 0
+    status, wanted = item.get("status", {}), sum(pods.count for pods in _pod_sets(item))
     if type(completions := item["spec"].get("completions")) is int:
         wanted = min(wanted, completions - status.get("succeeded", 0))
     elif status.get("succeeded"):
@@ -29,23 +38,24 @@ def _missing_pods(item: Object) -> int:
     return int(wanted - status.get("replicas", 0) - status.get("active", 0))
 
 
+def _should_run(item: Object) -> bool:
+    return not is_over(item) and not is_suspended(item)
+
+
 def refused(snapshot: Snapshot) -> Iterator[Waiting]:
-    for item in (
-        each for each in snapshot.workloads(Trait.CREATES_PODS) if not is_over(each) and not is_suspended(each)
-    ):
+    for item in filter(_should_run, snapshot.workloads(Trait.CREATES_PODS)):
         failures = (words for reason, words in reversed(snapshot.events_of(item)) if reason == "FailedCreate")
         message = condition_of(item, "ReplicaFailure").get("message") or next(failures, None)
-        if message and (missing := _missing_pods(item)) > 0 and (workload := live_workload(item)):
-            owner, needed = snapshot.owner_of(item), times(workload.pod_sets[0].pod.requests(), missing)
+        if message and (missing := _missing_pods(item)) > 0:
+            owner, needed = snapshot.owner_of(item), times(_pod_sets(item)[0].pod.requests(), missing)
             yield Waiting(owner, needed, _refusal(owner, message, f"{count(missing, 'pod')} cannot be created"))
     # An operator reports it in an event or a condition of its own, which stays after the fault has gone.
-    for item in snapshot.workloads(Trait.GANG | Trait.JOB | Trait.SERVICE):
-        owner = snapshot.owner_of(item)
-        if owner in snapshot.pods_by_owner or is_over(item) or is_suspended(item) or item["spec"].get("replicas") == 0:
-            continue
+    for item in filter(_should_run, snapshot.workloads(Trait.GANG | Trait.JOB | Trait.SERVICE)):
         said = [each.get("message") or "" for each in item.get("status", {}).get("conditions") or ()]
         if message := next(filter(_REFUSAL.search, [*said, *(each for _, each in snapshot.events_of(item))]), None):
-            yield Waiting(owner, {}, _refusal(owner, message, "its pods cannot be created"))
+            owner = snapshot.owner_of(item)
+            if len(snapshot.pods_by_owner.get(owner, ())) < sum(pods.count for pods in _pod_sets(item)):
+                yield Waiting(owner, {}, _refusal(owner, message, "its pods cannot all be created"))
 
 
 def _refusal(owner: Identity, message: str, lead: str) -> Cause:
@@ -65,23 +75,17 @@ def _refusal(owner: Identity, message: str, lead: str) -> Cause:
 
 def unexplained(snapshot: Snapshot) -> Iterator[Waiting]:
     """Events last an hour by default, so the reason why a workload has no pods may be gone."""
+    if snapshot.is_saved and not snapshot.of_kind("Pod"):
+        return
     for item in snapshot.workloads(Trait.CREATES_PODS | Trait.JOB | Trait.GANG):
         owner, status = snapshot.owner_of(item), item.get("status", {})
-        if owner in snapshot.pods_by_owner or is_over(item) or not (workload := live_workload(item)):
-            continue
-        if (
-            workload.kind.name == "CronJob"
-            or status.get("replicas")
-            or status.get("active")
-            or not snapshot.of_kind("Pod")
-        ):
+        has_pods = owner in snapshot.pods_by_owner or status.get("replicas") or status.get("active")
+        if has_pods or is_over(item) or item["kind"].endswith("CronJob") or item["spec"].get("replicas") == 0:
             continue
         if is_suspended(item):
             message, fix = "it is suspended, and no queue will resume it", "Resume it when it is wanted, or delete it."
             yield Waiting(owner, {}, cause(rules.WAITING_SUSPENDED, owner, message, fix))
-        elif any(pods.count for pods in workload.pod_sets) and _missing_pods(item) > 0:
+        elif _missing_pods(item) > 0:
             latest = [{"message": words} for _, words in snapshot.events_of(item)] or status.get("conditions") or [{}]
             found = as_reported(owner, f"The {item['kind']} controller", latest[-1])
-            yield Waiting(
-                owner, {}, cause(rules.WAITING_OTHER, owner, f"it has no pods, and {found.message}", found.fix, None)
-            )
+            yield Waiting(owner, {}, replace(found, message=f"it has no pods, and {found.message}"))

@@ -27,16 +27,8 @@ _FATES = {
 # These share GPUs out, describe nodes or define other kinds. They name accelerators, and ask for none.
 _POLICIES = {
     *("ResourceQuota", "LimitRange", "Namespace", "Node", "NodePool", "CustomResourceDefinition", "PrometheusRule"),
-    *(
-        "ClusterQueue",
-        "Cohort",
-        "ResourceFlavor",
-        "Queue",
-        "ElasticQuota",
-        "ComputeClass",
-        "DeviceClass",
-        "ResourceSlice",
-    ),
+    *("ClusterQueue", "Cohort", "ResourceFlavor", "Queue", "ElasticQuota"),
+    *("ComputeClass", "DeviceClass", "ResourceSlice"),
 }
 _TEMPLATES = (
     "ServingRuntime",
@@ -101,11 +93,9 @@ def review(item: Object, target: Target, within: str = "") -> Review | None:
 
 def _claims(claims: list[Object], target: Target) -> Iterator[Object]:
     names = [each.get(key) for each in claims for key in ("resourceClaimName", "resourceClaimTemplateName")]
-    return (
-        (each for each in target.neighbours if each["kind"].startswith("ResourceClaim") and name_of(each) in names)
-        if names
-        else iter(())
-    )
+    for each in target.neighbours if names else ():
+        if each["kind"].startswith("ResourceClaim") and name_of(each) in names:
+            yield each
 
 
 def _is_inside(path: KeyPath, others: list[KeyPath]) -> bool:
@@ -161,10 +151,8 @@ def _of_other_kind(item: Object, requests: list[KeyPath], target: Target) -> Ite
 
 
 def _teamless(subject: str, target: Target) -> Finding:
-    message, fix = (
-        f"{subject} names no namespace, so its team is not known",
-        f"Pass --team, with one of: {listed(target.plan.teams)}.",
-    )
+    message = f"{subject} names no namespace, so its team is not known"
+    fix = f"Pass --team, with one of: {listed(target.plan.teams)}."
     return rules.NOT_JUDGED.at(target.source, message, fix, severity="error")
 
 

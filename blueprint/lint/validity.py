@@ -14,6 +14,7 @@ from blueprint.text.prose import listed, suggest
 from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
 from blueprint.workloads.fields import dotted, value_at
 from blueprint.workloads.pods import SCHEDULING_KEYS, Container, amount_of
+from blueprint.workloads.serving import lacking_over_nodes
 from blueprint.workloads.target import Outcome
 
 _POD_KEYS = ("runtimeClassName", *SCHEDULING_KEYS)
@@ -30,6 +31,9 @@ def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterato
         for key, each in (("containers", pods.pod.containers), ("initContainers", pods.pod.init_containers))
         for index, container in enumerate(each)
     ]
+    for path, value in lacking_over_nodes(workload.item) if workload.kind.name == "InferenceService" else ():
+        message = f"beside a workerSpec, KServe needs {value} in {dotted(path)}"
+        yield target.refused(rules.MALFORMED, path, message, "Change it to that.")
     yield from _misplaced(workload, pods, containers, target)
     for path, container in containers:
         yield from _quantities(workload, (*path, "resources"), container, target)

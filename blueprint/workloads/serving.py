@@ -89,12 +89,6 @@ def _on_runtime(item: Object, path: KeyPath, spec: Object, runtime: Object | Non
 
 def _over_nodes(item: Object, head: PodSet, runtime: Object | None) -> Iterator[PodSet]:
     """The sizes of tensor and pipeline parallelism decide how many GPUs there are, and so how many workers."""
-    scaler, model = ("metadata", "annotations", "serving.kserve.io/autoscalerClass"), (*_PREDICTOR, "model")
-    if value_at(item, model) and (found := value_at(item, scaler)) != "none":
-        raise MalformedError(scaler, "the value `none` in a service with a workerSpec", found)
-    address = value_at(item, (*model, "storageUri"))
-    if value_at(item, model) and not str(address).startswith(("pvc://", "oci://")):
-        raise MalformedError((*model, "storageUri"), "a pvc:// or oci:// address beside a workerSpec", address)
     stages, cards = (
         max(number_at(item, (*_WORKERS, key), number_at(runtime or {}, ("spec", "workerSpec", key))), 1)
         for key in ("pipelineParallelSize", "tensorParallelSize")
@@ -115,6 +109,19 @@ def _over_nodes(item: Object, head: PodSet, runtime: Object | None) -> Iterator[
     yield _with_gpus(head, on_head)
     workers = replace(workers, count=nodes - 1, missing=head.missing, mounts_shm=head.mounts_shm)
     yield from [_with_gpus(workers, on_worker)] if nodes > 1 else []
+
+
+def lacking_over_nodes(item: Object) -> Iterator[tuple[KeyPath, str]]:
+    """Yields each setting, with what it must be, for which KServe refuses a service that has a workerSpec."""
+    if value_at(item, _WORKERS) is None or not value_at(item, (*_PREDICTOR, "model")):
+        return
+    scaler, address = (
+        ("metadata", "annotations", "serving.kserve.io/autoscalerClass"),
+        (*_PREDICTOR, "model", "storageUri"),
+    )
+    for path, starts in ((scaler, ("none",)), (address, ("pvc://", "oci://"))):
+        if not str(found := value_at(item, path)).startswith(starts) and not is_variable(found):
+            yield path, " or ".join(f"`{each}`" for each in starts)
 
 
 def _stated_gpus(pods: PodSet) -> int:

@@ -194,6 +194,9 @@ def job(**spec):
 
 
 WAITS = pod("lab", "work", {GPU: 1})
+RAY = changed(workloads.ray_cluster("ray", workloads.gpu_template("kueue")), "metadata", namespace="lab") | {
+    "status": {"conditions": [{"type": "ReplicaFailure", "message": "denied the request"}]}
+}
 CLAIMS = [{"name": "card", "resourceClaimName": "c"}]
 SLICE = within("", "ResourceSlice", "s", spec={"driver": "gpu.nvidia.com", "nodeName": "a", "devices": [{}, {}]})
 ALLOCATED = {"devices": {"results": [{"driver": "gpu.nvidia.com", "pool": "a", "device": "gpu-0"}]}}
@@ -247,6 +250,7 @@ VIRTUAL = changed(
             [node("a", gpu=8), changed(job(suspend=True), "metadata", labels={"kueue.x-k8s.io/queue-name": "q"})],
             "but has no Workload",
         ),
+        ([node("a", gpu=4), gpu_pod("head", 0, "a", "ray"), RAY], "its pods cannot all be created: denied the request"),
         ([*FULL, job(suspend=True)], "info: it is suspended"),
         ([*FULL, job()], "error: it has no pods, and the cause is not known"),
         (

@@ -207,6 +207,7 @@ CLAIM = {"resourceClaims": [{"name": "card", "resourceClaimTemplateName": "one"}
         ),
         (workloads.deployment("a", sized(cards(1), requests={"memory": "1Ti"}), 0), "runs", "once it is scaled up"),
         (workloads.deployment("a", cards(1, tolerations=None), 0), "refused", "does not tolerate"),
+        (with_metadata(over_nodes(2, 1), annotations={}), "refused", "KServe needs `none`"),
         (job("a", cards(2)), "runs", "default 64 MiB"),
     ],
 )
