@@ -84,7 +84,7 @@ def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):
         }
         assert drafted["teams"]["vision-queue"] == {
             "namespace": "vision",
-            "gpus": {"l40s": {"guaranteed": 3, "max": 3}},
+            "gpus": {"l40s": {"guaranteed": 3, "max": 3, "lend": 0}},
         }
         speech = drafted["teams"]["speech"]
         assert (speech["groups"], speech["gpus"], list(speech["services"])) == (
