@@ -83,9 +83,6 @@ def start(site: Site, admission: Object) -> None:
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
         ],
-        # With large CRDs its heap nears 1 GiB, and under a tighter limit it does little but collect garbage.
-        GOGC="200",
-        GOMEMLIMIT="3GiB",
     )
     processes.wait_until("kube-apiserver", lambda: site.kubectl.run("get", "--raw=/readyz"))
 
