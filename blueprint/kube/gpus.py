@@ -13,6 +13,10 @@ class Vendor(NamedTuple):
     prefixes: tuple[str, ...]
     """What the names of its GPU resources start with."""
 
+    @property
+    def node_taint(self) -> dict[str, str]:
+        return {"key": self.taint, "value": "true", "effect": "NoSchedule"}
+
     def offers(self, resource: str) -> bool:
         return resource.startswith(self.prefixes)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from blueprint.findings import rules
 from blueprint.findings.rule import Rule
-from blueprint.kube.gpus import FRACTION_ANNOTATIONS, NVIDIA, Vendor
+from blueprint.kube.gpus import FRACTION_ANNOTATIONS, NVIDIA
 from blueprint.kube.objects import Object
 from blueprint.plan import TeamPlan, names
 from blueprint.schedulers import scheduler_of
@@ -16,14 +16,13 @@ from blueprint.workloads.pods import DEFAULT_SCHEDULER, PodSpec, Toleration, tol
 from blueprint.workloads.target import Outcome
 
 
-def _taint(vendor: Vendor) -> Object:
-    return {"key": vendor.taint, "value": "true", "effect": "NoSchedule"}
-
-
 def completed(workload: Workload, pods: PodSet, target: Target) -> PodSet:
     """Returns the pods with the fields that injection adds to a GPU pod."""
     pod, wanted = pods.pod, target.vendors_of(pods.pod)
-    added = [Toleration(key=each["key"], operator="Exists") for each in pod.untolerated(map(_taint, wanted))]
+    added = [
+        Toleration(key=each["key"], operator="Exists")
+        for each in pod.untolerated(vendor.node_taint for vendor in wanted)
+    ]
     changes: Object = {"tolerations": [*pod.tolerations, *added]}
     if NVIDIA in wanted:
         changes["runtime_class_name"] = pod.runtime_class_name or target.plan.cluster.runtime_class or ""
@@ -81,11 +80,11 @@ def _gpu_nodes(workload: Workload, pods: PodSet, target: Target) -> Iterator[Pre
         certain = pod.model_copy(
             update={"tolerations": [each for each in pod.tolerations if not is_variable(each.key)]}
         )
-        for vendor in (each for each in plan.vendors if not certain.untolerated([_taint(each)])):
+        for vendor in (each for each in plan.vendors if not certain.untolerated([each.node_taint])):
             message = f"it requests no GPU, and tolerates the taint {vendor.taint} of GPU nodes"
             fix = f"Remove that toleration, or add `resources: {{limits: {{{vendor.taint}: 1}}}}` to a container."
             yield target.guardrail(rules.CPU_POD_ON_GPU_NODE, (*pods.path, "tolerations"), message, fix, "runs")
-    for taint in pod.untolerated(map(_taint, wanted)):
+    for taint in pod.untolerated(vendor.node_taint for vendor in wanted):
         pools = listed(
             f"`{pool.name}`" for pool in plan.pools.values() if any(each.key == taint["key"] for each in pool.taints)
         )

@@ -51,7 +51,7 @@ def _injected_too_late(workload: Workload, target: Target) -> Iterator[Predictio
     if not target.plan.injects or not workload.has(Trait.QUEUED) or workload.has(Trait.GUARDED):
         return
     for pods in workload.pod_sets:
-        wanted = ({"key": each.taint, "value": "true", "effect": "NoSchedule"} for each in target.vendors_of(pods.pod))
+        wanted = (each.node_taint for each in target.vendors_of(pods.pod))
         if (taints := pods.pod.untolerated(wanted)) and not pods.missing:
             message = f"Kueue judges a {workload.kind.name} before the toleration for {taints[0]['key']} is injected"
             fix = f"Add to {pods.place_of('tolerations')}: `{toleration_lines(taints)}`"
