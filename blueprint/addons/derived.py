@@ -2,12 +2,13 @@ from collections.abc import Callable
 
 from blueprint.kube.gpus import NVIDIA_GPU
 from blueprint.kube.objects import Object, present
-from blueprint.kube.quantity import format_bytes
+from blueprint.kube.quantity import MI, format_bytes
 from blueprint.plan import Plan, names
 from blueprint.plan.placement import DOWNLOADER_LIMITS
 from blueprint.schedulers import SCHEDULERS
 from blueprint.spec.pools import Gpu
 from blueprint.text import yaml_text
+from blueprint.text.times import duration_text
 
 _UNSHARED = "unshared"
 
@@ -114,9 +115,21 @@ def _leader_worker_set(plan: Plan) -> Object:
 
 
 def _prometheus(plan: Plan) -> Object:
-    # The alert on guarantees finds a pool's nodes by this label, unless the spec names them.
-    needed = any(pool.slots and not pool.grows and not pool.spec.nodes.names for pool in plan.pools.values())
-    return {"kube-state-metrics": {"metricLabelsAllowlist": [f"nodes=[{plan.cluster.pool_label}]"]}} if needed else {}
+    values: Object = {}
+    # Usage and the alert on guarantees find a pool's nodes by this label, unless the spec names them.
+    if any(not pool.spec.nodes.names for pool in plan.pools.values()):
+        values["kube-state-metrics"] = {"metricLabelsAllowlist": [f"nodes=[{plan.cluster.pool_label}]"]}
+    if history := plan.cluster.monitoring.history:
+        size = {"requests": {"storage": format_bytes(history.size)}}
+        claim = present(storageClassName=history.storage_class, accessModes=["ReadWriteOnce"], resources=size)
+        kept = {
+            "retention": duration_text(history.retention),
+            # Compaction needs the rest. Prometheus counts a megabyte in 1024s.
+            "retentionSize": f"{history.size * 85 // 100 // MI}MB",
+            "storageSpec": {"volumeClaimTemplate": {"spec": claim}},
+        }
+        values["prometheus"] = {"prometheusSpec": kept}
+    return values
 
 
 def _spark(plan: Plan) -> Object:

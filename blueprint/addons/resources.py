@@ -62,7 +62,9 @@ def _envoy_gateway(plan: Plan) -> Iterator[Object]:
     yield manifest(_GATEWAY_API, "GatewayClass", _GATEWAY_CLASS, spec=controller)
     teams = {"from": "Selector", "selector": {"matchExpressions": [{"key": names.TEAM_LABEL, "operator": "Exists"}]}}
     listener = {"name": "http", "protocol": "HTTP", "port": 80, "allowedRoutes": {"namespaces": teams}}
-    spec = {"gatewayClassName": _GATEWAY_CLASS, "listeners": [listener]}
+    spec: Object = {"gatewayClassName": _GATEWAY_CLASS, "listeners": [listener]}
+    if any(service.spec.access and service.spec.access.tls for _, service in plan.services):
+        spec["allowedListeners"] = {"namespaces": teams}
     yield manifest(
         _GATEWAY_API, "Gateway", plan.cluster.gateway.name, namespace=plan.cluster.gateway.namespace, spec=spec
     )

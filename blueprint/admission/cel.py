@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from blueprint.kube.gpus import Vendor
 from blueprint.kube.objects import Object
@@ -76,13 +76,13 @@ def requested(template: str, resource: str) -> str:
 
 def templates(root: str = "object") -> str:
     """Returns CEL for the list of a workload's pod templates, in which a Pod is its own template."""
-    found = _by_workload([" + ".join(_templates_at(root, path) for path in each.templates) for each in _GUARDED])
+    found = by_kind({each: " + ".join(each_at(root, path) for path in each.templates) for each in _GUARDED})
     return f"({found}).filter(t, has(t.spec) && has(t.spec.containers))"
 
 
 def located_templates() -> str:
     """Returns CEL for a list of `{path, template}`, where the path is a JSON pointer. It needs Kubernetes 1.33."""
-    found = _by_workload([" + ".join(_located_at(path) for path in each.templates) for each in _GUARDED])
+    found = by_kind({each: " + ".join(located_at(path) for path in each.templates) for each in _GUARDED})
     return f"({found}).filter(t, has(t.template.spec) && has(t.template.spec.containers))"
 
 
@@ -116,19 +116,19 @@ def names_scheduler(template: str, scheduler: str) -> str:
     return f"{template}.spec.?schedulerName.orValue({inherited}) == '{scheduler}'"
 
 
-def _by_workload(lists: list[str]) -> str:
+def by_kind(lists: Mapping[WorkloadKind, str], otherwise: str = "[]") -> str:
     branches = (
         f"request.resource.group == '{kind.group}' && request.resource.resource == '{kind.resource}' ? {found}"
-        for kind, found in zip(_GUARDED, lists, strict=True)
+        for kind, found in lists.items()
     )
-    return " :\n".join([*branches, "[]"])
+    return " :\n".join([*branches, otherwise])
 
 
 def _get(root: str, path: str, otherwise: str = "{}") -> str:
     return f"{root}.?{path.replace('.', '.?')}.orValue({otherwise})" if path else root
 
 
-def _templates_at(root: str, path: str) -> str:
+def each_at(root: str, path: str) -> str:
     if "[]" in path:
         items, inner = path.split("[]")
         return f"{_get(root, items, '[]')}.map(x, {_get('x', inner)})"
@@ -138,7 +138,7 @@ def _templates_at(root: str, path: str) -> str:
     return f"[{_get(root, path)}]"
 
 
-def _located_at(path: str) -> str:
+def located_at(path: str) -> str:
     def pointer(dotted: str) -> str:
         return "".join(f"/{step}" for step in dotted.split(".") if step)
 

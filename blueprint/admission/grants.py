@@ -12,6 +12,8 @@ PRIORITY_CLASSES = "blueprint/priority-classes"
 GPUS_PER_POD = "blueprint/gpus-per-pod"
 WHOLE_NODES = "blueprint/whole-node-pods"
 SIZE_PER_GPU = "blueprint/size-per-gpu"
+MAX_SECONDS = "blueprint/time-limit-seconds"
+DEFAULT_SECONDS = "blueprint/default-time-limit-seconds"
 
 
 def grant_annotations(team: TeamPlan, of_scheduler: dict[str, list[str]]) -> dict[str, str]:
@@ -35,4 +37,6 @@ def grant_annotations(team: TeamPlan, of_scheduler: dict[str, list[str]]) -> dic
             lists.setdefault(WHOLE_NODES, []).append(f"{slot.per_node} {where}")
         elif pool.spec.pod_size == "proportional":
             lists.setdefault(SIZE_PER_GPU, []).append(f"{most['cpu']} CPU and {most['memory']} per {where}")
+    if limit := team.spec.time_limit:
+        lists |= {MAX_SECONDS: [str(limit.max)], DEFAULT_SECONDS: [str(limit.usual)]}
     return {key: ", ".join(items) for key, items in (lists | of_scheduler).items()}

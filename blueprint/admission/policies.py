@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from blueprint.admission.cel import metadata, text, unchanged
 from blueprint.kube.objects import Object, present
-from blueprint.plan import names
+from blueprint.plan import Plan, names
+from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS
 from blueprint.plan.manifest import manifest
 
 _API = "admissionregistration.k8s.io/v1"
 
 
+TEAMS = {"matchExpressions": [{"key": names.TEAM_LABEL, "operator": "Exists"}]}
 _ACTIONS = {"enforce": ["Deny"], "warn": ["Warn", "Audit"]}
 
 
@@ -53,6 +55,15 @@ def policy_for_teams(
         yield binding(f"{name}-{mode}", name, mode, {"matchLabels": {names.GUARDRAILS_LABEL: mode}})
 
 
+def mutation_for_teams(plan: Plan, name: str, spec: Object) -> Iterator[Object]:
+    api = _API if plan.cluster.minor >= FIRST_MINOR_THAT_INJECTS else f"{_API}beta1"
+    yield manifest(
+        api, "MutatingAdmissionPolicy", name, spec={"failurePolicy": "Fail", "reinvocationPolicy": "IfNeeded"} | spec
+    )
+    bound = {"policyName": name, "matchResources": {"namespaceSelector": TEAMS}}
+    yield manifest(api, "MutatingAdmissionPolicyBinding", name, spec=bound)
+
+
 def policy(
     name: str,
     on_failure: str,
@@ -76,6 +87,6 @@ def binding(name: str, policy_name: str, mode: str, namespaces: Object) -> Objec
     spec = {
         "policyName": policy_name,
         "validationActions": _ACTIONS[mode],
-        "matchResources": {"namespaceSelector": namespaces},
+        **present(matchResources=present(namespaceSelector=namespaces)),
     }
     return manifest(_API, "ValidatingAdmissionPolicyBinding", name, spec=spec)

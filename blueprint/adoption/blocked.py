@@ -25,7 +25,7 @@ def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     """Yields an error for what would interrupt running work, or what guardrails that only warn would let through."""
     plan, (patches, _) = compiled.plan, match_nodes(compiled, snapshot)
     new_taints = {patch["metadata"]["name"]: patch.get("spec", {}).get("taints", []) for patch in patches}
-    teams = {team.namespace: team for team in plan.teams.values()}
+    teams = plan.by_namespace
     for item in snapshot.of_kind(*_KINDS):
         key, owner = identity(item), snapshot.owner_of(item)
         is_over = condition_of(item, "Complete") or condition_of(item, "Failed")

@@ -87,7 +87,9 @@ def _kubernetes(snapshot: Snapshot, notes: list[str]) -> str:
     try:
         return minor_version(written)
     except InvalidValueError as error:
-        notes.append(f"{error}, so {_ASSUMED_KUBERNETES} is assumed.")
+        notes.append(
+            f"{error if written else 'No node states its Kubernetes version'}, so {_ASSUMED_KUBERNETES} is assumed."
+        )
         return _ASSUMED_KUBERNETES
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count as counting
 
 from blueprint.cluster.nodes import GROUP_LABELS, LiveNode
@@ -33,10 +34,14 @@ class DraftPool:
     profiles: dict[str, str]
     """The MIG profile of each GPU resource, which is empty if the spec need not name one."""
 
+    @cached_property
+    def _all_cards(self) -> Amounts:
+        return add_up(_cards(node) for node in self.nodes)
+
     def total(self, resource: str) -> int:
         """Returns what teams can share. In a GPU pool that is only GPUs, since CPU and memory come with them."""
         if self.profiles or resource not in ("cpu", "memory"):
-            return sum(_cards(node).get(resource, 0) for node in self.nodes) if resource in self.profiles else 0
+            return self._all_cards.get(resource, 0) if resource in self.profiles else 0
         stated = amount_of(resource, self.spec[resource]) - amount_of(
             resource, self.spec.get("reserve", {}).get(resource, 0)
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from blueprint.adoption import kai
 from blueprint.adoption.draft_pools import DraftPool
+from blueprint.cluster.nodes import LivePod
 from blueprint.cluster.queues import LiveQueue, QueueQuota
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.kube.gpus import is_gpu
@@ -39,6 +40,8 @@ class TeamDraft:
     queues: dict[Identity, LiveQueue] = field(default_factory=dict)
     claims: defaultdict[_PoolResource, Claim] = field(default_factory=lambda: defaultdict(Claim))
     services: Object = field(default_factory=dict)
+    pods: list[LivePod] = field(default_factory=list)
+    held: Counter[_PoolResource] = field(default_factory=Counter)
 
 
 class _Demand(NamedTuple):
@@ -62,12 +65,15 @@ def queues_of(snapshot: Snapshot, draft: TeamDraft) -> dict[Identity, LiveQueue]
     }
 
 
-def _held(draft: TeamDraft, pools: dict[str, DraftPool]) -> Counter[_PoolResource]:
-    held: Counter[_PoolResource] = Counter()
+def assign_pods(snapshot: Snapshot, drafts: dict[str, TeamDraft], pools: dict[str, DraftPool]) -> None:
+    """Gives each team its pods, and the GPUs that they hold in each pool."""
+    for pod in (each for each in snapshot.pods if each.holder in drafts):
+        drafts[pod.holder].pods.append(pod)
     for name, pool in pools.items():
-        for pod in (pod for node in pool.nodes for pod in node.pods if pod.holder == draft.namespace):
-            held.update({(name, each): amount for each, amount in pod.gpus.items() if each in pool.profiles})
-    return held
+        for pod in (pod for node in pool.nodes for pod in node.pods if pod.holder in drafts):
+            drafts[pod.holder].held.update(
+                {(name, each): amount for each, amount in pod.gpus.items() if each in pool.profiles}
+            )
 
 
 def _slots(quota: QueueQuota, queue: LiveQueue, pools: dict[str, DraftPool]) -> list[_PoolResource]:
@@ -100,8 +106,7 @@ def claim_from_queues(drafts: list[TeamDraft], pools: dict[str, DraftPool], note
         if quota.ceiling == 0 and is_gpu(quota.resource):
             continue
         if len(slots) > 1:
-            held = _held(draft, pools)
-            slots = sorted(slots, key=lambda slot: -held[slot])
+            slots = sorted(slots, key=lambda slot: -draft.held[slot])
             notes.append(
                 f"The {quota.resource} of {_words(key, quota)} can be in {listed(f'`{each}`' for each, _ in slots)}. "
                 "Its guarantee is shared among those pools by a guess, and any ceiling now holds for each of them."
@@ -147,21 +152,20 @@ def _left_out(demands: list[_Demand], pools: dict[str, DraftPool]) -> Iterator[s
         yield f"Of {where}, the draft leaves out the quota of {listed(amounts)}: {why}."
 
 
-def claim_the_rest(snapshot: Snapshot, draft: TeamDraft, pools: dict[str, DraftPool], notes: list[str]) -> None:
+def claim_the_rest(draft: TeamDraft, pools: dict[str, DraftPool], notes: list[str]) -> None:
     """Adds the GPUs that the namespace holds or wants outside any queue, and applies its ResourceQuotas."""
 
     def slots(resource: str) -> list[_PoolResource]:
         return [(name, resource) for name, pool in pools.items() if resource in pool.profiles]
 
-    held = _held(draft, pools)
-    if unqueued := [slot for slot in held if slot not in draft.claims]:
+    if unqueued := [slot for slot in draft.held if slot not in draft.claims]:
         where = listed(f"`{pool}`" for pool, _ in unqueued)
         notes.append(
             f"No queue guarantees `{draft.namespace}` anything in {where}, so it is guaranteed what it holds now."
         )
     for slot in unqueued:
-        draft.claims[slot].guaranteed = held[slot]
-    for resource in {each for pod in snapshot.pods if pod.holder == draft.namespace for each in pod.gpus}:
+        draft.claims[slot].guaranteed = draft.held[slot]
+    for resource in {each for pod in draft.pods for each in pod.gpus}:
         for slot in [] if any(each == resource for _, each in draft.claims) else slots(resource):
             draft.claims.setdefault(slot, Claim())
     for quota in draft.objects["ResourceQuota"]:

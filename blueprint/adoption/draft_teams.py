@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from blueprint import schedulers
 from blueprint.adoption.draft_pools import DraftPool
 from blueprint.adoption.draft_services import draft_service
-from blueprint.adoption.draft_shares import TeamDraft, claim_from_queues, claim_the_rest, fit_guarantees, queues_of
+from blueprint.adoption.draft_shares import (
+    TeamDraft,
+    assign_pods,
+    claim_from_queues,
+    claim_the_rest,
+    fit_guarantees,
+    queues_of,
+)
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.kube.gpus import is_rdma
 from blueprint.kube.objects import Object, identity, labels_of, present
@@ -41,9 +48,10 @@ def gather_teams(
     for draft in drafts.values():
         draft.queues = queues_of(snapshot, draft)
         notes += (note for queue in draft.queues.values() for note in queue.notes)
+    assign_pods(snapshot, drafts, pools)
     claim_from_queues(list(drafts.values()), pools, notes)
     for draft in drafts.values():
-        claim_the_rest(snapshot, draft, pools, notes)
+        claim_the_rest(draft, pools, notes)
         for item in draft.objects["InferenceService"]:
             if found := draft_service(snapshot, item, pools, notes):
                 draft.services[item["metadata"]["name"]], slot, gpus = found
@@ -76,9 +84,7 @@ def draft_teams(
             for pool in (each for each in pools if not pools[each].profiles and (each, "cpu") not in draft.claims):
                 teams[name].setdefault("cpu", {})[pool] = {"max": 0}
         is_privileged = labels.get("pod-security.kubernetes.io/enforce") == "privileged"
-        if is_privileged or any(
-            is_rdma(each) for pod in snapshot.pods if pod.holder == draft.namespace for each in pod.requests
-        ):
+        if is_privileged or any(is_rdma(each) for pod in draft.pods for each in pod.requests):
             teams[name]["rdma"] = True
     if without_gpus := [name for name, team in teams.items() if "gpus" not in team]:
         notes.append(

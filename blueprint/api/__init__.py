@@ -4,11 +4,16 @@ Every import of the package runs this module, so the rest is imported on use.
 """
 
 import copy
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from blueprint.findings import Finding
+
+if TYPE_CHECKING:
+    import pulumi
+
+    from blueprint.deployment.outputs import Deployed
+    from blueprint.spec.loader import SpecInput
 
 
 class Platform:
@@ -46,23 +51,32 @@ class Platform:
         return first
 
 
-def load(spec: str | PathLike[str]) -> Platform:
+def load(spec: "SpecInput") -> Platform:
     """Generates a spec's objects. Raises SpecError if the spec breaks a rule."""
     from blueprint.checks.verdict import load_sound
 
-    compiled = load_sound(Path(spec))
+    compiled = load_sound(spec)
     return Platform([copy.deepcopy(item) for item in compiled.objects], list(compiled.plan.teams))
 
 
-def check(spec: str | PathLike[str]) -> list[Finding]:
+def check(spec: "SpecInput") -> list[Finding]:
     """Returns the findings of `blueprint check`, including kubeconform's."""
     from blueprint.checks.verdict import examine
 
-    return examine(Path(spec))[1]
+    return examine(spec)[1]
 
 
-def deploy(spec: str | PathLike[str] | None = None) -> None:
-    """Runs the whole Pulumi program. Without `spec` it takes the stack's `spec` setting, or stacks/<stack>."""
+def deploy(
+    spec: "SpecInput | None" = None,
+    *,
+    kubeconfig: "pulumi.Input[str] | None" = None,
+    depends_on: "Sequence[pulumi.Resource]" = (),
+    name: str | None = None,
+) -> "Deployed":
+    """Declares a platform in a Pulumi program. Without `spec` it takes the stack's `spec` setting, or stacks/<stack>.
+
+    Each further platform in a stack needs a `name`, which prefixes its resources and its settings.
+    """
     from blueprint.deployment.program import run
 
-    run(None if spec is None else Path(spec))
+    return run(spec, name, kubeconfig, depends_on)

@@ -71,7 +71,9 @@ class Assurance:
             # A gang that is partly within its team's guarantee keeps all that it holds.
             kept = reach.of_owners[resource] - own_reach * any(own.guaranteed.values())
         elif self.by_node:
-            kept = load.guaranteed[resource] - own.guaranteed[resource]
+            # What another department's teams borrow from its reserve is safe from this team too.
+            reserves = (each[resource] for name, each in load.reserves.items() if name not in load.line_of(self.team))
+            kept = load.guaranteed[resource] - own.guaranteed[resource] + sum(reserves)
         else:
             # Borrowers are evicted only until the pool's totals add up, whichever nodes they are on.
             room = self.pool.total[resource] - needed - own.serving_peak[resource]
@@ -103,7 +105,11 @@ class Assurance:
     @cached_property
     def _overreaching_replicas(self) -> int:
         placements = (server.placement for service in self.team.services for server in service.servers.values())
-        return sum(each.most for each in placements if each.pool is self.pool and overreach(self.pool, each.footprint))
+        return sum(
+            each.most * each.pods
+            for each in placements
+            if each.pool is self.pool and overreach(self.pool, each.footprint)
+        )
 
     def gang(self, slot: Slot, gpus: int) -> int:
         """Counts the pods of `gpus` GPUs, with the default CPU and memory, that can always start together."""

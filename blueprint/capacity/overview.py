@@ -72,7 +72,7 @@ def _nodes(load: PoolLoad) -> Iterator[NodeLoad]:
     pool = load.pool
     waiting: defaultdict[Shape, list[Placed]] = defaultdict(list)
     for each in reversed(load.placed):
-        waiting[shape_of(each.placement.on_node)] += [each] * each.placement.fewest
+        waiting[shape_of(each.placement.on_node)] += [each] * each.placement.fewest * each.placement.pods
     users = {
         slot.resource: [
             pool.default_requests(slot, 1),

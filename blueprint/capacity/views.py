@@ -10,6 +10,7 @@ from blueprint.kube.quantity import format_amount
 from blueprint.plan import Amounts, Plan, PoolLoad, PoolPlan
 from blueprint.plan.pools import Slot
 from blueprint.text.prose import count, listed, money_range, said, spec_key, table
+from blueprint.text.times import timestamp
 
 PACKING_VERDICTS = {
     "fits": "The services' minimum replicas fit.",
@@ -128,16 +129,49 @@ def capacity_json(plan: Plan, pools: list[PoolOverview]) -> dict[str, Any]:
             "packing": each.load.packing.verdict,
             "monthlyCost": cost_json(cost),
             "teams": teams,
+            "departments": {
+                name: {"total": _by_spec_key(pool, share.total), "ofTeams": _by_spec_key(pool, share.of_teams)}
+                for name, share in each.load.by_department.items()
+            },
         }
 
-    return {"currency": plan.cluster.currency, "pools": {each.pool.name: described(each) for each in pools}}
+    loans = {
+        name: {"from": loan.spec.lender, "to": loan.spec.to, "counted": name in plan.period.loans}
+        | {"start": timestamp(loan.spec.start), "end": timestamp(loan.spec.end)}
+        for name, loan in plan.loans.items()
+    }
+    return {
+        "currency": plan.cluster.currency,
+        "pools": {each.pool.name: described(each) for each in pools},
+        "loans": loans,
+    }
 
 
 def capacity_text(plan: Plan, pools: list[PoolOverview]) -> str:
     parts = ["\n".join(_pool_lines(plan, each)) for each in pools]
+    if plan.loans:
+        parts.append("\n".join(_loan_lines(plan)))
     if cost := total_cost(plan):
         parts.append(f"The pools that have a price cost {money_range(cost, plan.cluster.currency)} a month.")
     return "\n\n".join(parts)
+
+
+def _department_table(load: PoolLoad, resource: str) -> list[str]:
+    rows = [
+        [
+            "  " * (len(load.departments[name].line) - 1) + name,
+            *map(str, (total[resource], teams[resource], total[resource] - teams[resource])),
+        ]
+        for name, (total, teams) in load.by_department.items()
+    ]
+    return [*table(["Department", "Holds", "Its teams' guarantees", "The rest"], rows), ""]
+
+
+def _loan_lines(plan: Plan) -> Iterator[str]:
+    yield f"These figures hold {plan.period.dates}. `--at DATE` shows another time."
+    for name, loan in plan.loans.items():
+        state = "counted above" if name in plan.period.loans else "over" if loan.spec.end <= plan.at else "to come"
+        yield f"  Loan `{name}` ({state}): {loan.description}."
 
 
 def _pool_lines(plan: Plan, each: PoolOverview) -> Iterator[str]:
@@ -161,7 +195,16 @@ def _pool_lines(plan: Plan, each: PoolOverview) -> Iterator[str]:
         guaranteed, unpromised, serving, free, stranded = (
             format_amount(resource, amounts[resource]) for amounts in figures
         )
-        yield f"\n  {said(resource, pool.total[resource])}: {guaranteed} guaranteed, {unpromised} nobody's"
+        reserved = load.promised[resource] - load.guaranteed[resource]
+        of_departments = f"{reserved} more for departments, " * bool(reserved)
+        yield (
+            f"\n  {said(resource, pool.total[resource])}: {guaranteed} guaranteed, {of_departments}{unpromised} "
+            "nobody's"
+        )
+        yield from (
+            f"    {line}".rstrip()
+            for line in (_department_table(load, resource) if slot and load.by_department else ())
+        )
         columns = ["Team", "Guaranteed", "Max", "Serving min", "Serving max", *(_ASSURED_COLUMNS if slot else ())]
         yield from (f"    {line}" for line in (table(columns, rows) if rows else []))
         yield f"    With services at their minimum: {serving} held, {free} free" + (

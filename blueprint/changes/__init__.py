@@ -3,9 +3,18 @@
 from dataclasses import dataclass, replace
 
 from blueprint.capacity.overview import monthly_cost, total_cost
+from blueprint.changes.access import AccessChange, changed_access
 from blueprint.changes.effects import DESTRUCTIVE, Effect, effects_of
+from blueprint.changes.loans import LoanChange, changed_loans
 from blueprint.changes.resources import ResourceChange, changed_resources
-from blueprint.changes.shares import PoolChange, ShareChange, changed_pools, changed_shares
+from blueprint.changes.shares import (
+    DepartmentChange,
+    PoolChange,
+    ShareChange,
+    changed_departments,
+    changed_pools,
+    changed_shares,
+)
 from blueprint.plan import Compiled
 
 Cost = tuple[float, float] | None
@@ -19,6 +28,9 @@ class Change:
     """The effects are sorted with the most severe first."""
     pools: list[PoolChange]
     shares: list[ShareChange]
+    departments: list[DepartmentChange]
+    loans: list[LoanChange]
+    access: list[AccessChange]
     cost: tuple[Cost, Cost]
     """The monthly cost before and after the change is each a range, from the pools' fewest to most nodes."""
     unpriced: list[str]
@@ -30,7 +42,18 @@ class Change:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.resources or self.effects or self.pools or self.shares) and self.cost[0] == self.cost[1]
+        return (
+            not (
+                self.resources
+                or self.effects
+                or self.pools
+                or self.shares
+                or self.departments
+                or self.loans
+                or self.access
+            )
+            and self.cost[0] == self.cost[1]
+        )
 
 
 def compare(old: Compiled | str, new: Compiled) -> Change:
@@ -50,6 +73,9 @@ def _compare(old: Compiled | None, new: Compiled) -> Change:
         effects=effects_of(before, after, resources, shares) if before else [],
         pools=changed_pools(before, after),
         shares=shares,
+        departments=changed_departments(before, after),
+        access=changed_access(old, new),
+        loans=list(changed_loans(before, after)),
         cost=(total_cost(before) if before else None, total_cost(after)),
         unpriced=[pool.name for pool in after.pools.values() if not monthly_cost(pool)],
         resources=resources,

@@ -9,7 +9,7 @@ from blueprint.plan import Compiled
 from blueprint.text.files import shown
 
 
-def compile_at(spec: Path, ref: str) -> Compiled | str:
+def compile_at(spec: Path, ref: str, at: int) -> Compiled | str:
     """Returns the spec as of a git ref, or the reason why it cannot, without touching the work tree or index."""
     spec = spec.resolve()
     top = Path(_git(spec if spec.is_dir() else spec.parent, "rev-parse", "--show-toplevel"))
@@ -27,7 +27,7 @@ def compile_at(spec: Path, ref: str) -> Compiled | str:
         if not (earlier := copy / spec.relative_to(top)).exists():
             return f"{ref} has no {spec.relative_to(top)}"
         try:
-            return compile_spec(earlier)
+            return compile_spec(earlier, at)
         except (SpecError, CannotRunError) as error:
             cause = str(error).splitlines()[0].replace(f"{shown(copy)}/", "")
             return f"the spec at {ref} cannot be read ({cause})"

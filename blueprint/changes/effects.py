@@ -13,6 +13,7 @@ from blueprint.objects.lifecycle import HOLDS_DATA, how_to_remove, is_precious, 
 from blueprint.plan import Plan, PoolPlan, names
 from blueprint.plan.manifest import team_of
 from blueprint.text.prose import count, listed, said
+from blueprint.text.times import duration_text
 
 EffectKind = Literal[
     "unknown", "refused", "deletes data", "drains", "deletes", "replaces", "evicts", "restarts", "changes admission"
@@ -36,6 +37,7 @@ def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: li
         *_of_updates(resources, new),
         *_of_shares([each for each in shares if each.pool in old.pools]),
         *_of_teams(old, new),
+        *_of_limits(old, new),
     ]
     for name, pool in old.pools.items():
         found += _of_pool(pool, new.pools.get(name))
@@ -64,6 +66,8 @@ def _of_removals(resources: list[ResourceChange]) -> Iterator[Effect]:
             yield Effect("drains", f"{change.name} is deleted, and its nodes with it")
         elif item["kind"] in _SERVICES:
             outage = "stops serving" if change.action == "delete" else "is down until its new pods have loaded"
+            if change.action == "replace" and item["kind"] == "LLMInferenceService":
+                outage += ", because Kueue refuses a change to the nodes or the resources of a running replica"
             yield Effect("deletes" if change.action == "delete" else "replaces", f"{change.name} {outage}")
         else:
             others["deletes" if change.action == "delete" else "replaces", team_of(item)].append(change.name)
@@ -97,6 +101,8 @@ def _size(claim: Object | None) -> Fraction:
 
 
 def _downtime(service: Object) -> str:
+    if "worker" in service["spec"]:
+        return ", and its only replica stops first" if service["spec"].get("replicas") == 1 else ", a replica at a time"
     predictor = service["spec"].get("predictor", {})
     stops_first = predictor.get("deploymentStrategy", {}).get("rollingUpdate", {}).get("maxSurge") == 0
     return ", and its only replica stops first" if stops_first and predictor.get("minReplicas") == 1 else ""
@@ -139,6 +145,17 @@ def _of_teams(old: Plan, new: Plan) -> Iterator[Effect]:
             for resource in (each for each in ("cpu", "memory") if held.pool.name in getattr(spec, each)):
                 if (lost := earlier[resource] - held.guaranteed[resource]) > 0:
                     yield Effect("evicts", f"`{name}` is guaranteed {said(resource, lost)} less in `{held.pool.name}`")
+
+
+def _of_limits(old: Plan, new: Plan) -> Iterator[Effect]:
+    for name, loan in new.loans.items():
+        if loan.spec.end > new.at and old.loans.get(name) != loan:
+            yield Effect("evicts", f"when `{name}` starts and when it ends, work beyond the new guarantees gives way")
+    for name in sorted(old.teams.keys() & new.teams.keys()):
+        before, after = old.teams[name].spec.time_limit, new.teams[name].spec.time_limit
+        if after and (not before or after.max < before.max):
+            message = f"a new job of `{name}` is rejected if its time limit is over {duration_text(after.max)}"
+            yield Effect("changes admission", message + " or missing" * (not new.injects))
 
 
 def _of_pool(old: PoolPlan, new: PoolPlan | None) -> Iterator[Effect]:

@@ -30,6 +30,14 @@ class ShareChange(NamedTuple):
         return round(self.after.cards - self.before.cards, 2)
 
 
+class DepartmentChange(NamedTuple):
+    department: str
+    pool: str
+    resource: str
+    before: int
+    after: int
+
+
 class PoolChange(NamedTuple):
     pool: str
     before: str | None
@@ -65,7 +73,7 @@ def _shares(plan: Plan) -> dict[tuple[str, str, str], GpuFigures]:
         (team, pool, resource): GpuFigures(
             held.guaranteed[resource],
             load.most(team)[resource],
-            round(held.pool.in_nodes({resource: held.guaranteed[resource]}) * held.pool.spec.gpu.count, 6),
+            round(held.pool.in_cards({resource: held.guaranteed[resource]}), 6),
             held.lendable[resource],
             held.admissible[resource] if held.admissible[resource] < held.pool.total[resource] else None,
             load.kept[resource] - held.kept[resource],
@@ -73,8 +81,21 @@ def _shares(plan: Plan) -> dict[tuple[str, str, str], GpuFigures]:
         for pool, load in plan.loads.items()
         for team, held in load.holdings.items()
         for resource in held.gpu_resources
-        if held.pool.spec.gpu
     }
+
+
+def changed_departments(old: Plan | None, new: Plan) -> list[DepartmentChange]:
+    before, after = (
+        {
+            (name, pool, resource): share.total[resource]
+            for pool, load in (plan.loads.items() if plan else ())
+            for name, share in load.by_department.items()
+            for resource in load.pool.gpu_resources
+        }
+        for plan in (old, new)
+    )
+    changes = (DepartmentChange(*key, before.get(key, 0), after.get(key, 0)) for key in sorted(before | after))
+    return [each for each in changes if each.before != each.after]
 
 
 def changed_pools(old: Plan | None, new: Plan) -> list[PoolChange]:

@@ -11,7 +11,7 @@ from blueprint.changes.effects import DESTRUCTIVE
 from blueprint.changes.resources import ACTIONS, ResourceChange
 from blueprint.changes.shares import ShareChange
 from blueprint.text import templates
-from blueprint.text.prose import listed, money_range, table
+from blueprint.text.prose import listed, money_range, said, table
 
 # GitHub limits a comment to 65,536 characters.
 COMMENT_BYTES = 60_000
@@ -36,6 +36,9 @@ def as_json(change: Change) -> dict[str, Any]:
             }
             for each in change.shares
         ],
+        "departments": [each._asdict() for each in change.departments],
+        "access": [{"gains": each.is_gain, "who": each.who, "what": each.what} for each in change.access],
+        "loans": [each._asdict() for each in change.loans],
         "monthlyCost": {
             "currency": change.currencies[1],
             "currencyBefore": change.currencies[0],
@@ -53,7 +56,10 @@ def as_json(change: Change) -> dict[str, Any]:
 def as_text(change: Change) -> str:
     sections = {
         "Destructive": [f"{kind}: {message}" for kind, message in change.effects if kind in DESTRUCTIVE],
+        "Access": [*map(str, change.access)],
         "GPUs": table(_SHARE_COLUMNS, [_share_row(each) for each in change.shares]) if change.shares else [],
+        "Departments": list(_department_lines(change)),
+        "Loans": [*map(str, change.loans)],
         "Pools": list(_pool_lines(change)),
         "Running work": [f"{kind}: {message}" for kind, message in change.effects if kind not in DESTRUCTIVE],
         "Monthly cost": list(_cost_lines(change)),
@@ -63,24 +69,33 @@ def as_text(change: Change) -> str:
     return "\n\n".join([*parts, _summary(change)])
 
 
-def as_markdown(change: Change, preview: str | None) -> str:
+def as_markdown(changes: list[Change], preview: str | None) -> str:
     """Returns the pull request's comment, with every list cut to the greatest length at which it all fits."""
     variables = {
-        "change": change,
-        "summary": _summary(change),
-        "destructive": [each for each in change.effects if each.kind in DESTRUCTIVE],
-        "disruptive": [each for each in change.effects if each.kind not in DESTRUCTIVE],
+        "clusters": [*map(_sections, changes)],
         "columns": _SHARE_COLUMNS,
-        "shares": [_share_row(each) for each in change.shares],
-        "pools": list(_pool_lines(change)),
-        "cost": list(_cost_lines(change)),
-        "objects": [line for each in change.resources for line in _object_lines(each)],
         "preview": [line[:300] for line in preview.splitlines()] if preview else [],
     }
     most = 1024
-    while len((text := templates.render("diff/comment.md", most=most, **variables)).encode()) > COMMENT_BYTES:
+    while len((text := templates.render("diff/comment.md", most=most, **variables)).encode()) > COMMENT_BYTES and most:
         most = most * 3 // 4
     return text
+
+
+def _sections(change: Change) -> dict[str, Any]:
+    return {
+        "name": change.cluster,
+        "summary": _summary(change),
+        "destructive": [each for each in change.effects if each.kind in DESTRUCTIVE],
+        "access": [*map(str, change.access)],
+        "disruptive": [each for each in change.effects if each.kind not in DESTRUCTIVE],
+        "shares": [_share_row(each) for each in change.shares],
+        "departments": list(_department_lines(change)),
+        "loans": [*map(str, change.loans)],
+        "pools": list(_pool_lines(change)),
+        "cost": list(_cost_lines(change)),
+        "objects": [line for each in change.resources for line in _object_lines(each)],
+    }
 
 
 def _summary(change: Change) -> str:
@@ -99,6 +114,11 @@ def _share_row(share: ShareChange) -> list[str]:
     gained = f"{share.cards_gained:+g}" if share.cards_gained else "0"
     figures = ((before.guaranteed, after.guaranteed), (before.lends, after.lends), (before.max, after.max))
     return [*share[:3], *(_from_to(*each) for each in figures), gained]
+
+
+def _department_lines(change: Change) -> Iterator[str]:
+    for department, pool, resource, before, after in change.departments:
+        yield f"`{department}` in `{pool}`: {before} -> {said(resource, after)}"
 
 
 def _pool_lines(change: Change) -> Iterator[str]:

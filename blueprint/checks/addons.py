@@ -98,3 +98,21 @@ def secret_in_values(compiled: Compiled, found: Found) -> Iterator[Finding]:
     for name, settings in compiled.plan.spec.addons.items():
         for key in _secret_keys(settings.values):
             yield found(("addons", name, "values"), f"{key} looks like a secret")
+
+
+@RULES.error("Install it by its own instructions, and write `existing`.")
+def addon_has_no_chart(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Blueprint installs Helm charts, and this project publishes none."""
+    for addon in compiled.plan.installed_addons:
+        if not addon.entry.releases:
+            yield found(("addons", addon.name), f"Blueprint cannot install `{addon.name}`")
+
+
+@RULES.warning("Write `guardrails: {inject: true}` under `cluster`, or use Kubernetes 1.36.")
+def pipeline_steps_need_injection(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The SDK of Kubeflow Pipelines cannot name a scheduler or a runtime class, so the cluster has to add them."""
+    plan = compiled.plan
+    needed = {"schedulerName": plan.scheduler.pod_scheduler, "runtimeClassName": plan.cluster.runtime_class}
+    if "kubeflow-pipelines" in plan.addons and not plan.injects and any(needed.values()):
+        message = f"a step with GPUs would be rejected for lack of {listed(key for key in needed if needed[key])}"
+        yield found(("addons", "kubeflow-pipelines"), message)

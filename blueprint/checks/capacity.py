@@ -15,9 +15,9 @@ def overcommitted(compiled: Compiled, found: Found) -> Iterator[Finding]:
     for load in compiled.plan.loads.values():
         pool, nodes = load.pool, load.pool.nodes - load.pool.spare_nodes
         resources = pool.gpu_resources or ["cpu", "memory"]
-        short = [each for each in resources if load.guaranteed[each] > pool.per_node[each] * nodes]
+        short = [each for each in resources if load.promised[each] > pool.per_node[each] * nodes]
         for resource in short:
-            promised, has = load.guaranteed[resource], pool.per_node[resource] * nodes
+            promised, has = load.promised[resource], pool.per_node[resource] * nodes
             aside = {"spare": pool.spare_nodes, "out of service": len(pool.spec.out_of_service)}
             besides = " or ".join(state for state, number in aside.items() if number)
             needed = -(-promised // pool.per_node[resource]) + sum(aside.values())
@@ -42,7 +42,25 @@ def overcommitted(compiled: Compiled, found: Found) -> Iterator[Finding]:
 
 def _holders(load: PoolLoad, resources: list[str]) -> str:
     held = {name: sum(holding.guaranteed[each] for each in resources) for name, holding in load.holdings.items()}
+    held |= {
+        f"the rest of department {name}": sum(rest[each] for each in resources) for name, rest in load.reserves.items()
+    }
     return listed(f"{name} {format_amount(resources[0], amount)}" for name, amount in held.items() if amount)
+
+
+@RULES.error("Lower its teams' guarantees, or raise the department's `gpus`.")
+def department_overcommitted(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """The guarantees of a department's teams, and the departments in it, come out of its own GPUs."""
+    for department in compiled.plan.departments.values():
+        for (pool, resource), stated in department.stated.items():
+            if (claimed := department.claimed[pool, resource]) > stated:
+                parts = listed(f"{name} {n}" for name, gpus in department.claims.items() if (n := gpus[pool, resource]))
+                message = (
+                    f"department `{department.name}` has {said(resource, stated)} of `{pool}`, and gives out "
+                    f"{claimed}: {parts}"
+                )
+                fix = f"Lower those by {claimed - stated} in all, or give the department {claimed}."
+                yield found(("departments", department.name, "gpus", pool), message, fix)
 
 
 @RULES.warning("Lower `max`, or remove it to allow the whole pool.")

@@ -14,6 +14,7 @@ from blueprint.findings import CannotRunError, Finding, rules
 from blueprint.kube.objects import Object, identity
 from blueprint.plan import Compiled, names
 from blueprint.provisioners import nkp
+from blueprint.text.yaml_text import as_json
 from blueprint.tools import programs
 
 
@@ -57,9 +58,7 @@ def _run(schemas: Path, version: str, files: dict[str, list[Object]]) -> list[di
         return []
     with tempfile.TemporaryDirectory(prefix="blueprint-") as manifests:
         for name, items in files.items():
-            Path(manifests, f"{name}.yaml").write_text(
-                "\n---\n".join(json.dumps(item, ensure_ascii=False) for item in items), "utf-8"
-            )
+            Path(manifests, f"{name}.yaml").write_text("\n---\n".join(map(as_json, items)), "utf-8")
         location = "./{{.Group}}_{{.ResourceKind}}_{{.ResourceAPIVersion}}.json"
         command = [
             programs.kubeconform(),

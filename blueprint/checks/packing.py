@@ -14,7 +14,7 @@ RULES = RuleSet("Packing")
 
 def _demand(placement: Placement, replicas: int) -> Demand:
     sidecars = {resource: amount - placement.requests[resource] for resource, amount in placement.footprint.items()}
-    return Demand(placement.on_node, replicas, placement.gpu_memory, sidecars)
+    return Demand(placement.on_node, replicas * placement.pods, placement.gpu_memory, sidecars)
 
 
 def _room_for(load: PoolLoad, placed: Placed, replicas: int) -> list[str]:
@@ -43,7 +43,7 @@ def maximum_unreachable(compiled: Compiled, found: Found) -> Iterator[Finding]:
 
 
 def _too_many_alone(load: PoolLoad) -> list[Placed]:
-    return [each for each in load.placed if each.placement.per_node * load.pool.nodes < each.placement.fewest]
+    return [each for each in load.placed if each.placement.in_pool < each.placement.fewest]
 
 
 def _left_out(load: PoolLoad) -> Placed:
@@ -61,9 +61,10 @@ def minimum_does_not_fit(compiled: Compiled, found: Found) -> Iterator[Finding]:
             team, service, placement = placed
             held = fit(pool, placement.on_node)
             binding = dict(shape_of(placement.on_node))[held.binding[0]]
+            needed = count(placement.fewest * placement.pods, "pod" if placement.pods > 1 else "replica")
             yield found(
                 service_path(team, service, "replicas", role=placement.role),
-                f"`{service.name}` cannot fit: it needs {placement.fewest} replicas, and `{pool.name}` holds "
+                f"`{service.name}` cannot fit: it needs {needed}, and `{pool.name}` holds "
                 f"{held.total}, {held.per_node} of {said(held.binding[0], binding)} on "
                 f"each of {count(pool.nodes, 'node')}",
                 in_order(_room_for(load, placed, placement.fewest)),

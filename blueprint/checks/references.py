@@ -43,6 +43,10 @@ def unknown_name(compiled: Compiled, found: Found) -> Iterator[Finding]:
         used += [
             ((*at, "callers", i), "team", each.team) for at, many in callers.items() for i, each in enumerate(many)
         ]
+        used += [((*path, "egress", i), "team", each.team) for i, each in enumerate(team.egress or ())]
+    for name, department in spec.departments.items():
+        used += [(("departments", name, "gpus", pool), "pool", pool) for pool in department.gpus]
+        used.append((("departments", name, "department"), "department", department.department))
     for where, noun, wanted in used:
         if wanted and wanted not in known[noun]:
             fix = suggest(wanted, sorted(known[noun])) if known[noun] else f"Add it under `{noun}s`."
@@ -55,6 +59,10 @@ def unknown_name(compiled: Compiled, found: Found) -> Iterator[Finding]:
 def share_mismatch(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A share of something that the pool does not offer can never be used."""
     pools = compiled.plan.pools
+    for name, department in compiled.plan.spec.departments.items():
+        for pool in (pools[each] for each in department.gpus if each in pools):
+            for profile in (each for each in department.gpus[pool.name] if not pool.slot(each)):
+                yield found(("departments", name, "gpus", pool.name, profile), *_no_such_slot(pool, profile))
     for name, team in compiled.plan.spec.teams.items():
         for pool in (pools[each] for each in team.gpus if each in pools):
             for profile in team.gpus[pool.name]:
@@ -114,9 +122,22 @@ def reserved_namespace(compiled: Compiled, found: Found) -> Iterator[Finding]:
     reserved = {*plan.trusted_namespaces, plan.cluster.gateway.namespace}
     reserved |= {addon.namespace for addon in plan.addons.values()}
     for team in plan.teams.values():
-        if team.namespace in reserved or names.is_system_namespace(team.namespace):
-            message = f"namespace `{team.namespace}` belongs to Kubernetes or to an add-on"
-            yield found(("teams", team.name, "namespace"), message, f"Write `namespace: team-{team.name}`.")
+        for name in (each for each in team.namespaces if each in reserved or names.is_system_namespace(each)):
+            message = f"namespace `{name}` belongs to Kubernetes or to an add-on"
+            if name == team.namespace:
+                yield found(("teams", team.name, "namespace"), message, f"Write `namespace: team-{team.name}`.")
+            else:
+                yield found(("teams", team.name, "extraNamespaces"), message, f"Write `{team.name}-{name}`.")
+
+
+@RULES.error("Remove `department` from one of them.")
+def department_circle(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Kueue admits nothing to the queues of cohorts that are parts of each other."""
+    departments = compiled.plan.departments
+    for each in departments.values():
+        if departments[each.line[-1]].spec.department == each.name == min(each.line):
+            circle = " in ".join(f"`{name}`" for name in (*each.line, each.name))
+            yield found(("departments", each.name, "department"), f"a department is a part of itself: {circle}")
 
 
 @RULES.error("Choose a shorter name that starts with a letter.")

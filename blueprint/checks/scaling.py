@@ -42,7 +42,7 @@ def range_without_signal(compiled: Compiled, found: Found) -> Iterator[Finding]:
     monitored = compiled.plan.cluster.monitoring.enabled
     for team, service in compiled.plan.services:
         spec = service.spec
-        if spec.managed and service.is_plain_deployment and spec.fewest < spec.most and not spec.scale_on.targets():
+        if spec.managed and service.is_ours_to_route and spec.fewest < spec.most and not spec.scale_on.targets():
             message = f"`{service.name}` has {spec.fewest} to {spec.most} replicas, and no signal to scale on"
             fix = f"Add `scaleOn` with one of: {listed(service.available_signals(monitored))}."
             yield found(service_path(team, service, "replicas"), message, fix)

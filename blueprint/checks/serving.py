@@ -2,10 +2,12 @@ import re
 from collections.abc import Iterator
 
 from blueprint.capacity.advice import add_nodes
+from blueprint.checks import endpoints, large_models
 from blueprint.findings import Finding
 from blueprint.kube.quantity import format_cpu
-from blueprint.plan import Compiled, Found, RuleSet, ServicePlan, TeamPlan, pack, service_path
+from blueprint.plan import Compiled, Found, RuleSet, ServicePlan, TeamPlan, service_path
 from blueprint.plan.load import at_maximum
+from blueprint.plan.model_files import is_claim
 from blueprint.plan.placement import Placement
 from blueprint.text.prose import count, said
 
@@ -53,7 +55,7 @@ def drain_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
     for load in compiled.plan.loads.values():
         # Everything of a lower priority gives way, so only critical replicas count.
         pool, peak = load.pool, at_maximum(load.critical)
-        if pool.nodes < 2 or (verdict := pack(pool.room, pool.nodes - 1, peak).verdict) == "fits":
+        if pool.nodes < 2 or (verdict := load.pack_less_a_node(load.critical, peak=True).verdict) == "fits":
             continue
         holds = "cannot hold" if verdict == "cannot fit" else "are not proven to hold"
         message = f"with one node of `{pool.name}` drained, the others {holds} all critical replicas at their maximum"
@@ -78,8 +80,8 @@ def rollout_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A rollout that starts the new replica first waits for ever if there is no room."""
     for team, service in compiled.plan.services:
         for server in service.servers.values():
-            # Knative and LLMInferenceService always start new replicas first.
-            surges = service.spec.managed and (server.surges or not service.is_plain_deployment)
+            # Knative and disaggregated services always start new replicas first.
+            surges = service.spec.managed and (server.surges or not service.is_ours_to_route)
             if surges and not team.holdings[server.placement.pool.name].has_spare_replica(server.placement):
                 message = (
                     f"a rollout of `{service.name}` needs room for one more replica, and `{team.name}` may have none"
@@ -91,13 +93,15 @@ def rollout_can_stall(compiled: Compiled, found: Found) -> Iterator[Finding]:
 def rollout_downtime(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """Without room for one more replica, the old replica stops before the new one loads."""
     for team, service in compiled.plan.services:
-        stops_first = service.is_plain_deployment and not service.main.surges
+        stops_first = service.is_ours_to_route and not service.main.surges
         if service.spec.managed and stops_first and service.spec.fewest == 1 and not service.spec.rollout:
             message = f"at one replica, `{service.name}` is down during a rollout"
             yield found(service_path(team, service), message, _rollout_fix(team, service.main.placement))
 
 
 def _rollout_fix(team: TeamPlan, placement: Placement) -> str:
+    if placement.pods > 1:
+        return "Run 2 replicas, or accept the downtime with `rollout: replace`."
     holding, slot, guarantee = team.holdings[placement.pool.name], placement.slot, ""
     if slot:
         needed = holding.serving_peak[slot.resource] + holding.gpus_for_a_spare_replica(placement)
@@ -117,14 +121,16 @@ def _conflicts(team: TeamPlan, service: ServicePlan, found: Found) -> Iterator[F
 
     spec = service.spec
     if spec.canary and not service.is_plain_deployment:
-        yield conflict("canary", "a canary needs a standard service, without `prefill`", "Remove one of them.")
+        yield conflict(
+            "canary", "a canary needs a standard service, without `prefill` or `nodesPerReplica`", "Remove one of them."
+        )
     elif spec.canary and not spec.host:
         message = "only the gateway can split traffic, and this service is internal"
         yield conflict("canary", message, "Give it a `host`.")
     if spec.mode == "knative" and spec.host:
         message = "Knative routes its own services"
         yield conflict("host", message, "Remove `host`, and add a Knative DomainMapping in `extras`.")
-    if spec.rollout and not service.is_plain_deployment:
+    if spec.rollout and not service.is_plain_deployment and not (service.is_group and spec.rollout == "replace"):
         yield conflict("rollout", "this kind of service has no rollout setting", "Remove `rollout`.")
     if spec.mode == "knative" and (spec.scale_up.model_fields_set or spec.scale_down.per_minute):
         message = "Knative takes only `scaleDown.after`"
@@ -142,9 +148,14 @@ def _conflicts(team: TeamPlan, service: ServicePlan, found: Found) -> Iterator[F
         for key in sorted({"command", "ready_path"} & spec.model_fields_set):
             message = f"KServe's presets set the {key.replace('_', ' ')} of a disaggregated service"
             yield conflict("prefill", message, "Remove it.")
-        if service.s3_models:
-            message = "a disaggregated service reads its S3 endpoint only from the Secret"
-            yield conflict("prefill", message, "Give it a `modelStore` with only `secret`.")
+    if spec.is_llm_service and service.s3_models:
+        kind = "a disaggregated service" if spec.prefill else "a replica of several nodes"
+        message = f"{kind} reads its S3 endpoint only from the Secret"
+        yield conflict(
+            "prefill" if spec.prefill else "nodesPerReplica", message, "Give it a `modelStore` with only `secret`."
+        )
+    for key, message, fix in (*large_models.conflicts(team, service), *endpoints.conflicts(team, service)):
+        yield conflict(key, message, fix)
     for server in service.servers.values():
         if server.placement.gpus and not server.placement.pool.is_nvidia and not spec.image:
             message = "the runtimes' own images are for NVIDIA GPUs"
@@ -159,14 +170,14 @@ def _conflicts(team: TeamPlan, service: ServicePlan, found: Found) -> Iterator[F
 @RULES.error("Remove one of them.")
 def settings_conflict(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """KServe would refuse one of these settings, or drop it in silence."""
-    hosts: dict[str, str] = {}
+    hosts: dict[str, tuple[TeamPlan, ServicePlan]] = {}
     for team, service in compiled.plan.services:
         yield from _conflicts(team, service, found)
         if host := service.spec.host:
-            if host in hosts:
-                message = f"{host} already leads to {hosts[host]}"
-                yield found(service_path(team, service, "host"), message, "Use another.")
-            hosts[host] = f"`{team.name}/{service.name}`"
+            owner, first = hosts.setdefault(host, (team, service))
+            if first is not service and (fix := endpoints.why_not_shared(owner is team, first, service)):
+                message = f"{host} already leads to `{owner.name}/{first.name}`"
+                yield found(service_path(team, service, "host"), message, fix)
 
 
 @RULES.warning("Make the volume `ReadWriteMany` or `ReadOnlyMany`, or keep the model in an object store.")
@@ -174,11 +185,21 @@ def model_volume_on_one_node(compiled: Compiled, found: Found) -> Iterator[Findi
     """Only one node can mount a ReadWriteOnce volume, so a replica on another never starts."""
     for team, service in compiled.plan.services:
         for server in service.servers.values():
-            scheme, _, rest = (server.model or "").partition("://")
-            volume = team.spec.volumes.get(rest.partition("/")[0]) if scheme == "pvc" else None
-            if volume and volume.access == "ReadWriteOnce" and (server.placement.most > 1 or server.surges):
-                message = f"`{service.name}` can have two replicas at once, and its model's volume is ReadWriteOnce"
-                yield found(service_path(team, service, "model"), message)
+            addresses = {"model": [server.model or ""], "adapters": list(service.spec.adapters.values())}
+            claims = {
+                key: [each.split("/")[2] for each in listed if is_claim(each)] for key, listed in addresses.items()
+            }
+            for key, used in (claims | {"volumes": list(service.spec.volumes)}).items():
+                is_single = any(
+                    each in team.spec.volumes and team.spec.volumes[each].access == "ReadWriteOnce" for each in used
+                )
+                if is_single and (server.placement.most * server.placement.pods > 1 or server.surges):
+                    pods, whose = (
+                        "pods" if service.is_group else "replicas",
+                        "its model's volume" if key == "model" else "a volume that it mounts",
+                    )
+                    message = f"`{service.name}` can have two {pods} at once, and {whose} is ReadWriteOnce"
+                    yield found(service_path(team, service, key), message)
 
 
 @RULES.error(

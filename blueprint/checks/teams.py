@@ -79,3 +79,20 @@ def team_without_members(compiled: Compiled, found: Found) -> Iterator[Finding]:
             yield found(
                 ("teams", team.name), f"`{team.name}` has a guarantee, and no groups or services to use it", fix
             )
+
+
+@RULES.warning("Tell the team, whose guide has the line to add. On 1.34 and 1.35, `guardrails.inject` can add it.")
+def time_limit_not_injected(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Only a MutatingAdmissionPolicy can give a job a default, so without one each job must state its own limit."""
+    plan = compiled.plan
+    for team in (each for each in plan.teams.values() if each.spec.time_limit and not plan.injects):
+        message = f"nothing adds the default time limit here, so a job of `{team.name}` that states none is rejected"
+        yield found(("teams", team.name, "timeLimit"), message)
+
+
+@RULES.error("Turn `cluster.monitoring` on, or remove `idleLimit`.")
+def idle_limit_unmeasured(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """`blueprint reclaim` stops only work that Prometheus shows to be idle."""
+    for team in compiled.plan.teams.values():
+        if team.spec.idle_limit and not compiled.plan.cluster.monitoring.enabled:
+            yield found(("teams", team.name, "idleLimit"), f"nothing measures the GPUs of `{team.name}`")

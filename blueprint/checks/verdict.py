@@ -1,32 +1,32 @@
-from pathlib import Path
-
 from blueprint.checks import apply_rules, pools, references
-from blueprint.checks.kubeconform import validate
 from blueprint.compiler.pipeline import compile_spec
 from blueprint.findings import Finding, SpecError, errors_among, in_reading_order
 from blueprint.plan import Compiled, Plan
+from blueprint.spec.loader import SpecInput
 
 
-def examine(path: Path) -> tuple[Compiled | None, list[Finding]]:
+def examine(spec: SpecInput) -> tuple[Compiled | None, list[Finding]]:
     """Runs every check. A spec that cannot be read gives only the findings that say why."""
+    from blueprint.checks.kubeconform import validate
+
     try:
-        compiled = compile_spec(path)
+        compiled = compile_spec(spec)
     except SpecError as error:
         return None, error.findings
     return compiled, in_reading_order([*validate(compiled), *apply_rules(compiled)])
 
 
-def load_sound(path: Path) -> Compiled:
+def load_sound(spec: SpecInput, at: int | None = None) -> Compiled:
     """Compiles a spec, and raises SpecError if it breaks a rule. This needs no outside tool."""
-    compiled = compile_spec(path)
+    compiled = compile_spec(spec, at)
     if errors := errors_among(apply_rules(compiled)):
         raise SpecError(errors)
     return compiled
 
 
-def load_plan(path: Path) -> Plan:
+def load_plan(spec: SpecInput, at: int | None = None) -> Plan:
     """Plans a spec whose names are right, even if it does not add up, which is when capacity matters most."""
-    compiled = compile_spec(path)
+    compiled = compile_spec(spec, at)
     if errors := errors_among(apply_rules(compiled, references.RULES.rules + pools.RULES.rules)):
         raise SpecError(errors)
     return compiled.plan

@@ -5,17 +5,18 @@ from typing import Any
 
 import click
 
-from blueprint.cli import capacity, cluster, offline, project, review, sandbox
+from blueprint.cli import capacity, cluster, offline, operations, project, review, sandbox
 from blueprint.cli.output import print_findings
 from blueprint.findings import CannotRunError, SpecError
 
 _BY_TASK: dict[str, list[click.Command]] = {
     "Get started": [project.init, sandbox.demo, sandbox.sandbox],
     "Write a spec": [offline.check, offline.render, offline.values, project.schema],
-    "Plan capacity": [capacity.capacity, capacity.fit_command, capacity.what_if_command, review.report],
+    "Plan capacity": [capacity.capacity, capacity.fit_command, capacity.size, capacity.what_if_command, review.report],
     "Review and deploy a change": [review.diff, cluster.up],
     "Take over a running cluster": [cluster.import_command, cluster.adopt],
     "Help teams run workloads": [offline.guide, offline.lint, cluster.doctor],
+    "Run it from week to week": [operations.status, operations.usage, operations.reclaim],
     "Maintain": [review.upgrade_plan, project.tools],
 }
 

@@ -2,18 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import click
-from pydantic import TypeAdapter, ValidationError
 
 from blueprint.capacity.advice import Demand, advise, never_runs
 from blueprint.capacity.fit import fit
+from blueprint.capacity.fleet import fleet, fleet_json, fleet_text
 from blueprint.capacity.overview import overview
 from blueprint.capacity.views import PACKING_VERDICTS, capacity_json, capacity_text, fit_json, fit_text
 from blueprint.capacity.what_if import what_if
 from blueprint.checks.verdict import load_plan
-from blueprint.cli.output import format_option, named, print_json, spec_argument
+from blueprint.cli.output import SpecValue, at_option, format_option, named, print_json, spec_argument, specs_argument
 from blueprint.findings import CannotRunError
 from blueprint.plan import Amounts, PoolPlan
 from blueprint.spec.base import WHOLE, InvalidValueError
@@ -22,30 +21,14 @@ from blueprint.spec.values import Bytes, Millicores
 from blueprint.text.prose import count, listed
 
 
-class _SpecValue(click.ParamType):  # type: ignore[type-arg]
-    """Parses a flag's value in the same way as a value in a spec."""
-
-    name = "quantity"
-
-    def __init__(self, kind: Any) -> None:
-        self.kind = kind
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            return TypeAdapter(self.kind).validate_python(value)
-        except ValidationError as error:
-            cause = error.errors()[0].get("ctx", {}).get("error")
-            self.fail(f"{cause}. {cause.fix}" if cause else f"{value} is out of range.", param, ctx)
-
-
 @click.command("fit")
 @spec_argument
 @click.option("--pool", "pool_name", required=True, help="The pool to fill with pods.")
 @click.option("--gpus", default="0", help="The GPUs of one pod. With several MIG profiles, write 1g.10gb=2.")
-@click.option("--cpu", type=_SpecValue(Millicores), help="The CPU request of one pod.")
-@click.option("--memory", type=_SpecValue(Bytes), help="The memory request of one pod.")
+@click.option("--cpu", type=SpecValue(Millicores), help="The CPU request of one pod.")
+@click.option("--memory", type=SpecValue(Bytes), help="The memory request of one pod.")
 @click.option("--replicas", type=click.IntRange(1, 10**6), help="Exit 1, with advice, if fewer pods than this fit.")
-@click.option("--gpu-memory", type=_SpecValue(Bytes), help="The model's GPU memory, for advice on sharing GPUs.")
+@click.option("--gpu-memory", type=SpecValue(Bytes), help="The model's GPU memory, for advice on sharing GPUs.")
 @format_option
 def fit_command(
     spec: Path,
@@ -77,6 +60,33 @@ def fit_command(
     click.get_current_context().exit(1 if is_short else 0)
 
 
+@click.command()
+@click.argument("model")
+@click.argument("spec", type=click.Path(path_type=Path), required=False)
+@click.option("--context", type=click.IntRange(1, 10**6), help="The tokens that one request must be able to have.")
+@format_option
+def size(model: str, spec: Path | None, context: int | None, output_format: str) -> None:
+    """Find the fewest GPUs that hold a language model.
+
+    MODEL is a folder, or an address such as hf://owner/model. No weights are downloaded. With a SPEC, the answer is for
+    its pools, with the lines for a service. It exits with 1 if the model fits nowhere.
+    """
+    from blueprint.sizing import choices
+    from blueprint.sizing.files import model_files
+    from blueprint.sizing.model import read_model
+
+    plan = load_plan(spec) if spec else None
+    read = read_model(model_files(model), model)
+    if context and context > read.context:
+        raise click.BadParameter(f"the model's own context is {read.context} tokens.", param_hint="--context")
+    found = {offer: choices.choose(read, offer, context) for offer in choices.offers(plan)}
+    if output_format == "json":
+        print_json(choices.sizing_json(read, found, bool(plan)))
+    else:
+        click.echo(choices.sizing_text(read, found, bool(plan)))
+    click.get_current_context().exit(0 if any(found.values()) else 1)
+
+
 def _gpus(written: str, pool: PoolPlan) -> Amounts:
     requests = {}
     for part in written.strip("{} ").split(","):
@@ -95,15 +105,23 @@ def _gpus(written: str, pool: PoolPlan) -> Amounts:
 
 
 @click.command()
-@spec_argument
+@specs_argument
+@at_option
 @format_option
-def capacity(spec: Path, output_format: str) -> None:
-    """Show each pool's guarantees, and what is free or stranded."""
-    plan = load_plan(spec)
+def capacity(specs: tuple[Path, ...], at: int | None, output_format: str) -> None:
+    """Show each pool's guarantees, and what is free or stranded.
+
+    With several specs, it shows each team's GPUs in each cluster.
+    """
+    plans = [load_plan(spec, at) for spec in specs]
+    plan, clusters = plans[0], [each.cluster.name for each in plans]
+    if len({*clusters}) < len(clusters):
+        raise CannotRunError(f"each spec needs a `cluster.name` of its own, and these have {listed(clusters)}")
     if output_format == "json":
-        print_json(capacity_json(plan, overview(plan)))
+        pools = {each.cluster.name: capacity_json(each, overview(each)) for each in plans}
+        print_json({"teams": fleet_json(fleet(plans)), "clusters": pools} if plans[1:] else pools[clusters[0]])
     else:
-        click.echo(capacity_text(plan, overview(plan)))
+        click.echo(fleet_text(fleet(plans), clusters) if plans[1:] else capacity_text(plan, overview(plan)))
 
 
 @click.command("what-if")

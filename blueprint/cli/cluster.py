@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from blueprint.cluster.snapshot import Snapshot
 
 context_option = click.option("--context", default="", help="The kubeconfig context. The default is the current one.")
-_saved_option = click.option(
+saved_option = click.option(
     "--from",
     "saved",
     multiple=True,
@@ -31,13 +31,15 @@ _saved_option = click.option(
 
 
 @contextmanager
-def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = None) -> Iterator["Snapshot"]:
+def reading(
+    saved: tuple[Path, ...], context: str, compiled: Compiled | None = None, team: str | None = None
+) -> Iterator["Snapshot"]:
     from blueprint.deployment.connection import connect
     from blueprint.live.reading import read_cluster
     from blueprint.live.saved import read_files
 
     try:
-        yield read_files(saved) if saved else read_cluster(connect(context), compiled)
+        yield read_files(saved) if saved else read_cluster(connect(context), compiled, team)
     except MalformedError as error:
         cause = f"{dotted(error.path)} needs {error}"
         if saved:
@@ -47,7 +49,7 @@ def _reading(saved: tuple[Path, ...], context: str, compiled: Compiled | None = 
 
 @click.command()
 @click.argument("spec", type=click.Path(path_type=Path), required=False)
-@_saved_option
+@saved_option
 @context_option
 @click.option("--prometheus", metavar="URL", help="Query this Prometheus for pods that hold idle GPUs.")
 @click.option("--all", "whole", is_flag=True, help="Show long lists whole, as JSON always does.")
@@ -71,7 +73,7 @@ def doctor(
     from blueprint.doctor.idle import idle_gpus
 
     compiled = load_sound(spec) if spec else None
-    with _reading(saved, context, compiled) as snapshot, whole_lists(whole or output_format == "json"):
+    with reading(saved, context, compiled) as snapshot, whole_lists(whole or output_format == "json"):
         findings, pools = diagnose(snapshot, compiled), holders_by_pool(snapshot)
         findings += idle_gpus(snapshot, prometheus) if prometheus else ()
         lines = [f"Examined {count(len(snapshot.nodes), 'node')} and {count(len(snapshot.pods), 'pod')}."]
@@ -82,7 +84,7 @@ def doctor(
 
 
 @click.command("import")
-@_saved_option
+@saved_option
 @context_option
 @click.option("--name", default="imported", help="The spec's `cluster.name`, which will label every object.")
 @click.option(
@@ -95,7 +97,7 @@ def import_command(saved: tuple[Path, ...], context: str, name: str, out: Path |
 
     if out and out.exists():
         raise CannotRunError(f"{out} already exists; choose another file")
-    with _reading(saved, context) as snapshot, whole_lists():
+    with reading(saved, context) as snapshot, whole_lists():
         text, notes = draft(snapshot, name)
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -129,7 +131,7 @@ def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
     from blueprint.live.reading import read_namesakes
 
     compiled, kubectl = load_sound(spec), connect(context)
-    with _reading((), context) as snapshot:
+    with reading((), context) as snapshot:
         foreign = list(foreign_objects(compiled, read_namesakes(kubectl, compiled)))
         findings = list(dict.fromkeys([*obstacles(compiled, foreign), *blocked(compiled, snapshot)]))
     objects, is_done = [str(identity(each.live)) for each in foreign], yes and not errors_among(findings)
@@ -148,9 +150,10 @@ def adopt(spec: Path, context: str, yes: bool, output_format: str) -> None:
 @click.command()
 @click.option("--stack", "-s", help="The Pulumi stack to update. The default is the selected one.")
 @click.option("--yes", "-y", is_flag=True, help="Skip the preview and the prompt. Blueprint's checks still run first.")
+@click.option("--all", "everything", is_flag=True, help="Go through every resource, and not only those that changed.")
 @click.argument("more", metavar="[-- PULUMI_FLAGS]", nargs=-1)
-def up(stack: str | None, yes: bool, more: tuple[str, ...]) -> None:
-    """Run `pulumi up` in this project, tuned for a large cluster."""
+def up(stack: str | None, yes: bool, everything: bool, more: tuple[str, ...]) -> None:
+    """Run `pulumi up` in this project, for what has changed."""
     from blueprint.deployment.update import update
 
-    click.get_current_context().exit(0 if update(stack, yes, more) else 1)
+    click.get_current_context().exit(0 if update(stack, yes, everything, more) else 1)

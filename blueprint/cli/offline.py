@@ -1,55 +1,81 @@
 """These commands need a spec and no cluster."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from blueprint.addons.releases import releases_of
 from blueprint.checks.verdict import examine, load_sound
-from blueprint.cli.output import conclude, findings_format_option, named, spec_argument, strict_option
-from blueprint.findings import CannotRunError
-from blueprint.objects import gitops
+from blueprint.cli.output import (
+    at_option,
+    conclude,
+    findings_format_option,
+    named,
+    spec_argument,
+    specs_argument,
+    strict_option,
+)
+from blueprint.findings import CannotRunError, Finding
+from blueprint.plan import Compiled
 from blueprint.plan.addon_catalogue import ADDONS
 from blueprint.plan.addons import AddonPlan, entry_of
 from blueprint.spec.addons import Addon
-from blueprint.spec.reader import read_bytes
+from blueprint.spec.reader import read_bytes, read_stream
 from blueprint.text import yaml_text
 from blueprint.text.files import shown, write_tree
 from blueprint.text.prose import count, listed, suggest
 
 
 @click.command()
-@spec_argument
+@specs_argument
 @findings_format_option
 @strict_option
-def check(spec: Path, output_format: str, strict: bool) -> None:
-    """Validate a spec with kubeconform and the policy rules."""
-    compiled, findings = examine(spec)
-    outcome = "The other checks run once the spec can be read."
-    if compiled:
-        plan = compiled.plan
-        outcome = (
-            f"Checked {count(len(plan.teams), 'team')}, {count(len(plan.services), 'service')} and "
-            f"{count(len(compiled.objects), 'object')} against Kubernetes {plan.cluster.kubernetes}."
-        )
-    conclude(findings, output_format, outcome, strict, objects=len(compiled.objects) if compiled else 0)
+def check(specs: tuple[Path, ...], output_format: str, strict: bool) -> None:
+    """Validate specs with kubeconform and the policy rules."""
+    results = {shown(spec): examine(spec) for spec in specs}
+    # Clusters share files, so a finding that not all of them have says whose it is.
+    holders: defaultdict[Finding, list[str]] = defaultdict(list)
+    for name, (_, found) in results.items():
+        for finding in found:
+            holders[finding].append(name)
+    findings = [
+        each if len(names) == len(results) else replace(each, message=f"for {listed(names)}: {each.message}")
+        for each, names in holders.items()
+    ]
+    outcomes = [f"{name}: " * (len(results) > 1) + _checked(compiled) for name, (compiled, _) in results.items()]
+    objects = sum(len(compiled.objects) for compiled, _ in results.values() if compiled)
+    conclude(findings, output_format, "\n".join(["", *outcomes] if outcomes[1:] else outcomes), strict, objects=objects)
+
+
+def _checked(compiled: Compiled | None) -> str:
+    if not compiled:
+        return "The other checks run once the spec can be read."
+    plan = compiled.plan
+    return (
+        f"Checked {count(len(plan.teams), 'team')}, {count(len(plan.services), 'service')} and "
+        f"{count(len(compiled.objects), 'object')} against Kubernetes {plan.cluster.kubernetes}."
+    )
 
 
 @click.command()
 @spec_argument
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), help="Write a Kustomize tree in this folder.")
-def render(spec: Path, out: Path | None) -> None:
+@at_option
+def render(spec: Path, out: Path | None, at: int | None) -> None:
     """Print the Kubernetes objects that a spec generates."""
-    compiled = load_sound(spec)
+    compiled = load_sound(spec, at)
     objects = compiled.objects
-    if installed := [addon.name for addon in compiled.plan.addons.values() if addon.installed]:
-        click.echo(f"Note: Helm releases are not rendered ({', '.join(installed)}); see `blueprint values`.", err=True)
     if out:
-        write_tree(out, gitops.as_files(objects))
-        click.echo(f"Wrote {count(len(objects), 'object')} to {out}", err=True)
+        from blueprint.gitops import write
+
+        for note in [*write(compiled, out), f"Wrote {count(len(objects), 'object')} to {out}"]:
+            click.echo(note, err=True)
         return
+    if installed := [addon.name for addon in compiled.plan.installed_addons]:
+        click.echo(f"Note: Helm releases are not rendered ({', '.join(installed)}); see `blueprint values`.", err=True)
     click.echo(yaml_text.dump(*objects).encode(), nl=False)
     if any(item["kind"] == "Node" and "spec" in item for item in objects):
         click.echo("Note: `kubectl apply` of these Nodes replaces all their taints. `pulumi up` merges them.", err=True)
@@ -68,6 +94,8 @@ def values(spec: Path, addon: str, release: str | None) -> None:
         addon, entry, Addon(), entry.namespace, installed=False, is_stated=False
     )
     by_name = dict(zip(entry.releases, releases_of(plan, planned), strict=True))
+    if not by_name:
+        raise CannotRunError(f"`{addon}` has no chart, and so no values")
     wanted = release or (addon if addon in by_name else next(iter(by_name)))
     if wanted not in by_name:
         raise CannotRunError(f"`{addon}` has no release `{wanted}`. {suggest(wanted, by_name)}")
@@ -112,7 +140,7 @@ def lint(spec: Path, files: tuple[Path, ...], team: str | None, output_format: s
     compiled, texts = load_sound(spec), {}
     for path in files:
         if str(path) == "-":
-            texts["<stdin>"] = sys.stdin.buffer.read()
+            texts["<stdin>"] = read_stream(sys.stdin.buffer, "<stdin>")
             continue
         within = [each for each in sorted(path.rglob("*")) if each.suffix.lower() in (".yaml", ".yml", ".json")]
         texts |= {shown(each): read_bytes(each) for each in within or [path]}

@@ -9,13 +9,29 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from pydantic import TypeAdapter, ValidationError
 
 from blueprint.findings import CannotRunError, Finding, errors_among
 from blueprint.findings import formats as finding_formats
+from blueprint.spec.values import Instant
 from blueprint.text.prose import count, suggest
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+class SpecValue(click.ParamType):  # type: ignore[type-arg]
+    """Parses a flag's value in the same way as a value in a spec."""
+
+    def __init__(self, kind: Any, name: str = "quantity") -> None:
+        self.kind, self.name = kind, name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return TypeAdapter(self.kind).validate_python(value)
+        except ValidationError as error:
+            cause = error.errors()[0].get("ctx", {}).get("error")
+            self.fail(f"{cause}. {cause.fix}" if cause else f"{value} is out of range.", param, ctx)
 
 
 def formats(*choices: str) -> Callable[[Command], Command]:
@@ -25,8 +41,12 @@ def formats(*choices: str) -> Callable[[Command], Command]:
 
 
 spec_argument = click.argument("spec", type=click.Path(path_type=Path))
+specs_argument = click.argument("specs", metavar="SPEC...", nargs=-1, required=True, type=click.Path(path_type=Path))
 format_option = formats("text", "json")
 findings_format_option = formats("text", "json", "github", "gitlab", "sarif")
+at_option = click.option(
+    "--at", type=SpecValue(Instant, "date"), help="Count the loans of this date or time. The default is now."
+)
 strict_option = click.option("--strict", is_flag=True, help="Exit 1 on warnings as well as errors.")
 
 _COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
@@ -66,6 +86,10 @@ def conclude(findings: list[Finding], output_format: str, outcome: str, strict: 
         else:
             print_findings(findings)
         severities = Counter(finding.severity for finding in findings)
-        click.echo(f"{count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}. {outcome}")
+        click.echo(
+            f"{count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}. {outcome}".replace(
+                ". \n", ".\n", 1
+            )
+        )
     failing = errors_among(findings) or (strict and any(finding.severity == "warning" for finding in findings))
     click.get_current_context().exit(1 if failing else 0)

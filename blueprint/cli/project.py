@@ -1,14 +1,13 @@
 """These commands set up a project and manage its tools."""
 
 import shlex
-import shutil
 from pathlib import Path
 
 import click
 
 from blueprint.schedulers import DEFAULT, SCHEDULERS
 from blueprint.spec.json_schema import PARTS, json_schema
-from blueprint.tools import cache, go
+from blueprint.tools import cache, programs
 
 
 @click.command()
@@ -43,7 +42,5 @@ def tools() -> None:
 @tools.command()
 def clean() -> None:
     """Delete the download and build caches, and keep the programs."""
-    for folder in (go.caches(), cache.root() / "conda"):
-        if folder.exists():
-            shutil.rmtree(folder)
+    programs.free_caches()
     click.echo(f"Freed the download and build caches. Delete {cache.root()} to remove the programs too.")

@@ -1,8 +1,9 @@
 """These commands help to review a platform or a change to it."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
@@ -12,41 +13,60 @@ from blueprint.compiler.pipeline import compile_spec
 from blueprint.findings import SpecError, errors_among
 from blueprint.spec.base import InvalidValueError
 from blueprint.spec.cluster import minor_version
+from blueprint.text.times import now
+
+if TYPE_CHECKING:
+    from blueprint.changes import Change
+
+
+_FAILING: dict[str, Callable[["Change"], object]] = {
+    "destructive": lambda change: change.is_destructive,
+    "disruptive": lambda change: change.effects,
+    "access": lambda change: change.access,
+    "any": lambda change: not change.is_empty,
+}
 
 
 @click.command()
-@click.argument("specs", metavar="[OLD] NEW", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--base", metavar="REF", help="Compare NEW with its version at this git ref.")
+@click.argument(
+    "specs", metavar="OLD NEW | SPEC... --base REF", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.option("--base", metavar="REF", help="Compare each SPEC with its version at this git ref.")
 @click.option(
     "--fail-on",
-    type=click.Choice(["destructive", "disruptive", "any"]),
+    type=click.Choice(_FAILING),
+    multiple=True,
     help="Exit 1 on a delete, replacement or drain (destructive), also on a restart or eviction (disruptive), "
-    "or on any change.",
+    "on a change of rights (access), or on any change. Repeat for more.",
 )
 @click.option(
     "--preview", type=click.File(encoding="utf-8", errors="replace"), help="Pulumi's output, to append to the Markdown."
 )
 @formats("text", "json", "markdown")
 def diff(
-    specs: tuple[Path, ...], base: str | None, fail_on: str | None, preview: TextIO | None, output_format: str
+    specs: tuple[Path, ...], base: str | None, fail_on: tuple[str, ...], preview: TextIO | None, output_format: str
 ) -> None:
-    """Show a change's effect on GPUs, workloads, cost and objects. It needs no cluster."""
+    """Show a change's effect on access, GPUs, workloads and cost. It needs no cluster."""
     from blueprint.changes import compare, views
     from blueprint.changes.base_ref import compile_at
 
-    if len(specs) != (1 if base else 2):
-        raise click.UsageError("Give two specs, or one spec and --base REF.")
-    new = load_sound(specs[-1])
-    # The old spec may break rules, because this change may be what fixes it.
-    change = compare(compile_at(specs[0], base) if base else compile_spec(specs[0]), new)
+    if not base and len(specs) != 2:
+        raise click.UsageError("Give two specs, or any number of specs and --base REF.")
+    changes, at = [], now()
+    for spec in specs if base else specs[1:]:
+        new = load_sound(spec, at)
+        # The old spec may break rules, because this change may be what fixes it.
+        changes.append(compare(compile_at(spec, base, at) if base else compile_spec(specs[0], at), new))
     if output_format == "json":
-        print_json(views.as_json(change))
+        found = [*map(views.as_json, changes)]
+        print_json(
+            {"destructive": any(each.is_destructive for each in changes), "clusters": found} if found[1:] else found[0]
+        )
     elif output_format == "markdown":
-        click.echo(views.as_markdown(change, preview.read() if preview else None), nl=False)
+        click.echo(views.as_markdown(changes, preview.read() if preview else None), nl=False)
     else:
-        click.echo(views.as_text(change))
-    failing = {"destructive": change.is_destructive, "disruptive": bool(change.effects), "any": not change.is_empty}
-    click.get_current_context().exit(1 if fail_on and failing[fail_on] else 0)
+        click.echo("\n\n".join(f"== {each.cluster}\n\n" * (len(changes) > 1) + views.as_text(each) for each in changes))
+    click.get_current_context().exit(1 if any(_FAILING[level](each) for level in fail_on for each in changes) else 0)
 
 
 @click.command()

@@ -49,7 +49,23 @@ def unscheduled(snapshot: Snapshot, owner: Identity, among: NodeFilter = lambda 
 
 def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int, among: NodeFilter) -> Cause | None:
     """Explains why the nodes cannot hold `pods` such pods, counting the owner's running ones, or returns None."""
-    requests, nodes = pod.requests(), [node for node in snapshot.nodes if among(node)]
+    nodes = [*filter(among, snapshot.nodes)]
+    is_started = any(each.spec.node_name for each in snapshot.pods_by_owner.get(owner, ()))
+    # Waiting work comes in a few shapes, and each would otherwise go through every node.
+    key = (
+        owner if is_started else None,
+        pods,
+        repr((pod.requests(), pod.node_choices, pod.tolerations)),
+        *map(id, nodes),
+    )
+    if key not in snapshot.causes:
+        snapshot.causes[key] = _node_cause(snapshot, owner, pod, pods, nodes)
+    found: Cause | None = snapshot.causes[key]
+    return found and replace(found, file=str(owner))
+
+
+def _node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int, nodes: list[LiveNode]) -> Cause | None:
+    requests = pod.requests()
     resource = next(iter(pod.gpus), None) or next(filter(is_accelerator, requests), "cpu")
     if not (offering := [node for node in nodes if node.capacity.get(resource)]):
         offered = sorted({each for node in nodes for each in node.gpus})
@@ -71,9 +87,12 @@ def node_cause(snapshot: Snapshot, owner: Identity, pod: PodSpec, pods: int, amo
             f"{count(len(open_nodes), 'node')} with {amount(resource, free)} free"
         )
         return cause(rules.WAITING_TAINT, owner, sentence, _for_taints(taints, resource))
-    found = _size_cause(owner, requests, resource, tolerated) or _room_cause(
-        owner, pod, pods, resource, tolerated, selected
-    )
+    found = _size_cause(owner, requests, resource, tolerated)
+    if snapshot.only_namespaces is None:
+        found = found or _room_cause(owner, pod, pods, resource, tolerated, selected)
+    elif not found and (at_most := sum(copies_in(node.allocatable, requests) for node in tolerated)) < pods:
+        message = f"the {count(len(tolerated), 'node')} that could run it hold {at_most} of its {pods} pods when empty"
+        found = cause(rules.WAITING_TOO_LARGE, owner, message, "Run fewer pods, or ask for more nodes.")
     return found and replace(found, pools=frozenset(node.pool for node in tolerated))
 
 

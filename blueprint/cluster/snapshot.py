@@ -9,7 +9,7 @@ import yaml
 
 from blueprint.cluster.nodes import LiveNode, LivePod
 from blueprint.kube.objects import Identity, Object, condition_of, field_at, group_of, identity, labels_of
-from blueprint.text.yaml_text import JsonLoader
+from blueprint.text.yaml_text import load_embedded
 from blueprint.workloads import PodSpec, Trait, Workload, kinds_with
 from blueprint.workloads.fields import MalformedError, parsed, shaped
 from blueprint.workloads.kinds import workload_of
@@ -42,6 +42,10 @@ class Snapshot:
     helm_revisions: list[HelmRevision] = field(default_factory=list)
     management_apis: set[str] = field(default_factory=set)
     """The API versions that a Cluster API management cluster serves."""
+    cluster_scoped: set[str] = field(default_factory=set)
+    """The resources that the cluster serves outside any namespace, as `plural.group`."""
+    only_namespaces: list[str] | None = None
+    """The namespaces that were read, if the identity may not read them all. Nodes then hold pods that are not seen."""
 
     @cached_property
     def _by_kind(self) -> defaultdict[str, defaultdict[tuple[str, str], list[Identity]]]:
@@ -49,6 +53,11 @@ class Snapshot:
         for key in self.by_identity:
             found[key.kind][key.namespace, key.name].append(key)
         return found
+
+    @cached_property
+    def causes(self) -> dict[tuple[object, ...], Any]:
+        """Remembers why pods of one shape find no node."""
+        return {}
 
     @cached_property
     def by_identity(self) -> dict[Identity, Object]:
@@ -66,16 +75,22 @@ class Snapshot:
         namesakes = self._by_kind[kind.partition(".")[0]].get((namespace, name), [])
         return next((self.by_identity[key] for key in namesakes if key.is_a(kind)), None)
 
-    def owner_of(self, item: Object) -> Identity:
-        """Returns the object's outermost known owner, or the object itself if it has none."""
+    def owner_of(self, item: Object, below: str = "") -> Identity:
+        """Returns the object's outermost known owner short of the kind `below`, or the object itself if it has none."""
         key, seen = identity(item), set()
         while key not in seen and (owners := item["metadata"].get("ownerReferences")):
             seen.add(key)
+            if owners[0]["kind"] == below:
+                break
             key = Identity(owners[0]["kind"], key.namespace, owners[0]["name"], group_of(owners[0]))
             if not (item := self.get(f"{key.kind}.{key.group}", key.name, key.namespace) or {}):
                 break
             key = identity(item)
         return key
+
+    def run_of(self, item: Object) -> Object | None:
+        """Returns the job or the service that an object is a part of, which for a CronJob is one of its jobs."""
+        return self.by_identity.get(self.owner_of(item, below="CronJob"))
 
     @cached_property
     def pods(self) -> list[LivePod]:
@@ -130,8 +145,16 @@ class Snapshot:
         """Returns the reason and the message of each event about an object, oldest first."""
         return self._events.get((item["metadata"].get("uid"),), []) + self._events.get(identity(item)[:3], [])
 
+    @cached_property
+    def _by_namespace(self) -> defaultdict[tuple[str, str], list[Identity]]:
+        found = defaultdict(list)
+        for key in self.by_identity:
+            found[key.namespace, key.kind].append(key)
+        return found
+
     def in_namespace(self, namespace: str, kind: str) -> list[Object]:
-        return [item for item in self.of_kind(kind) if identity(item).namespace == namespace]
+        keys = self._by_namespace[namespace, kind.partition(".")[0]]
+        return [self.by_identity[key] for key in keys if key.is_a(kind)]
 
     def config_map(self, name: str) -> Object | None:
         return next((item for item in self.of_kind("ConfigMap") if item["metadata"]["name"] == name), None)
@@ -139,8 +162,8 @@ class Snapshot:
     def settings(self, config_map: str, key: str, shape: Object) -> Any:
         """Returns the YAML under a ConfigMap's key, or None if it is missing or lacks the shape."""
         try:
-            return shaped(yaml.load(field_at(self.config_map(config_map), ("data", key)) or "", JsonLoader), shape)
-        except (yaml.YAMLError, MalformedError):
+            return shaped(load_embedded(field_at(self.config_map(config_map), ("data", key)) or ""), shape)
+        except (yaml.YAMLError, ValueError, MalformedError):
             return None
 
     def resource_of(self, item: Object) -> str | None:

@@ -1,4 +1,4 @@
-"""Renders the platform owner's own Jinja2 templates, once for each team."""
+"""Renders the platform owner's own Jinja2 templates, once for each team or once for the cluster."""
 
 import re
 import secrets
@@ -17,17 +17,23 @@ from blueprint.plan import Plan, TeamPlan, names
 from blueprint.spec.loader import Source
 from blueprint.spec.reader import Node, read_bytes
 from blueprint.text.files import shown
+from blueprint.text.limits import MAX_BYTES, TOO_LARGE, OverLimitError, hold_to_limits
 from blueprint.text.yaml_text import JsonLoader
 
 _CLUSTER_SCOPED = re.compile(
     r"Cluster.*|.*Class|.*AdmissionPolicy.*|.*WebhookConfiguration|PersistentVolume|Namespace|"
-    + "|".join(kind.name for kind in schedulers.OBJECT_KINDS if kind.stage != "namespace")
+    r"CustomResourceDefinition|" + "|".join(kind.name for kind in schedulers.OBJECT_KINDS if kind.stage != "namespace")
 )
 
 
 def render_extras(source: Source, plan: Plan) -> list[tuple[Object, Node]]:
-    templates = [_Template(path, _read(path, listed)) for path, listed in source.paths("extras")]
-    return [each for template in templates for team in plan.teams.values() for each in template.render(team)]
+    def templates(key: str) -> list[_Template]:
+        return [_Template(path, _read(path, listed), plan) for path, listed in source.paths(key)]
+
+    once = [each for template in templates("clusterExtras") for each in template.render(None)]
+    return once + [
+        each for template in templates("extras") for team in plan.teams.values() for each in template.render(team)
+    ]
 
 
 def read_crds(source: Source) -> list[Object]:
@@ -64,10 +70,13 @@ def _refuse(file: str, line: int, message: str, fix: str) -> NoReturn:
 def _parse(text: str, file: str) -> list[tuple[Any, int]]:
     loader, documents = JsonLoader(text), []
     try:
+        hold_to_limits(text)
         while loader.check_node():
             node = loader.get_node()
             assert node
             documents.append((loader.construct_document(node), node.start_mark.line + 1))
+    except OverLimitError as error:
+        _refuse(file, error.line, error.message, error.fix)
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", error)
@@ -80,15 +89,24 @@ def _parse(text: str, file: str) -> list[tuple[Any, int]]:
 class _Template:
     """Text never passes through the YAML parser: a token stands in for it until the document is parsed."""
 
-    def __init__(self, path: Path, text: str) -> None:
-        self.file = shown(path)
+    def __init__(self, path: Path, text: str, plan: Plan) -> None:
+        self.file, self.plan = shown(path), plan
         self.prefix = f"x{secrets.token_hex(8)}x"
         self.values: list[str] = []
+        self.size = 0
         environment = ImmutableSandboxedEnvironment(undefined=jinja2.StrictUndefined, finalize=self.stand_in)
         try:
             self.template = environment.from_string(text)
         except jinja2.TemplateSyntaxError as error:
             _refuse(self.file, error.lineno, f"this is not valid Jinja2: {error.message}", "Correct the template.")
+        except (RecursionError, SyntaxError):
+            _refuse(self.file, 1, "its expressions or blocks are nested too deep", "Simplify the template.")
+
+    def counted(self, text: str) -> str:
+        self.size += len(text)
+        if self.size > MAX_BYTES:
+            raise OverLimitError(1, f"it renders to {TOO_LARGE}", "Make the template write less.")
+        return text
 
     def stand_in(self, value: Any) -> Any:
         if isinstance(value, bool | int | float):
@@ -102,55 +120,71 @@ class _Template:
 
     def restored(self, value: Any) -> Any:
         if isinstance(value, str):
-            return re.sub(rf"{self.prefix}(\d+)x", lambda match: self.values[int(match[1])], value)
+            return re.sub(rf"{self.prefix}(\d+)x", lambda match: self.counted(self.values[int(match[1])]), value)
         if isinstance(value, list):
             return [self.restored(item) for item in value]
         if isinstance(value, dict):
             return {self.restored(str(key)): self.restored(item) for key, item in value.items()}
         return value if isinstance(value, bool | int | float | None) else str(value)
 
-    def render(self, team: TeamPlan) -> list[tuple[Object, Node]]:
+    def render(self, team: TeamPlan | None) -> list[tuple[Object, Node]]:
+        self.size = 0
         try:
-            text = self.template.render(_variables(team))
+            text = "".join(map(self.counted, self.template.generate(_variables(self.plan, team))))
+            documents = [(self.restored(item), line) for item, line in _parse(text, self.file)]
+        except SpecError:
+            raise
+        except OverLimitError as error:
+            _refuse(self.file, error.line, error.message, error.fix)
         except Exception as error:  # An expression can raise anything.
             lines = [
                 frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"
             ]
             fix = "Correct the template, or give the value a `| default(...)`."
-            _refuse(self.file, (lines and lines[-1]) or 1, f"for team `{team.name}`: {error}", fix)
-        return [
-            (self.adopted(self.restored(item), team, line), Node(None, self.file, line))
-            for item, line in _parse(text, self.file)
-        ]
+            _refuse(
+                self.file, (lines and lines[-1]) or 1, f"for team `{team.name}`: {error}" if team else str(error), fix
+            )
+        return [(self.adopted(item, team, line), Node(None, self.file, line)) for item, line in documents]
 
-    def adopted(self, item: Any, team: TeamPlan, line: int) -> Object:
+    def adopted(self, item: Any, team: TeamPlan | None, line: int) -> Object:
         match item:
             case {"apiVersion": str(api), "kind": str(kind), "metadata": {"name": str()} as metadata} if (
                 re.fullmatch(r"([a-z0-9.-]+/)?\w+ \w+", f"{api} {kind}")
                 and isinstance(labels := metadata.get("labels") or {}, dict)
                 and isinstance(metadata.get("namespace", ""), str)
             ):
-                scope = {} if _CLUSTER_SCOPED.fullmatch(kind) else {"namespace": team.namespace}
+                is_namespaced = not _CLUSTER_SCOPED.fullmatch(kind)
+                # An object in a team's namespace is that team's, so that it waits for the namespace.
+                if not (team := team or self.plan.by_namespace.get(metadata.get("namespace", ""))):
+                    if is_namespaced and not metadata.get("namespace"):
+                        _refuse(
+                            self.file,
+                            line,
+                            f"this {kind} is no team's, and names no namespace",
+                            "Add `metadata.namespace`.",
+                        )
+                    return {**item, "metadata": {**metadata, "labels": labels}}
+                scope = {"namespace": team.namespace} if is_namespaced else {}
                 return {**item, "metadata": {**scope, **metadata, "labels": labels | {names.TEAM_LABEL: team.name}}}
         _refuse(self.file, line, "this is not a Kubernetes object", "Give it `apiVersion`, `kind` and `metadata.name`.")
 
 
-def _variables(team: TeamPlan) -> dict[str, Any]:
+def _variables(plan: Plan, team: TeamPlan | None) -> dict[str, Any]:
     """Returns what a template can read, as plain data in a fixed order."""
-    gpus = {held.pool.name: sum(held.guaranteed[each] for each in held.gpu_resources) for held in team.gpu_holdings}
+    cluster = {key: getattr(plan.cluster, key) for key in ("name", "kubernetes", "scheduler")}
+    if not team:
+        return {"cluster": cluster, "teams": [*map(_described, plan.teams.values())]}
+    return {"cluster": cluster, "team": (described := _described(team)), "values": described["values"]}
+
+
+def _described(team: TeamPlan) -> dict[str, Any]:
     return {
-        "cluster": {
-            "name": team.cluster.name,
-            "kubernetes": team.cluster.kubernetes,
-            "scheduler": team.cluster.scheduler,
-        },
-        "team": {
-            "name": team.name,
-            "namespace": team.namespace,
-            "groups": team.groups,
-            "department": team.spec.department or "",
-            "gpus": gpus,
-            "services": [service.name for service in team.services],
-        },
+        "name": team.name,
+        "namespace": team.namespace,
+        "namespaces": team.namespaces,
+        "groups": team.groups,
+        "department": team.spec.department or "",
+        "gpus": {held.pool.name: held.guaranteed_gpus for held in team.gpu_holdings},
+        "services": [service.name for service in team.services],
         "values": dict(sorted(team.spec.values.items())),
     }

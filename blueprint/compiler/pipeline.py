@@ -1,38 +1,39 @@
 """Every command takes this one path from files to objects."""
 
-from pathlib import Path
-
 from blueprint.objects.build import build_objects
 from blueprint.plan import Compiled, Plan
 from blueprint.plan.cluster import plan_cluster
 from blueprint.provisioners import node_maker
 from blueprint.schedulers import SCHEDULERS
-from blueprint.spec.loader import Source, load_source
+from blueprint.spec.loader import Source, SpecInput, load_source
 from blueprint.spec.root import Spec
+from blueprint.text.times import now
 
 
-def compile_spec(path: Path) -> Compiled:
-    return _compile(load_source(path))
+def compile_spec(spec: SpecInput, at: int | None = None) -> Compiled:
+    """`at` is the instant whose loans count, and is the present by default."""
+    return _compile(load_source(spec), at)
 
 
 def recompile(compiled: Compiled, **cluster: object) -> Compiled:
     """Compiles the same spec with other values in its `cluster` block."""
     spec = compiled.plan.spec
-    return _compile(Source(spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)}), compiled.tree))
+    changed = spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)})
+    return _compile(Source(changed, compiled.tree), compiled.plan.at)
 
 
-def plan_spec(spec: Spec) -> Plan:
+def plan_spec(spec: Spec, at: int | None = None) -> Plan:
     makers = {name: node_maker(pool) for name, pool in spec.pools.items()}
-    return plan_cluster(spec, SCHEDULERS[spec.cluster.scheduler].objects.TRAITS, makers)
+    return plan_cluster(spec, SCHEDULERS[spec.cluster.scheduler].objects.TRAITS, makers, at or now())
 
 
-def _compile(source: Source) -> Compiled:
-    plan = plan_spec(source.spec)
+def _compile(source: Source, at: int | None) -> Compiled:
+    plan = plan_spec(source.spec, at)
     extras, crds = [], []
-    if source.spec.extras or source.spec.crds:
+    if source.spec.extras or source.spec.cluster_extras or source.spec.crds:
         # Jinja2 is slow to import.
         from blueprint.compiler.extras import read_crds, render_extras
 
-        extras, crds = render_extras(source, plan), read_crds(source)
+        extras, crds = render_extras(source, plan.during(plan.periods[0])), read_crds(source)
     objects = build_objects(plan, (item for item, _ in extras))
     return Compiled(source.tree, plan, objects, crds, {id(item): node for item, node in extras})

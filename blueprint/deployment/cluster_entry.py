@@ -17,7 +17,7 @@ from blueprint.objects.lifecycle import is_protected, resource_name
 from blueprint.plan import names
 
 
-def declare(patch: Object, context: str, after: pulumi.Resource) -> pulumi.Resource:
+def declare(patch: Object, context: str, prefix: str, after: pulumi.Resource) -> pulumi.Resource:
     pool = patch["metadata"]["labels"][names.NODE_POOL_LABEL]
     # Our labels would mark the whole Cluster as ours.
     metadata = {key: value for key, value in patch["metadata"].items() if key != "labels"}
@@ -27,7 +27,7 @@ def declare(patch: Object, context: str, after: pulumi.Resource) -> pulumi.Resou
     # As text, because Pulumi would turn its whole numbers into floats.
     properties = {"pool": pool, "context": context, "patch": json.dumps(patch | {"metadata": metadata})}
     options = pulumi.ResourceOptions(protect=is_protected(patch), depends_on=[after])
-    return _Entry(EntryProvider(), resource_name(patch), properties, options)
+    return _Entry(EntryProvider(), prefix + resource_name(patch), properties, options)
 
 
 class _Entry(dynamic.Resource, module="blueprint", name="MachineDeployment"):

@@ -1,13 +1,46 @@
 import json
 import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from blueprint.findings import CannotRunError
 from blueprint.kube.kubectl import Kubectl, KubectlError
 from blueprint.tools import programs
 
 
-def connect(context: str) -> Kubectl:
-    return Kubectl((programs.kubectl(), *([f"--context={context}"] if context else [])))
+class Destination(NamedTuple):
+    """A destination says where a platform goes, and how its resources differ from another's in the same stack."""
+
+    context: str
+    management_context: str = ""
+    prefix: str = ""
+    kubeconfig: Any = None
+    """The kubeconfig as a secret Output, if it is not the ambient one."""
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        """Returns what one of Blueprint's own providers needs in order to reach the cluster."""
+        return {"context": self.context} | ({} if self.kubeconfig is None else {"kubeconfig": self.kubeconfig})
+
+
+def connect(context: str, kubeconfig: str | None = None) -> Kubectl:
+    flags = [f"--context={context}"] * bool(context) + ([f"--kubeconfig={_as_file(kubeconfig)}"] if kubeconfig else [])
+    return Kubectl((programs.kubectl(), *flags))
+
+
+def connect_with(properties: dict[str, Any]) -> Kubectl:
+    return connect(properties["context"], properties.get("kubeconfig"))
+
+
+@cache
+def _as_file(kubeconfig: str) -> str:
+    """Takes a path or the contents, as Pulumi's provider does. Contents go to a file without a name on any disk."""
+    if "clusters" not in kubeconfig or not re.search(r"[\n{]", kubeconfig):
+        return str(Path(kubeconfig).expanduser())
+    os.write(descriptor := os.memfd_create("kubeconfig"), kubeconfig.encode())
+    return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
 def current_context() -> str:
@@ -27,8 +60,8 @@ def cluster_id(kubectl: Kubectl) -> str:
     return str(json.loads(kubectl.run("get", "--raw=/api/v1/namespaces/kube-system"))["metadata"]["uid"])
 
 
-def reach(context: str) -> str:
+def reach(kubectl: Kubectl, context: str) -> str:
     try:
-        return cluster_id(connect(context))
+        return cluster_id(kubectl)
     except KubectlError as error:
-        raise CannotRunError(f"cannot reach the cluster of context `{context}`: {error}") from None
+        raise CannotRunError(f"cannot reach the cluster{f' of context `{context}`' * bool(context)}: {error}") from None

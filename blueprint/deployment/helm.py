@@ -33,12 +33,13 @@ def declare(
     folders: dict[str, Path],
     provider: pulumi.ProviderResource,
     after: After,
+    prefix: str,
 ) -> pulumi.Resource:
     """Returns the last release. A Release, and not a Chart, because several add-ons rely on Helm's hooks."""
     for release in releases_of(compiled.plan, addon):
         folder, nulls = folders.get(release.name), _nulls(release.values)
         made = v3.Release(
-            f"Release/{release.namespace}/{release.name}",
+            f"{prefix}Release/{release.namespace}/{release.name}",
             name=release.name,
             namespace=release.namespace,
             # Relative, so that the state is the same on every machine.

@@ -11,7 +11,7 @@ import pulumi
 from pulumi import dynamic
 
 from blueprint.cluster.node_marks import ADDED, added_to, taint_key
-from blueprint.deployment.connection import connect
+from blueprint.deployment.connection import Destination, connect_with
 from blueprint.deployment.own_provider import OwnProvider
 from blueprint.kube.kubectl import KubectlError
 from blueprint.kube.objects import Object, labels_of
@@ -21,14 +21,19 @@ from blueprint.plan import names
 _ATTEMPTS = 8
 
 
-def declare(patch: Object, context: str, after: pulumi.Resource) -> pulumi.Resource:
+def declare(patch: Object, destination: Destination, after: pulumi.Resource) -> pulumi.Resource:
     properties = {
         "node": patch["metadata"]["name"],
-        "context": context,
+        **destination.properties,
         "labels": patch["metadata"]["labels"],
         "taints": patch.get("spec", {}).get("taints", []),
     }
-    return _Node(NodeProvider(), resource_name(patch), properties, pulumi.ResourceOptions(depends_on=[after]))
+    return _Node(
+        NodeProvider(),
+        destination.prefix + resource_name(patch),
+        properties,
+        pulumi.ResourceOptions(depends_on=[after]),
+    )
 
 
 class _Node(dynamic.Resource, module="blueprint", name="Node"):
@@ -46,7 +51,7 @@ class NodeProvider(OwnProvider):
         _settle(_props, {}, [])
 
     def read(self, id_: str, props: dict[str, Any]) -> dynamic.ReadResult:
-        node = connect(props["context"]).get("node", id_) or {"metadata": {}, "spec": {}}
+        node = connect_with(props).get("node", id_) or {"metadata": {}, "spec": {}}
         tainted = {taint_key(taint) for taint in node["spec"].get("taints", [])}
         still_there = {
             "labels": dict(props["labels"].items() & labels_of(node).items()),
@@ -56,7 +61,7 @@ class NodeProvider(OwnProvider):
 
 
 def _settle(props: dict[str, Any], labels: dict[str, str], taints: list[Object]) -> None:
-    kubectl = connect(props["context"])
+    kubectl = connect_with(props)
     for attempts_left in reversed(range(_ATTEMPTS)):
         if not (node := kubectl.get("node", props["node"])):
             return

@@ -13,7 +13,7 @@ class OwnProvider(dynamic.ResourceProvider):
         sys.tracebacklimit = 0
 
     def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=any(_olds[key] != _news[key] for key in self.inputs))
+        return dynamic.DiffResult(changes=any(_olds.get(key) != _news.get(key) for key in (*self.inputs, "kubeconfig")))
 
     def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
         return dynamic.UpdateResult(self.create(_news).outs)

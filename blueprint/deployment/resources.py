@@ -1,53 +1,63 @@
 """Declares one Pulumi resource for each object."""
 
 from collections import defaultdict
-from collections.abc import Container
 from functools import cached_property
+from typing import NamedTuple
 
 import pulumi
 import pulumi_kubernetes
 
+from blueprint.cluster.snapshot import Snapshot
 from blueprint.deployment import cluster_entry, node_resource
-from blueprint.deployment.connection import connect
+from blueprint.deployment.connection import Destination
+from blueprint.deployment.declared import guard_of, inputs_of, type_token
 from blueprint.deployment.steps import After
-from blueprint.kube.objects import Object
-from blueprint.live.objects import immutable_differences
+from blueprint.kube.kubectl import Kubectl
+from blueprint.kube.objects import Object, identity
+from blueprint.live.objects import immutable_differences, on_schedule
 from blueprint.objects.lifecycle import REPLACED_ON, is_patch, is_protected, is_retained, resource_name
-from blueprint.objects.order import CONTRIBUTED, prerequisites
+from blueprint.objects.loans import DATED_KEYS
+from blueprint.objects.order import prerequisites
+from blueprint.plan import Compiled, Plan
 from blueprint.plan.manifest import team_of
 
-_ANNOTATIONS = {"pulumi.com/patchFieldManager": "blueprint", "pulumi.com/patchForce": "true"}
-# Services are not awaited: one team's slow or broken model must not hold up the platform.
-_AWAITING = {
-    **{kind.name: {"pulumi.com/waitFor": kind.ready_when} for kind in CONTRIBUTED if kind.ready_when},
-    "KnativeServing": {"pulumi.com/waitFor": "condition=Ready"},
-    "PersistentVolumeClaim": {"pulumi.com/skipAwait": "true"},
-}
 _API_VERSIONS = ("v1alpha1", "v1alpha2", "v1beta1", "v1beta2", "v1", "v2")
+
+
+class Live(NamedTuple):
+    """This is the cluster as it was read before the update."""
+
+    kubectl: Kubectl
+    uid: str
+    snapshot: Snapshot
 
 
 class StackResources:
     def __init__(
-        self, context: str, management_context: str | None, binding: pulumi.Resource, extras: Container[int]
+        self, compiled: Compiled, destination: Destination, binding: pulumi.Resource, live: Live | None
     ) -> None:
-        """`extras` holds the `id` of each object that the user wrote."""
-        self.extras = extras
-        self.context, self.management_context, self.binding = context, management_context, binding
-        self.provider = _provider(context, binding)
+        self.extras, self.destination, self.binding, self.live = compiled.templates, destination, binding, live
+        # These queues differ from the last update only by the date, which is the CronJob's work.
+        self.on_schedule = on_schedule(compiled, live.snapshot) if live else set()
+        self.provider = _provider(destination, binding)
         self.declared: defaultdict[tuple[str, str], list[pulumi.Resource]] = defaultdict(list)
+        self.releases: list[pulumi.Resource] = []
         self.awaited: set[tuple[str, str]] = set()
 
-    @property
-    def last(self) -> list[pulumi.Resource]:
-        """Returns the resources that no other resource waits for."""
-        return [each for group, resources in self.declared.items() if group not in self.awaited for each in resources]
+    def by_guard(self, plan: Plan) -> dict[str, list[pulumi.Resource]]:
+        """Returns the shared resources, and those of teams that no other resource waits for."""
+        guarded: defaultdict[str, list[pulumi.Resource]] = defaultdict(list, last=[*self.releases])
+        for (kind, team), resources in self.declared.items():
+            if not team or (kind, team) not in self.awaited:
+                guarded[guard_of(team, plan)] += resources
+        return guarded
 
     def declare(self, item: Object, after: After) -> pulumi.Resource:
         if item["kind"] == "Node":
-            resource = node_resource.declare(item, self.context, self.binding)
+            resource = node_resource.declare(item, self.destination, self.binding)
         elif is_patch(item):
-            assert self.management_context
-            resource = cluster_entry.declare(item, self.management_context, self.binding)
+            management, prefix = self.destination.management_context, self.destination.prefix
+            resource = cluster_entry.declare(item, management, prefix, self.binding)
         else:
             resource = self._object(item, after)
         self.declared[item["kind"], team_of(item)].append(resource)
@@ -55,7 +65,8 @@ class StackResources:
 
     @cached_property
     def _priority_classes(self) -> dict[str, Object]:
-        return {each["metadata"]["name"]: each for each in connect(self.context).items("priorityclasses")}
+        found = self.live.kubectl.items("priorityclasses") if self.live else []
+        return {each["metadata"]["name"]: each for each in found}
 
     def _is_outdated(self, priority_class: Object) -> bool:
         live = self._priority_classes.get(priority_class["metadata"]["name"])
@@ -74,23 +85,25 @@ class StackResources:
             retain_on_delete=is_retained(item),
             replace_on_changes=["".join(f'["{key}"]' for key in path) for path in REPLACED_ON.get(kind, [])],
             delete_before_replace=True,
+            ignore_changes=[f"spec.{key}" for key in DATED_KEYS[kind]] if identity(item) in self.on_schedule else None,
             aliases=_other_versions(item) if id(item) in self.extras or kind.startswith("MutatingAdmission") else None,
         )
-        annotations = (item["metadata"].get("annotations") or {}) | _ANNOTATIONS | _AWAITING.get(kind, {})
-        properties = item | {"metadata": item["metadata"] | {"annotations": annotations}}
+        properties = inputs_of(item)
         if kind == "PriorityClass" and pulumi.runtime.is_dry_run() and self._is_outdated(item):
             # The provider would try the new value on the old class, and fail the preview. It tries no unknown.
             properties["description"] = pulumi.Output.from_input(pulumi.UNKNOWN)
-        return pulumi.CustomResource(_token(item["apiVersion"], kind), resource_name(item), properties, options)
+        return pulumi.CustomResource(
+            type_token(item["apiVersion"], kind), self.destination.prefix + resource_name(item), properties, options
+        )
 
 
-def _provider(context: str, binding: pulumi.Resource) -> pulumi.ProviderResource:
+def _provider(destination: Destination, binding: pulumi.Resource) -> pulumi.ProviderResource:
     return pulumi_kubernetes.Provider(
-        "cluster",
-        # The ambient kubeconfig, so that neither its path nor its credentials are stored.
-        kubeconfig="",
+        f"{destination.prefix}cluster",
+        # By default the ambient kubeconfig, so that neither its path nor its credentials are stored.
+        kubeconfig="" if destination.kubeconfig is None else destination.kubeconfig,
         # Stored, so that `pulumi destroy` goes to the same cluster after a switch of context.
-        context=context or None,
+        context=destination.context or None,
         cluster_identifier="blueprint",
         enable_server_side_apply=True,
         enable_config_map_mutable=True,
@@ -100,10 +113,6 @@ def _provider(context: str, binding: pulumi.Resource) -> pulumi.ProviderResource
     )
 
 
-def _token(api_version: str, kind: str) -> str:
-    return f"kubernetes:{api_version if '/' in api_version else f'core/{api_version}'}:{kind}"
-
-
 def _other_versions(item: Object) -> list[pulumi.Alias]:
     """The API version is part of a resource's type. Without an alias, moving to another would delete the object.
 
@@ -111,4 +120,4 @@ def _other_versions(item: Object) -> list[pulumi.Alias]:
     """
     group, _, version = item["apiVersion"].rpartition("/")
     others = [other for other in _API_VERSIONS if group and other != version]
-    return [pulumi.Alias(type_=_token(f"{group}/{other}", item["kind"])) for other in others]
+    return [pulumi.Alias(type_=type_token(f"{group}/{other}", item["kind"])) for other in others]

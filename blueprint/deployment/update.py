@@ -1,10 +1,14 @@
 """Runs `pulumi up` with the settings that a large cluster needs."""
 
 import contextlib
+import json
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
+from blueprint.deployment.selection import SELECTION, NotQuickError, Selection, select
 from blueprint.findings import CannotRunError
 from blueprint.tools.cache import progress
 
@@ -18,23 +22,51 @@ If the stack is locked, wait for the other update. If that one was killed, run `
 If Helm cannot find a release, a killed update has uninstalled it: add `-- --refresh`."""
 
 
-def update(stack: str | None, yes: bool, more: tuple[str, ...]) -> bool:
+def update(stack: str | None, yes: bool, everything: bool, more: tuple[str, ...]) -> bool:
     """Runs the update, and returns whether it succeeded."""
     if not (pulumi := shutil.which("pulumi")):
         raise CannotRunError("there is no `pulumi` on the PATH. Install it; a sandbox's env.sh has one of its own.")
-    command = [
-        pulumi,
-        "up",
-        "--parallel=64",
-        *([f"--stack={stack}"] if stack else []),
-        *["--yes", "--skip-preview"] * yes,
-        *more,
-    ]
-    with subprocess.Popen(command, env=QUICK_STATE | _CLIENT_RATE | dict(os.environ)) as running:
+    stack_flags = [f"--stack={stack}"] if stack else []
+    command = [pulumi, "up", "--parallel=64", *stack_flags, *["--yes", "--skip-preview"] * yes, *more]
+    environment = QUICK_STATE | _CLIENT_RATE | dict(os.environ)
+    # Pulumi's own flags, such as --refresh and --target, are about the whole stack.
+    selection = None if everything or more else _selection(pulumi, stack_flags)
+    succeeded = _run_selected(command, environment, selection) if selection else _run(command, environment)
+    if not succeeded:
+        progress(_AFTER_A_FAILURE)
+    return succeeded
+
+
+def _run_selected(command: list[str], environment: dict[str, str], selection: Selection) -> bool:
+    with tempfile.TemporaryDirectory(prefix="blueprint-") as folder:
+        (file := Path(folder, "selection.json")).write_text(json.dumps(selection), "utf-8")
+        targets = [f"--target={each}" for each in selection.targets]
+        succeeded = _run([*command, *targets], environment | {SELECTION: str(file)})
+        if not isinstance(reason := json.loads(file.read_bytes()), str):
+            return succeeded
+    progress(f"Updating the whole stack, because {reason}.")
+    return _run(command, environment)
+
+
+def _selection(pulumi: str, stack_flags: list[str]) -> Selection | None:
+    try:
+        selection = select(pulumi, stack_flags)
+    except NotQuickError as reason:
+        if str(reason):
+            progress(f"Updating the whole stack, because {reason}.")
+        return None
+    progress(
+        f"{selection.changed:,} of {selection.objects:,} objects differ from Pulumi's state, and only those and "
+        "their teams are updated. "
+        "`blueprint up -- --refresh` also looks for changes made by hand."
+    )
+    return selection
+
+
+def _run(command: list[str], environment: dict[str, str]) -> bool:
+    with subprocess.Popen(command, env=environment) as running:
         while running.returncode is None:
             # Pulumi gets the interrupt too, and needs time to save its state.
             with contextlib.suppress(KeyboardInterrupt):
                 running.wait()
-    if running.returncode:
-        progress(_AFTER_A_FAILURE)
     return not running.returncode

@@ -16,6 +16,8 @@ _ALWAYS_SAVED = ("Pod", "ReplicaSet", "ResourceQuota", "HorizontalPodAutoscaler"
 
 def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
     waiting, plan = waiting_workloads(snapshot), compiled.plan if compiled else None
+    # What a member cannot see would look as if it were missing.
+    compiled = compiled if snapshot.only_namespaces is None else None
     return [
         *(each.cause.finding() for each in waiting),
         *exhaustion(snapshot, waiting),
@@ -28,7 +30,19 @@ def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
 
 
 def _blind_spots(snapshot: Snapshot) -> Iterator[Finding]:
-    if snapshot.unread:
+    if snapshot.only_namespaces is not None:
+        rest = [
+            "other namespaces",
+            "the scheduler's configuration",
+            "differences from a spec",
+            *sorted(snapshot.unread),
+        ]
+        message = (
+            f"this identity can see only into {listed(snapshot.only_namespaces)}, so these were not examined: "
+            f"{listed(rest)}"
+        )
+        yield rules.NOT_EXAMINED.about("cluster", message, "An administrator can examine the rest.")
+    elif snapshot.unread:
         message = f"this identity may not list {listed(sorted(snapshot.unread))}, so they were not examined"
         yield rules.NOT_EXAMINED.about("cluster", message, "Use one that may.", severity="warning")
     if snapshot.is_saved and (absent := [kind for kind in _ALWAYS_SAVED if not snapshot.of_kind(kind)]):

@@ -11,7 +11,7 @@ from blueprint.objects.lifecycle import is_patch, is_retained
 from blueprint.plan import Compiled, names
 from blueprint.text.prose import count, listed
 
-_DEPLOY = "Run `pulumi up --refresh`, or change the spec."
+_DEPLOY = "Run `blueprint up -- --refresh`, or change the spec."
 
 
 def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:

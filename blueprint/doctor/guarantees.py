@@ -46,7 +46,10 @@ def _shortfall(load: PoolLoad, nodes: list[LiveNode], resource: str) -> str | No
     faults += [f"{absent} of {pool.nodes} nodes are missing"] if absent and not pool.grows else []
     guaranteed = {name: each.guaranteed[resource] for name, each in load.holdings.items() if each.guaranteed[resource]}
     by_namespace = held_by([node for node in nodes if not _outage(node)], resource)
-    held = {team.name: min(by_namespace[team.namespace], guaranteed.get(team.name, 0)) for team in load.teams}
+    held = {
+        team.name: min(sum(by_namespace[each] for each in team.namespaces), guaranteed.get(team.name, 0))
+        for team in load.teams
+    }
     # What others hold within their guarantees stays where it is.
     left = {name: max(usable - sum(held.values()) + held[name], 0) for name in guaranteed}
     short = [f"`{name}` can get {left[name]} of its {most}" for name, most in guaranteed.items() if left[name] < most]

@@ -9,6 +9,7 @@ from blueprint.cluster.causes import Waiting, amount, held_by, tally
 from blueprint.cluster.nodes import LiveNode
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
+from blueprint.live.queues import Queues
 from blueprint.plan import PODS
 from blueprint.plan.packing import nodes_for
 from blueprint.schedulers import SCHEDULERS
@@ -22,6 +23,8 @@ Usage = dict[str, dict[str, Any]]
 
 
 def holders_by_pool(snapshot: Snapshot) -> dict[str, Usage]:
+    if snapshot.only_namespaces is not None:
+        return _by_queue(Queues(snapshot))
     totals: Counter[tuple[str, str]] = Counter()
     held: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     nodes = {node.name: node for node in snapshot.nodes}
@@ -39,6 +42,14 @@ def holders_by_pool(snapshot: Snapshot) -> dict[str, Usage]:
     found: defaultdict[str, Usage] = defaultdict(dict)
     for pool, resource in sorted(totals):
         found[pool][resource] = {"total": totals[pool, resource], "held": dict(held[pool, resource].most_common())}
+    return dict(found)
+
+
+def _by_queue(queues: Queues) -> dict[str, Usage]:
+    found: defaultdict[str, Usage] = defaultdict(dict)
+    for (pool, resource), shares in queues.shares.items():
+        held = Counter({team: each.used for team, each in shares.items() if each.used})
+        found[pool][resource] = {"total": queues.total(pool, resource), "held": dict(held.most_common())}
     return dict(found)
 
 

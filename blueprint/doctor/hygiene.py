@@ -27,7 +27,7 @@ def findings(snapshot: Snapshot, plan: Plan | None) -> Iterator[Finding]:
     yield from _without_runtime(snapshot, plan)
     yield from _quotas(snapshot)
     yield from _autoscalers_and_budgets(snapshot)
-    yield from _schedulers(snapshot, plan)
+    yield from _schedulers(snapshot, plan) if snapshot.only_namespaces is None else ()
 
 
 def _cpu_pods_on_gpu_nodes(snapshot: Snapshot) -> Iterator[Finding]:

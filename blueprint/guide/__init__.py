@@ -2,21 +2,27 @@
 
 from blueprint.capacity.assurance import Assurance, assurance
 from blueprint.guide import distributed, single_node
+from blueprint.guide.pipeline import pipeline_source
 from blueprint.kube.objects import present
 from blueprint.kube.quantity import format_amount, format_amounts, format_bytes
 from blueprint.plan import Holding, Plan, TeamPlan, names
+from blueprint.plan.restricted import container_context, pod_context
 from blueprint.schedulers import scheduler_of
 from blueprint.text import templates, yaml_text
 from blueprint.text.prose import listed, said
-from blueprint.workloads.starters import StarterPods
+from blueprint.text.times import duration_text
+from blueprint.workloads.starters import StarterPods, limit_job
 
 
 def guide_files(plan: Plan, team: TeamPlan) -> dict[str, str]:
-    starters, other_vendor = [], None
+    starters, other_vendor, pipeline = [], None, {}
     if team.holdings:
         pods = StarterPods(team)
         starters = [*single_node.starters(pods), *distributed.starters(pods, scheduler_of(plan).starters)]
+        pipeline = {"pipeline.py": pipeline_source(pods)} if "kubeflow-pipelines" in plan.addons else {}
         other_vendor = pods.slot.resource if pods.slot and not pods.holding.pool.is_nvidia else None
+    for item in (item for each in starters for item in each.objects):
+        limit_job(team, item)
     readme = templates.render(
         "guide/README.md",
         cluster=plan.cluster,
@@ -26,13 +32,17 @@ def guide_files(plan: Plan, team: TeamPlan) -> dict[str, str]:
         gpu_pools={holding.pool.name: _pod_lines(team, holding) for holding in team.gpu_holdings if holding.slots},
         queue_entries=plan.scheduler.queue_entries,
         injects=plan.injects,
+        limit_label=plan.scheduler.time_limit_label,
+        duration=duration_text,
+        loans=[each for each in plan.loans.values() if team.name in each.parties and each.spec.end > plan.at],
+        connect=single_node.CONNECT.format(namespace=team.namespace),
         starters=starters,
         other_vendor=other_vendor,
         priority_class=names.priority_class,
-        predictor=names.predictor,
+        has_pipeline=bool(pipeline),
         size=format_bytes,
     )
-    return {"README.md": readme} | {f"{each.name}.yaml": yaml_text.dump(*each.objects) for each in starters}
+    return {"README.md": readme} | pipeline | {f"{each.name}.yaml": yaml_text.dump(*each.objects) for each in starters}
 
 
 def _assured(assured: Assurance) -> list[dict[str, str]]:
@@ -62,7 +72,8 @@ def _pod_lines(team: TeamPlan, holding: Holding) -> dict[str, object]:
     requests = pool.default_requests(slot, gpus)
     limits = {resource: amount for resource, amount in requests.items() if resource != "cpu"}
     resources = {"requests": format_amounts(requests), "limits": format_amounts(limits)}
-    spec = {**routing.placement, "containers": [{"name": "main", "resources": resources}]}
+    container = present(name="main", resources=resources, securityContext=container_context(team))
+    spec = {**routing.placement, **present(securityContext=pod_context(team)), "containers": [container]}
     most = pool.largest_requests({slot.resource: 1})
     return {
         "gpus": said(slot.resource, gpus),

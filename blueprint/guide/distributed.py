@@ -18,7 +18,8 @@ def starters(pods: StarterPods, scheduler: Starters) -> Iterator[Starter]:
     free = holding.guaranteed[resource] - holding.serving_floor[resource]
     gpus = max(min(pods.slot.per_pod, free // WORKERS), 1) if holding.pool.has_whole_gpus else 1
     yield Starter("pytorch", "Trains across two pods, which start together", scheduler.pytorch(pods, gpus))
-    if holding.pool.has_whole_gpus and holding.pool.is_nvidia:
+    # Its workers run sshd, as root.
+    if holding.pool.has_whole_gpus and holding.pool.is_nvidia and pods.team.pod_security != "restricted":
         yield scheduler.nccl_test(pods, gpus, "Measures all-reduce bandwidth between two pods")
 
 

@@ -3,9 +3,22 @@ from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
 from blueprint.text import templates
-from blueprint.workloads.starters import PYTORCH_IMAGE, Starter, StarterPods, checkpoint_environment, job_spec
+from blueprint.workloads.starters import (
+    PYTORCH_IMAGE,
+    Starter,
+    StarterPods,
+    checkpoint_environment,
+    job_spec,
+    limit_job,
+)
 
 _RBAC = "rbac.authorization.k8s.io"
+_JUPYTER_IMAGE = "quay.io/jupyter/pytorch-notebook:cuda12-pytorch-2.8.0"
+# Jupyter makes up a token at each start, and listens only inside its pod.
+_JUPYTER = ["jupyter", "lab", "--no-browser", "--ip=127.0.0.1", "--port=8888"]
+CONNECT = (
+    "kubectl exec -n {namespace} jupyter-0 -- jupyter server list && kubectl port-forward -n {namespace} jupyter-0 8888"
+)
 
 
 def starters(pods: StarterPods) -> Iterator[Starter]:
@@ -13,7 +26,9 @@ def starters(pods: StarterPods) -> Iterator[Starter]:
     yield Starter("job", "Trains in one pod, and resumes when preempted", [job])
     nightly = _cron_job(pods, "nightly", "0 2 * * *", _training(pods, "nightly"))
     yield Starter("nightly", "The same, every night at 02:00 UTC", [nightly])
-    yield Starter("statefulset", "A long-running pod with a volume of its own", [_stateful_set(pods)])
+    yield Starter("batch-inference", "Runs a model over 8 shards of data, one after another", [_batch_inference(pods)])
+    yield Starter("statefulset", "A long-running pod with a volume of its own", [_long_running(pods)])
+    yield Starter("workspace", "JupyterLab, with a home volume that outlives its pod", [_workspace(pods)])
     yield Starter("drift-check", "Compares two samples every hour, and queues retraining on drift", _drift_check(pods))
 
 
@@ -23,26 +38,47 @@ def _training(pods: StarterPods, run: str) -> Object:
     return job_spec(pods.template(container, gpus=1))
 
 
+def _batch_inference(pods: StarterPods) -> Object:
+    container = {
+        "image": PYTORCH_IMAGE,
+        "command": ["python", "-u", "-c", templates.render("guide/infer.py")],
+        "env": [{"name": "RESULTS", "value": "/volumes/checkpoints/results"}],
+    }
+    spec = job_spec(pods.template(container, gpus=1), completionMode="Indexed", completions=8, parallelism=1)
+    return pods.workload("batch/v1", "Job", "infer", spec=spec)
+
+
 def _cron_job(pods: StarterPods, name: str, schedule: str, job: Object) -> Object:
     # Forbid, so that runs do not pile up while the queue is full.
     spec = {"schedule": schedule, "timeZone": "Etc/UTC", "concurrencyPolicy": "Forbid", "jobTemplate": {"spec": job}}
     return pods.workload("batch/v1", "CronJob", name, spec=spec)
 
 
-def _stateful_set(pods: StarterPods) -> Object:
+def _long_running(pods: StarterPods) -> Object:
     container = {"image": PYTORCH_IMAGE, "command": ["bash", "-c", "trap exit TERM; sleep infinity & wait"]}
-    template = pods.template(container, gpus=1, restartPolicy="Always")
-    template["metadata"]["labels"]["app"] = "workspace"
-    template["spec"]["containers"][0]["volumeMounts"].append({"name": "work", "mountPath": "/work"})
+    return _stateful_set(pods, "workspace", pods.template(container, gpus=1, restartPolicy="Always"), "/work")
+
+
+def _workspace(pods: StarterPods) -> Object:
+    container = {"image": _JUPYTER_IMAGE, "args": _JUPYTER}
+    # The image's own user and group, who must be able to write to the volume.
+    user = {"runAsUser": 1000, "fsGroup": 100}
+    template = pods.template(container, gpus=1, restartPolicy="Always", securityContext=user)
+    return _stateful_set(pods, "jupyter", template, "/home/jovyan")
+
+
+def _stateful_set(pods: StarterPods, name: str, template: Object, folder: str) -> Object:
+    template["metadata"]["labels"]["app"] = name
+    template["spec"]["containers"][0]["volumeMounts"].append({"name": "work", "mountPath": folder})
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "20Gi"}}}
     spec = {
-        "serviceName": "workspace",
+        "serviceName": name,
         "replicas": 1,
-        "selector": {"matchLabels": {"app": "workspace"}},
+        "selector": {"matchLabels": {"app": name}},
         "template": template,
         "volumeClaimTemplates": [{"metadata": {"name": "work"}, "spec": claim}],
     }
-    return pods.workload("apps/v1", "StatefulSet", "workspace", spec=spec)
+    return pods.workload("apps/v1", "StatefulSet", name, spec=spec)
 
 
 def _drift_check(pods: StarterPods) -> list[Object]:
@@ -51,6 +87,7 @@ def _drift_check(pods: StarterPods) -> list[Object]:
     retraining = pods.workload(
         "batch/v1", "Job", "retrain", spec=_training(pods, "retrain") | {"ttlSecondsAfterFinished": 3600}
     )
+    limit_job(pods.team, retraining)
     settings = {
         "REFERENCE": "/volumes/datasets/reference.txt",
         "CURRENT": "/volumes/datasets/current.txt",

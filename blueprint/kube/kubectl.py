@@ -64,8 +64,8 @@ class Kubectl:
         flags = ("--server-side", "--force-conflicts", "--validate=false")
         self.run("apply", *flags, "--filename=-", stdin=_as_list(objects))
 
-    def create(self, *objects: Object) -> None:
-        self.run("create", "--validate=false", "--filename=-", stdin=_as_list(objects))
+    def create(self, *objects: Object, output: str = "name") -> str:
+        return self.run("create", "--validate=false", f"--output={output}", "--filename=-", stdin=_as_list(objects))
 
 
 def _as_list(objects: tuple[Object, ...]) -> str:

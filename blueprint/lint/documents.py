@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from blueprint.findings import Finding, SpecError, in_reading_order, rules
 from blueprint.kube.objects import Object
 from blueprint.lint.files import directive_line, documents
-from blueprint.lint.review import Review, name_of, review
+from blueprint.lint.review import Review, is_consulted, name_of, review
 from blueprint.lint.variables import as_written
 from blueprint.plan import Compiled, TeamPlan
 from blueprint.spec.reader import Node
@@ -35,19 +36,18 @@ def lint(compiled: Compiled, files: dict[str, bytes], team: TeamPlan | None) -> 
                 findings.append(rules.NOT_JUDGED.at(Node(None, file, line), message, fix))
             else:
                 findings += error.findings
-    teams = {each.namespace: each for each in compiled.plan.teams.values()}
-    default = team or (next(iter(teams.values())) if len(teams) == 1 else None)
+    teams = compiled.plan.by_namespace
+    default = team or (next(iter(teams.values())) if len(compiled.plan.teams) == 1 else None)
     by_namespace: defaultdict[str, list[Object]] = defaultdict(list)
-    for item in compiled.objects:
+    for item in filter(is_consulted, compiled.objects):
         by_namespace[item["metadata"].get("namespace", "")].append(item)
-    for item, _ in read:
+    for item in filter(is_consulted, (each.item for each in read)):
         by_namespace["" if item["kind"].startswith("Cluster") else _namespace(item, team, default)].append(item)
+    neighbours = cache(lambda namespace: by_namespace[namespace] + by_namespace[""])
     reviews: list[tuple[Object, Target, Review]] = []
     for item, node in read:
         namespace = _namespace(item, team, default)
-        target = Target(
-            compiled.plan, namespace, teams.get(namespace), by_namespace[namespace] + by_namespace[""], node
-        )
+        target = Target(compiled.plan, namespace, teams.get(namespace), neighbours(namespace), node)
         if found := review(item, target):
             reviews.append((item, target, found))
     # A runtime is judged as a part of the workloads that use it.
@@ -69,6 +69,6 @@ def lint(compiled: Compiled, files: dict[str, bytes], team: TeamPlan | None) -> 
 
 def _namespace(item: Object, chosen: TeamPlan | None, default: TeamPlan | None) -> str:
     written = item["metadata"].get("namespace")
-    if chosen or not written or is_variable(written):
+    if (chosen and written not in chosen.namespaces) or not written or is_variable(written):
         return default.namespace if default else ""
     return str(written)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from blueprint.kube.objects import Object
 from blueprint.lint.variables import hidden
 from blueprint.spec.reader import Node, parse_documents
+from blueprint.workloads.kubeflow_pipelines import with_pipelines_joined
 
-# A CRD among the files nests far deeper than a spec.
-_MAX_DEPTH = 128
 _DIRECTIVE = re.compile(
     rb"^[ \t]*(\{\{-? *(if|range|with|end|else|include|toYaml|template|define|/\*)\b|\{%)", re.MULTILINE
 )
@@ -28,7 +27,7 @@ def directive_line(data: bytes) -> int | None:
 
 
 def documents(data: bytes, file: str) -> Iterator[Document]:
-    for node in parse_documents(hidden(data), file, _MAX_DEPTH):
+    for node in with_pipelines_joined([*parse_documents(hidden(data), file)]):
         yield from objects_in(node)
 
 

@@ -8,6 +8,7 @@ from blueprint.lint.disruption import budget_faults, rollout_faults
 from blueprint.lint.guardrails import completed, guardrail_faults
 from blueprint.lint.room import size_faults
 from blueprint.lint.scheduling import assumptions, usable_pools
+from blueprint.lint.time_limits import time_limit_faults
 from blueprint.lint.validity import validity_faults
 from blueprint.plan import PoolPlan
 from blueprint.schedulers import scheduler_of
@@ -48,6 +49,7 @@ def _once_scaled_up(fault: Prediction) -> Prediction:
 
 
 def _faults(workload: Workload, target: Target) -> Iterator[Prediction]:
+    yield from time_limit_faults(workload, target)
     placed: list[tuple[PodSet, list[PoolPlan]]] = []
     for pods in workload.pod_sets:
         faults = _pod_faults(workload, pods, target, placed)

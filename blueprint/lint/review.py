@@ -61,6 +61,11 @@ class Review:
         self.findings.append(finding)
 
 
+def is_consulted(item: Object) -> bool:
+    """Says whether the verdict on another document can depend on this one."""
+    return str(item["kind"]).endswith((*_TEMPLATES, "LimitRange", "PodDisruptionBudget"))
+
+
 def name_of(item: Object) -> str:
     return str(item["metadata"].get("name") or item["metadata"].get("generateName") or "")
 

@@ -1,4 +1,4 @@
-"""Predicts what Kubernetes itself rejects in a pod: quantities, misplaced keys, Pod Security and LimitRanges."""
+"""Predicts what Kubernetes itself rejects in a pod: quantities, misplaced keys and LimitRanges."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,10 @@ from blueprint.findings import rules
 from blueprint.kube import quantity
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import field_at
+from blueprint.lint.pod_security import pod_security_faults
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.values import Bytes
-from blueprint.text.prose import listed, suggest
+from blueprint.text.prose import suggest
 from blueprint.workloads import PodSet, Prediction, Target, Workload, is_variable
 from blueprint.workloads.fields import dotted, value_at
 from blueprint.workloads.pods import SCHEDULING_KEYS, Container, amount_of
@@ -19,10 +20,6 @@ from blueprint.workloads.target import Outcome
 
 _POD_KEYS = ("runtimeClassName", *SCHEDULING_KEYS)
 _OWN_RESOURCES = ("cpu", "memory", "ephemeral-storage")
-_BASELINE_CAPABILITIES = {
-    *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
-    *("SETFCAP", "SETGID", "SETPCAP", "SETUID", "SYS_CHROOT"),
-}
 
 
 def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterator[Prediction]:
@@ -39,10 +36,7 @@ def validity_faults(workload: Workload, pods: PodSet, target: Target) -> Iterato
         yield from _quantities(workload, (*path, "resources"), container, target)
         yield from _limit_ranges(workload, (*path, "resources"), container, target)
     yield from _shared_memory(pods, containers, target)
-    if target.team and not target.team.spec.rdma and (found := sorted(set(_beyond_baseline(pods)))):
-        rdma = " For RDMA, the team needs `rdma: true` in the spec." if "the capability IPC_LOCK" in found else ""
-        message = f"Pod Security `baseline` forbids {listed(found)}"
-        yield target.refused(rules.POD_SECURITY, pods.path, message, f"Remove it.{rdma}")
+    yield from pod_security_faults(workload, pods, target)
 
 
 def _shared_memory(pods: PodSet, containers: list[tuple[KeyPath, Container]], target: Target) -> Iterator[Prediction]:
@@ -163,17 +157,3 @@ def _limit_ranges(workload: Workload, path: KeyPath, container: Container, targe
                     )
                     fix = f"Write `{resource}: {bound}` under both `requests` and `limits`."
                     yield target.refused(rules.LIMIT_RANGE, path, message, fix)
-
-
-def _beyond_baseline(pods: PodSet) -> Iterator[str]:
-    yield from (key for key in ("hostNetwork", "hostPID", "hostIPC") if (pods.pod.model_extra or {}).get(key) is True)
-    yield from ("hostPath volumes" for volume in pods.pod.volumes if "hostPath" in volume)
-    for container in [*pods.pod.containers, *pods.pod.init_containers]:
-        context = container.security_context
-        if context.get("privileged") is True:
-            yield "privileged containers"
-        added = value_at(context, ("capabilities", "add"))
-        for each in added if isinstance(added, list) else ():
-            if str(each) not in _BASELINE_CAPABILITIES and not is_variable(each):
-                yield f"the capability {each}"
-        yield from ("hostPort" for port in container.ports if port.get("hostPort"))

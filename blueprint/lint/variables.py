@@ -40,7 +40,8 @@ def findings(subject: str, item: Object, node: Node) -> Iterator[Finding]:
     places: dict[bool, dict[tuple[int, str], None]] = {True: {}, False: {}}
     for path, value in walk(item):
         text = f"{path[-1]} {value if isinstance(value, str) else ''}" if path else ""
-        if VARIABLE in text or "$" in text:
+        # Kubeflow Pipelines fills in its own placeholders.
+        if (VARIABLE in text or "$" in text) and not (item["kind"] == "PipelineVersion" and "args" in path):
             names = [each[0] for each in _HIDDEN.finditer(text)] + _BARE.findall(text) * _decides(path)
             places[_decides(path)] |= dict.fromkeys((node.at(path).line, as_written(name)) for name in names)
     for decides, found in ((each, sorted(places[each])) for each in places if places[each]):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
-from blueprint.kube.objects import Object, field_at, identity, labels_of
+from blueprint.kube.objects import Identity, Object, field_at, identity, labels_of
 from blueprint.objects.lifecycle import how_to_remove, immutable_fields, is_patch, is_protected
 from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.manifest import team_of
@@ -32,6 +32,13 @@ def owned(plan: Plan, snapshot: Snapshot, label: str, *kinds: str) -> list[Objec
     """Returns the live objects of these kinds that the spec owns and that have this label."""
     ours = (item for item in snapshot.of_kind(*kinds) if labels_of(item).get(names.OWNER_LABEL) == plan.cluster.name)
     return [item for item in ours if label in labels_of(item)]
+
+
+def on_schedule(compiled: Compiled, snapshot: Snapshot) -> set[Identity]:
+    """Returns the queues that are deployed with the spec's timetable of loans."""
+    path = ("metadata", "annotations", names.TIMETABLE_ANNOTATION)
+    stamps = ((identity(item), field_at(item, path)) for item in compiled.objects)
+    return {key for key, stamp in stamps if stamp and field_at(snapshot.by_identity.get(key), path) == stamp}
 
 
 def not_ours(compiled: Compiled, foreign: Foreign) -> Finding:

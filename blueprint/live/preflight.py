@@ -25,6 +25,7 @@ _PROVIDERS = {
     "karpenter.sh": "Install Karpenter",
     "keda.sh": "Install KEDA",
     "gateway.networking.k8s.io": "Install a Gateway API controller",
+    "gateway.envoyproxy.io": "Install Envoy Gateway, whose policies enforce a service's `access`",
     "admissionregistration.k8s.io": "Correct `cluster.kubernetes`, or write `inject: false` under `cluster.guardrails`",
 }
 
@@ -51,6 +52,8 @@ def _missing_kinds(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     objects = [item for item in compiled.objects if not is_patch(item)]
     missing: dict[str, dict[str, Object]] = {}
     coming = {resource.partition(".")[2] for addon in compiled.plan.installed_addons for resource in addon.provides}
+    shared = (addon.entry.shared_crds for addon in compiled.plan.installed_addons)
+    coming |= {resource.partition(".")[2] for each in shared if each for resource in each.rest}
     coming |= {
         item["apiVersion"].partition("/")[0] for item in objects if names.ADDON_LABEL in item["metadata"]["labels"]
     }
@@ -81,5 +84,5 @@ def _missing_secrets(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding
         yield found(("teams",), f"Secrets were not checked: {error}", "Check them yourself.")
     for key, path in () if error else compiled.plan.secrets.items():
         if (name := "/".join(key)) not in snapshot.secret_names:
-            message = f"Secret {name} does not exist, and pods that need it cannot start"
+            message = f"Secret {name} does not exist, and the service that needs it cannot work"
             yield found(path, message, "Create it once the namespace exists.")

@@ -1,11 +1,13 @@
 """Reads a snapshot from a cluster. Nothing here judges what it reads."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from blueprint.cluster import devices, provisioning
+from blueprint.cluster.queues import team_and_namespaces
 from blueprint.cluster.snapshot import HelmRevision, Snapshot
 from blueprint.findings import CannotRunError
 from blueprint.kube.kubectl import Kubectl, KubectlError
@@ -13,6 +15,7 @@ from blueprint.kube.objects import Object, identity, labels_of
 from blueprint.live.addon_clashes import API_SERVICES, HELM_RELEASES, crds_to_read
 from blueprint.live.addons import goes_with, leaving_releases, new_addons
 from blueprint.objects.lifecycle import is_patch
+from blueprint.objects.loans import DATED_KEYS
 from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.manifest import manifest
 from blueprint.schedulers import SCHEDULERS, scheduler_of
@@ -29,31 +32,65 @@ RESOURCES = (
     "prometheuses.monitoring.coreos.com",
 )
 _EVERYWHERE = "--all-namespaces"
+_REFUSED = re.compile(r'\(Forbidden\).* cannot list resource "(.*?)" in API group "(.*?)"')
 
 
-def read_cluster(kubectl: Kubectl, compiled: Compiled | None = None) -> Snapshot:
-    """Reads the nodes, workloads and queues that this identity may list, and the objects of a spec if one is given."""
+def read_cluster(kubectl: Kubectl, compiled: Compiled | None = None, team: str | None = None) -> Snapshot:
+    """Reads the nodes, workloads and queues that this identity may list, and the objects of a spec if one is given.
+
+    A member may list only some namespaces. With `team`, only that team's are looked for.
+    """
     snapshot = _discover(kubectl, compiled.objects if compiled else [])
 
     def listed(resources: list[str], *flags: str) -> list[Object]:
         try:
-            return kubectl.items(",".join(resources), _EVERYWHERE, *flags) if resources else []
+            return kubectl.items(",".join(resources), *flags) if resources else []
         except KubectlError as error:
-            if not error.is_reason("Forbidden") or resources in (["nodes"], ["pods"]):
+            # kubectl prints what it may list, and a line for each resource that it may not.
+            lines = [line for line in str(error).splitlines() if not line.startswith("Warning:")]
+            refused = {".".join(found.groups()).rstrip("."): line for line in lines if (found := _REFUSED.search(line))}
+            if len(refused) < len(lines) or "nodes" in refused:
                 raise
-            if len(resources) > 1:
-                return [item for each in resources for item in listed([each], *flags)]
-            snapshot.unread[resources[0]] = str(error)
-            return []
+            snapshot.unread.update(refused)
+            return list(json.loads(error.output or "{}").get("items") or ())
 
-    objects = listed([each for each in RESOURCES if each in snapshot.resources])
-    for selector in ("type=Warning", f"reason={provisioning.EVENT_REASON}"):
-        objects += listed(["events"], f"--field-selector={selector}")
-    for each in SCHEDULERS.values():
-        objects += listed(["configmaps"], f"--field-selector=metadata.name={each.objects.CONFIG[0]}")
-    if compiled:
-        objects += listed(_resources_of(compiled.objects, snapshot), f"--selector={names.OWNER_LABEL}")
-    return replace(snapshot, objects=objects)
+    served = [each for each in RESOURCES if each in snapshot.resources]
+    objects, namespaces = listed([each for each in served if each in snapshot.cluster_scoped]), None
+    if not _may_list_pods(kubectl, [""]):
+        namespaces = _own_namespaces(kubectl, replace(snapshot, objects=objects), team)
+    for scope in [f"--namespace={each}" for each in namespaces or ()] or [_EVERYWHERE]:
+        objects += listed([each for each in served if each not in snapshot.cluster_scoped], scope)
+        for selector in ("type=Warning", f"reason={provisioning.EVENT_REASON}"):
+            objects += listed(["events"], scope, f"--field-selector={selector}")
+    for each in SCHEDULERS.values() if not namespaces else ():
+        objects += listed(["configmaps"], _EVERYWHERE, f"--field-selector=metadata.name={each.objects.CONFIG[0]}")
+    if compiled and not namespaces:
+        objects += listed(_resources_of(compiled.objects, snapshot), _EVERYWHERE, f"--selector={names.OWNER_LABEL}")
+    return replace(snapshot, objects=objects, only_namespaces=namespaces)
+
+
+def _may_list_pods(kubectl: Kubectl, namespaces: list[str]) -> list[str]:
+    """Returns those of the namespaces in which this identity may list pods. Empty text stands for all of them."""
+    reviews = [
+        {
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": {"resourceAttributes": {"verb": "list", "resource": "pods", "namespace": each}},
+        }
+        for each in namespaces
+    ]
+    answers = kubectl.create(*reviews, output=r'jsonpath={.status.allowed}{"\n"}').split()
+    return [namespace for namespace, answer in zip(namespaces, answers, strict=True) if answer == "true"]
+
+
+def _own_namespaces(kubectl: Kubectl, snapshot: Snapshot, team: str | None) -> list[str]:
+    queues = snapshot.of_kind(*(each.adoption.QUEUE_KIND for each in SCHEDULERS.values()))
+    known = {each for name, own in map(team_and_namespaces, queues) if team in (None, name) for each in own}
+    known.add(team or kubectl.run("config", "view", "--minify", "--output=jsonpath={..namespace}") or "default")
+    if found := _may_list_pods(kubectl, sorted(known)):
+        return found
+    where = f"the namespaces of team `{team}`" if team else "any team's namespace"
+    raise CannotRunError(f"this identity may not list pods in {where}. Log in as a member, or as an administrator.")
 
 
 def read_namesakes(kubectl: Kubectl, compiled: Compiled) -> Snapshot:
@@ -71,6 +108,10 @@ def read_for_update(kubectl: Kubectl, management: Kubectl | None, compiled: Comp
     objects = snapshot.objects + kubectl.items("nodes,namespaces")
     objects += kubectl.items("persistentvolumeclaims", _EVERYWHERE, f"{ours},{names.TEAM_LABEL}")
     objects += kubectl.items("configmaps", _EVERYWHERE, f"{ours},{names.ADDON_LABEL}")
+    if plan.loans and (
+        dated := _resources_of([each for each in compiled.objects if each["kind"] in DATED_KEYS], snapshot)
+    ):
+        objects += kubectl.items(",".join(dated), ours)
     settings, _ = scheduler_of(plan).objects.CONFIG
     objects += kubectl.items("configmaps", _EVERYWHERE, f"--field-selector=metadata.name={settings}")
     for item in (item for item in compiled.objects if names.NODE_POOL_LABEL in labels_of(item)):
@@ -97,14 +138,15 @@ def _discover(kubectl: Kubectl, objects: list[Object]) -> Snapshot:
         version = kubectl.server_version()
     except KubectlError as error:
         raise CannotRunError(f"cannot reach the cluster: {error}") from None
-    rows = (line.split() for line in kubectl.api_resources("--no-headers"))
+    rows = [line.split() for line in kubectl.api_resources("--no-headers")]
     served = {(api_version, kind): plural for plural, *_, api_version, _, kind in rows}
     # That lists one version of each kind, and a group may serve more.
     unlisted = {item["apiVersion"] for item in objects if (item["apiVersion"], item["kind"]) not in served}
     for api in unlisted & set(kubectl.run("api-versions").split()) if unlisted else ():
         resources = json.loads(kubectl.run("get", f"--raw=/{'apis' if '/' in api else 'api'}/{api}"))["resources"]
         served |= {(api, each["kind"]): each["name"] for each in resources if "/" not in each["name"]}
-    return Snapshot([], version, served=served)
+    groups = ((plural, api.rpartition("/")[0]) for plural, *_, api, namespaced, _ in rows if namespaced == "false")
+    return Snapshot([], version, served=served, cluster_scoped={".".join(each).rstrip(".") for each in groups})
 
 
 def _resources_of(objects: list[Object], snapshot: Snapshot) -> list[str]:

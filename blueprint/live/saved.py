@@ -14,6 +14,7 @@ from blueprint.findings import CannotRunError
 from blueprint.kube.objects import Object, identity
 from blueprint.schedulers import SCHEDULERS
 from blueprint.text.files import shown
+from blueprint.text.limits import OverLimitError, hold_to_limits
 from blueprint.text.yaml_text import JsonLoader
 from blueprint.workloads import Trait, kinds_with
 from blueprint.workloads.fields import shaped
@@ -34,7 +35,7 @@ _SHAPES: list[tuple[str, Object]] = [
     (
         "Pod",
         {
-            "spec": {"schedulingGates": [{}]},
+            "spec": {"schedulingGates": [{}], "priority": int},
             "status": {"containerStatuses": [_STATE], "initContainerStatuses": [_STATE]},
         },
     ),
@@ -65,8 +66,11 @@ def read_files(paths: Iterable[Path]) -> Snapshot:
 
 def _items(path: Path) -> Iterator[Object]:
     try:
-        with path.open("rb") as file:
-            documents = list(yaml.load_all(file, Loader=JsonLoader))
+        data = path.read_bytes()
+        hold_to_limits(data, own_size=len(data))
+        documents = list(yaml.load_all(data, Loader=JsonLoader))
+    except OverLimitError as error:
+        raise CannotRunError(f"{shown(path)}:{error.line}: {error.message}. Save it again with kubectl.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise CannotRunError(f"{shown(path)} is not what `kubectl get -o yaml` writes: {error}") from None
     for document in filter(None, documents):

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from blueprint.findings import CannotRunError
 from blueprint.kube.kubectl import Kubectl
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, labels_of
 from blueprint.loopback.processes import LOOPBACK, Processes
 from blueprint.text import yaml_text
 from blueprint.tools import cache, programs, upstream
+
+METRICS_ADDRESS = "blueprint/sandbox-address"
 
 
 class Site:
@@ -56,6 +58,17 @@ def of_kind(objects: list[Object], *kinds: str) -> list[Object]:
 def core_object(kind: str, name: str, namespace: str | None = None, **body: object) -> Object:
     metadata = {"name": name} | ({"namespace": namespace} if namespace else {})
     return {"apiVersion": "v1", "kind": kind, "metadata": metadata, **body}
+
+
+def metrics_service(objects: list[Object], labels: dict[str, str], port: int) -> list[Object]:
+    """Returns a chart's Service with these labels, and an endpoint that the sandbox's Prometheus finds at `port`."""
+    (service,) = (each for each in of_kind(objects, "Service") if labels.items() <= labels_of(each).items())
+    metadata = service["metadata"]
+    metadata["annotations"] = {METRICS_ADDRESS: f"{LOOPBACK}:{port}"}
+    # Kubernetes rejects a loopback address here. Nothing connects to this one, which is reserved for examples.
+    ports = [{"name": each["name"], "port": each["port"]} for each in service["spec"]["ports"]]
+    subsets = [{"addresses": [{"ip": "192.0.2.1"}], "ports": ports}]
+    return [service, core_object("Endpoints", metadata["name"], metadata["namespace"], subsets=subsets)]
 
 
 def encoded(file: Path) -> str:

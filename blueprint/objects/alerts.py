@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
+from blueprint.objects.usage import team_rules
 from blueprint.plan import Plan, ServicePlan, TeamPlan, names, signals
 from blueprint.plan.manifest import in_namespace, manifest
+from blueprint.plan.series import GUARANTEED
+from blueprint.schedulers import scheduler_of
 
 _API = "monitoring.coreos.com/v1"
 _NAME = "blueprint-alerts"
-_GUARANTEED = "blueprint:guaranteed_gpus"
 # XIDs that NVIDIA puts down to the application, as its device plugin lists them.
 _APPLICATION_XIDS = (13, 31, 43, 45, 68, 109)
 _STUCK = "CrashLoopBackOff|ImagePullBackOff|CreateContainerConfigError"
@@ -22,11 +24,14 @@ _SERVICE_ALERTS = {
 def objects(plan: Plan) -> Iterator[Object]:
     monitoring = plan.cluster.monitoring
     release = {"release": monitoring.release}
-    spec = _group([*_cluster_alerts(plan), *_guarantee_alerts(plan)])
+    spec = _group([*_cluster_alerts(plan), *_queue_alerts(plan), *_guarantee_alerts(plan)])
     yield manifest(_API, "PrometheusRule", _NAME, namespace=monitoring.namespace, labels=release, spec=spec)
     for team in plan.teams.values():
         managed = (service for service in team.services if service.spec.managed)
-        if rules := [*_guarantees(team), *(rule for service in managed for rule in _service_alerts(team, service))]:
+        if rules := [
+            *team_rules(plan, team),
+            *(rule for service in managed for rule in _service_alerts(team, service)),
+        ]:
             yield in_namespace(team, _API, "PrometheusRule", _NAME, labels=release, spec=_group(rules))
 
 
@@ -114,19 +119,37 @@ def _cluster_alerts(plan: Plan) -> Iterator[Object]:
     )
 
 
-def _guarantees(team: TeamPlan) -> Iterator[Object]:
-    """Each team records its own guarantees, so that onboarding one leaves the cluster's rules alone."""
-    for held in team.gpu_holdings:
-        for resource in (each for each in held.gpu_resources if held.guaranteed[each]):
-            labels = {"team": team.name, "pool": held.pool.name, "resource": resource}
-            yield {"record": _GUARANTEED, "expr": f"vector({held.guaranteed[resource]})", "labels": labels}
+def _queue_alerts(plan: Plan) -> Iterator[Object]:
+    queues, title = scheduler_of(plan).metrics.queue_metrics(plan), plan.scheduler.title
+    yield _alert(
+        "JobsQueued",
+        f"({queues.waiting_jobs}) > 0",
+        "2h",
+        "The queue of {{ $labels.team }} has not been empty for two hours, and holds {{ $value }} jobs. "
+        "`blueprint status` says why they wait.",
+        "info",
+    )
+    yield _alert(
+        "QueueOffSchedule",
+        f"({queues.guaranteed_gpus}) != on (team, pool, resource) {GUARANTEED}",
+        "20m",
+        "The queue of {{ $labels.team }} guarantees {{ $value }} {{ $labels.resource }} in {{ $labels.pool }}, "
+        f"which is not what the spec says. If a loan is due, check the CronJob {names.OWN_NAMESPACE}/{names.LOANS}.",
+    )
+    yield _alert(
+        "QueuesNotWatched",
+        f"absent({queues.waiting_jobs}) and on () {GUARANTEED}",
+        "1h",
+        f"Prometheus has no metrics of {title}, so queued jobs are not counted. Check its ServiceMonitor's target.",
+        "info",
+    )
 
 
 def _guarantee_alerts(plan: Plan) -> Iterator[Object]:
     """A pool that grows has no such alert, because its missing nodes are no fault."""
     for pool in (each for each in plan.pools.values() if each.slots and each.nodes and not each.grows):
         for resource in pool.gpu_resources:
-            guaranteed = f'{_GUARANTEED}{{pool="{pool.name}",resource="{resource}"}}'
+            guaranteed = f'{GUARANTEED}{{pool="{pool.name}",resource="{resource}"}}'
             yield _alert(
                 "GuaranteeAtRisk",
                 f"{guaranteed} and on () ({signals.working_gpus(pool, resource)} < sum({guaranteed}))",
@@ -154,10 +177,11 @@ def _service_alerts(team: TeamPlan, service: ServicePlan) -> Iterator[Object]:
         name, summary = _SERVICE_ALERTS[signal]
         figure = signals.query(signal, matchers, f"namespace, {label}", service.runtime.metrics)
         yield _alert(name, f"({figure}) > {threshold:g}", "5m", summary, severity)
-    if service.is_plain_deployment:
+    if service.is_ours_to_route:
         # A server that runs without a model is restarted only once in each loadTime, which is no crash loop.
         deployments = names.predictor(f"({servers})")
-        pods = f'namespace="{team.namespace}",pod=~"{deployments}-[^-]+-[^-]+"'
+        pattern = service.pod_pattern(service.main) if service.is_group else f"{deployments}-[^-]+-[^-]+"
+        pods = f'namespace="{team.namespace}",pod=~"{pattern}"'
         yield _alert(
             "ReplicaNotReady",
             f'kube_pod_status_ready{{condition="false",{pods}}} == 1 '

@@ -19,10 +19,6 @@ def _name(service: ServicePlan) -> str:
     return f"{service.name}-scaler"
 
 
-def _deployment(service: ServicePlan) -> Object:
-    return {"apiVersion": "apps/v1", "kind": "Deployment", "name": names.predictor(service.name)}
-
-
 def _behavior(service: ServicePlan) -> Object:
     def rules(pace: Pace, default_window: int) -> Object:
         step = [{"type": "Pods", "value": pace.per_minute, "periodSeconds": 60}] if pace.per_minute else None
@@ -33,7 +29,7 @@ def _behavior(service: ServicePlan) -> Object:
 
 def _hpa(team: TeamPlan, service: ServicePlan) -> Object:
     spec = {
-        "scaleTargetRef": _deployment(service),
+        "scaleTargetRef": service.workload,
         "minReplicas": service.spec.fewest,
         "maxReplicas": service.spec.most,
         "metrics": [_metric(service, signal, target) for signal, target in service.spec.scale_on.targets().items()],
@@ -51,7 +47,7 @@ def _metric(service: ServicePlan, signal: str, target: float) -> Object:
         "target": {"type": "AverageValue", "averageValue": format_number(target)},
     }
     if signal == "custom":
-        described = {"apiVersion": "v1", "kind": "Service", "name": names.predictor(service.name)}
+        described = {"apiVersion": "v1", "kind": "Service", "name": service.backend(service.main)[0]}
         return {"type": "Object", "object": {"describedObject": described, **source}}
     return {"type": "Pods", "pods": source}
 
@@ -59,7 +55,7 @@ def _metric(service: ServicePlan, signal: str, target: float) -> Object:
 def _scaled_object(team: TeamPlan, service: ServicePlan) -> Object:
     behavior = _behavior(service)
     spec = {
-        "scaleTargetRef": _deployment(service),
+        "scaleTargetRef": service.workload,
         "minReplicaCount": service.spec.fewest,
         "maxReplicaCount": service.spec.most,
         "cooldownPeriod": behavior["scaleDown"]["stabilizationWindowSeconds"],

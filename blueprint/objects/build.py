@@ -12,16 +12,21 @@ from blueprint.objects import (
     guardrails,
     injection,
     kserve,
+    kserve_groups,
     kserve_llm,
     lifecycle,
+    loans,
     monitors,
     network,
     nodes,
     order,
+    pipelines,
     quotas,
     rbac,
     share_guardrails,
     tenancy,
+    time_limits,
+    usage,
 )
 from blueprint.plan import Plan, names
 from blueprint.plan.manifest import service_of, team_of
@@ -31,11 +36,12 @@ from blueprint.schedulers import scheduler_of
 
 def build_objects(plan: Plan, extras: Iterable[Object] = ()) -> list[Object]:
     systems = [nodes, node_pools, addons, tenancy, rbac, network, quotas, guardrails, share_guardrails, injection]
-    systems += [kserve, kserve_llm, autoscaling, gateway]
+    systems += [time_limits, kserve, kserve_llm, kserve_groups, autoscaling, gateway, pipelines]
     if plan.cluster.monitoring.enabled:
-        systems += [monitors, alerts, dashboards]
+        systems += [monitors, usage, alerts, dashboards]
     unmanaged = {(team.name, service.name) for team, service in plan.services if not service.spec.managed}
     generated = [*scheduler_of(plan).objects.objects(plan), *(item for each in systems for item in each.objects(plan))]
+    generated += [*loans.scheduled(plan, generated)] if plan.loans else []
     objects = [item for item in generated if (team_of(item), service_of(item)) not in unmanaged] + list(extras)
     for item in objects:
         item["metadata"]["labels"] = item["metadata"]["labels"] | {names.OWNER_LABEL: plan.cluster.name}

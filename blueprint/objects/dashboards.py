@@ -7,10 +7,13 @@ from typing import NamedTuple
 from blueprint.kube.objects import Object, present
 from blueprint.plan import Plan, signals
 from blueprint.plan.manifest import manifest
+from blueprint.plan.series import TEAM_NAMESPACE
+from blueprint.schedulers import scheduler_of
 
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _TEAM = 'namespace="$namespace"'
 _SHARED_CARDS = "On a card shared by time-slicing or MPS, the exporter credits the whole card to one of its pods."
+_NO_PODS_YET = "A job that its queue holds back may have no pods yet. The panel of waiting jobs counts it."
 
 
 class Panel(NamedTuple):
@@ -58,7 +61,9 @@ def _cluster_panels(plan: Plan) -> Iterator[Panel]:
         "GPUs", "none", {"{{resource}} in all": allocatable, "{{resource}} held": f"sum by (resource) ({held})"}
     )
     yield Panel("GPUs held", "none", {"{{namespace}}": f"sum by (namespace) ({held})"})
-    yield Panel("GPUs waited for", "none", {"{{namespace}}": f"sum by (namespace) ({signals.pending_gpu_pods('')})"})
+    yield Panel("Jobs waiting", "none", {"{{team}}": scheduler_of(plan).metrics.queue_metrics(plan).waiting_jobs})
+    pending = f"sum by (namespace) ({signals.pending_gpu_pods('')})"
+    yield Panel("GPUs of Pending pods", "none", {"{{namespace}}": pending}, _NO_PODS_YET)
     busy = signals.query("gpuUtilization", f'{pod}!=""', namespace)
     yield Panel("Use of held GPUs", "percent", {f"{{{{{namespace}}}}}": busy}, _SHARED_CARDS)
     # dcgm-exporter 4.6 renamed the label, and a cluster may bring an older one.
@@ -70,7 +75,9 @@ def _cluster_panels(plan: Plan) -> Iterator[Panel]:
 def _team_panels(plan: Plan) -> Iterator[Panel]:
     namespace, pod = signals.gpu_pod_labels(plan.cluster.monitoring)
     held, waiting = f"sum({signals.held_gpus(_TEAM)})", f"sum({signals.pending_gpu_pods(_TEAM)})"
-    yield Panel("GPUs", "none", {"held": held, "waited for": waiting})
+    yield Panel("GPUs", "none", {"held": held, "of Pending pods": waiting}, _NO_PODS_YET)
+    queued = scheduler_of(plan).metrics.queue_metrics(plan).waiting_jobs
+    yield Panel("Jobs waiting", "none", {"jobs": f"({queued}) and on (team) {TEAM_NAMESPACE}{{{_TEAM}}}"})
     busy = signals.query("gpuUtilization", f'{namespace}="$namespace"', pod)
     yield Panel("GPU use", "percent", {f"{{{{{pod}}}}}": busy}, _SHARED_CARDS)
     replicas = {

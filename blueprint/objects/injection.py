@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from blueprint.admission import cel
 from blueprint.admission.cel import HAS_JOB_SETTINGS, text
+from blueprint.admission.policies import mutation_for_teams
 from blueprint.kube.gpus import NVIDIA
 from blueprint.kube.objects import Object
-from blueprint.plan import Plan, names
-from blueprint.plan.cluster import FIRST_MINOR_THAT_INJECTS
-from blueprint.plan.manifest import manifest
+from blueprint.plan import Plan
 from blueprint.schedulers import scheduler_of
 
 _NAME = "blueprint-gpu-pods"
@@ -17,14 +16,10 @@ _NAME = "blueprint-gpu-pods"
 def objects(plan: Plan) -> Iterator[Object]:
     if not plan.injects:
         return
-    stable = plan.cluster.minor >= FIRST_MINOR_THAT_INJECTS
-    api = f"admissionregistration.k8s.io/{'v1' if stable else 'v1beta1'}"
     # Other kinds' templates are immutable, and an untouched one must not start a rollout.
     new = f"request.operation == 'CREATE' || ({cel.IS_EDITABLE} && {cel.templates()} != {cel.templates('oldObject')})"
     gpu_pods = f"{cel.located_templates()}.filter(t, {cel.wants_gpus('t.template', *plan.vendors)})"
     spec: Object = {
-        "failurePolicy": "Fail",
-        "reinvocationPolicy": "IfNeeded",
         "matchConstraints": {"resourceRules": cel.resource_rules("CREATE", "UPDATE")},
         "matchConditions": [{"name": "new-or-changed", "expression": new}],
         "variables": [{"name": "gpuPods", "expression": gpu_pods}],
@@ -35,10 +30,7 @@ def objects(plan: Plan) -> Iterator[Object]:
     ):
         spec["variables"].append({"name": "bare", "expression": f"{cel.located_templates()}.filter(t, {needs})"})
         spec["mutations"].append({"patchType": "JSONPatch", "jsonPatch": {"expression": _annotation(key)}})
-    yield manifest(api, "MutatingAdmissionPolicy", _NAME, spec=spec)
-    teams = {"matchExpressions": [{"key": names.TEAM_LABEL, "operator": "Exists"}]}
-    binding = {"policyName": _NAME, "matchResources": {"namespaceSelector": teams}}
-    yield manifest(api, "MutatingAdmissionPolicyBinding", _NAME, spec=binding)
+    yield from mutation_for_teams(plan, _NAME, spec)
 
 
 def _patches(plan: Plan) -> Iterator[str]:

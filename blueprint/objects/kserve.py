@@ -1,19 +1,21 @@
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
-from blueprint.kube.quantity import format_bytes
 from blueprint.objects import model_server
 from blueprint.objects.probes import probes
 from blueprint.plan import Plan, Server, ServicePlan, TeamPlan, names
 from blueprint.plan.manifest import for_service, manifest
-from blueprint.plan.runtimes import CONFIG_FOLDER
+from blueprint.plan.model_files import adapter_folders, downloaded_adapters, is_claim
+from blueprint.plan.restricted import container_context
+from blueprint.plan.runtimes import CONFIG_FOLDER, MODEL_FOLDER
+from blueprint.plan.services import download_address
 
 _CA_FOLDER = "/etc/ssl/model-store"
 
 
 def objects(plan: Plan) -> Iterator[Object]:
     for team, service in plan.services:
-        if service.spec.prefill:
+        if service.spec.is_llm_service:
             continue
         for server in service.servers.values():
             yield _inference_service(team, service, server)
@@ -41,10 +43,10 @@ def _downloader_name(team: TeamPlan, service: ServicePlan) -> str:
 
 def _inference_service(team: TeamPlan, service: ServicePlan, server: Server) -> Object:
     annotations, scaling = _knative(service) if service.spec.mode == "knative" else _standard(service, server)
-    volumes = [{"name": "devshm", "emptyDir": {"medium": "Memory", "sizeLimit": format_bytes(server.shared_memory)}}]
+    volumes = [model_server.shared_memory(server), *model_server.claims(team, service, server)[0]]
     if service.runtime.files:
         volumes.append({"name": "runtime", "configMap": {"name": _files_name(service)}})
-    downloads_from_s3 = server.model in service.s3_models
+    downloads_from_s3 = bool({server.model, *service.spec.adapters.values()} & {*service.s3_models})
     if downloads_from_s3 and service.store.ca_config_map:
         volumes.append({"name": "model-store-ca", "configMap": {"name": service.store.ca_config_map}})
     predictor = {
@@ -52,7 +54,7 @@ def _inference_service(team: TeamPlan, service: ServicePlan, server: Server) -> 
         **model_server.pod_spec(team, service, server, _own_pods(server)),
         **present(storageContainerName=_downloader_name(team, service) if downloads_from_s3 else None),
         "volumes": volumes,
-        **_server(service, server),
+        **_server(team, service, server),
     }
     # KServe would otherwise publish it on its own ingress. A `host` gets a route of ours.
     internal = {"networking.kserve.io/visibility": "cluster-local"}
@@ -102,30 +104,39 @@ def _knative(service: ServicePlan) -> tuple[dict[str, str], Object]:
     return annotations, scaling
 
 
-def _server(service: ServicePlan, server: Server) -> Object:
-    runtime, container = service.runtime, _container(service, server)
+def _server(team: TeamPlan, service: ServicePlan, server: Server) -> Object:
+    runtime, container = service.runtime, _container(team, service, server)
     if not runtime.serving_runtime:
         if server.model:
             container["env"] = [*container.get("env", []), {"name": "STORAGE_URI", "value": server.download_address}]
         return {"containers": [{"name": "kserve-container", **container}]}
+    sources = _several_sources(service, server)
     model = present(
         modelFormat={"name": runtime.model_format},
         runtime=runtime.serving_runtime,
         protocolVersion=runtime.protocol,
-        storageUri=server.download_address,
+        storageUri=None if sources else server.download_address,
         # Without it KServe rewrites the image by its own guess of whether there is a GPU.
         runtimeVersion=None if "@" in server.image else server.image.rpartition(":")[2],
     )
-    return {"model": model | container}
+    return present(model=model | container, storageUris=sources)
 
 
-def _container(service: ServicePlan, server: Server) -> Object:
+def _several_sources(service: ServicePlan, server: Server) -> list[Object]:
+    folders = adapter_folders(service.spec)
+    sources = {folders[name]: address for name, address in downloaded_adapters(service.spec).items()}
+    if sources and server.model and not is_claim(server.model):
+        sources = {MODEL_FOLDER: server.model} | sources
+    return [{"uri": download_address(address), "mountPath": folder} for folder, address in sources.items()]
+
+
+def _container(team: TeamPlan, service: ServicePlan, server: Server) -> Object:
     # KServe's Service takes the first port, and a PodMonitor sees only declared ones. Knative allows one.
     knative = service.spec.mode == "knative"
     ports: list[Object] = [{"name": "http1" if knative else "http", "containerPort": service.port, "protocol": "TCP"}]
     if service.metrics_port_name == "metrics":
         ports.append({"name": "metrics", "containerPort": service.metrics_port, "protocol": "TCP"})
-    mounts = [{"name": "devshm", "mountPath": "/dev/shm"}]
+    mounts = [{"name": "devshm", "mountPath": "/dev/shm"}, *model_server.claims(team, service, server)[1]]
     if service.runtime.files:
         mounts.append({"name": "runtime", "mountPath": CONFIG_FOLDER})
     # The pod has left its Service by now, and finishes its requests before the server is signalled.
@@ -134,12 +145,13 @@ def _container(service: ServicePlan, server: Server) -> Object:
         image=server.image,
         command=service.command,
         args=server.args,
-        env=model_server.environment(service, server),
+        env=model_server.environment(team, service, server),
         ports=ports,
         resources=model_server.resources(server),
         **probes(service),
         lifecycle=drain if service.drain_seconds and not knative else None,
         volumeMounts=mounts,
+        securityContext=container_context(team),
     )
 
 
@@ -160,6 +172,7 @@ def _downloader(team: TeamPlan, service: ServicePlan) -> Object:
         "container": container,
         "supportedUriFormats": [{"prefix": model} for model in service.s3_models],
         "workloadType": "initContainer",
+        **present(supportsMultiModelDownload=bool(service.spec.adapters) or None),
     }
     name, labels = _downloader_name(team, service), {names.SERVICE_LABEL: service.name}
     return manifest("serving.kserve.io/v1alpha1", "ClusterStorageContainer", name, team=team, labels=labels, spec=spec)

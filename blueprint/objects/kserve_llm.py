@@ -20,7 +20,7 @@ def objects(plan: Plan) -> Iterator[Object]:
             continue
         # The presets' routing sidecar looks the prefill pod up through the scheduler's pool.
         spec = {
-            "model": {"uri": service.main.download_address, "name": service.name},
+            "model": model_server.llm_model(service),
             **_side(team, service, service.main),
             "prefill": _side(team, service, service.servers["prefill"]),
             "router": {"scheduler": {}, **_route(plan, service)},
@@ -49,17 +49,18 @@ def _route(plan: Plan, service: ServicePlan) -> Object:
 
 
 def _side(team: TeamPlan, service: ServicePlan, server: Server) -> Object:
+    volumes, mounts = model_server.claims(team, service, server)
     container = present(
         name="main",
         image=service.spec.image,
         # The presets put the arguments through the shell's `eval`.
         args=[shlex.quote(each) for each in ("--kv-transfer-config", _KV_TRANSFER, *server.args)],
-        env=model_server.environment(service, server),
+        env=model_server.environment(team, service, server),
         resources=model_server.resources(server),
         startupProbe={"periodSeconds": PROBE_SECONDS, "failureThreshold": service.startup_probes},
+        volumeMounts=mounts,
     )
-    downloads = (server.model or "").startswith(("s3://", "hf://"))
-    containers = present(initContainers=[model_server.downloader()] if downloads else None, containers=[container])
+    containers = present(initContainers=model_server.llm_downloader(service), containers=[container], volumes=volumes)
     return present(
         replicas=server.placement.fewest,
         labels=model_server.pod_labels(team, service, server),

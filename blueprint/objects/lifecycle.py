@@ -11,6 +11,7 @@ REPLACED_ON: dict[str, list[FieldPath]] = {
     "PriorityClass": [("value",), ("preemptionPolicy",)],
     **{kind.name: list(kind.replaced_on) for kind in CONTRIBUTED},
     "InferenceService": [("metadata", "annotations", names.DEPLOYMENT_MODE_ANNOTATION)],
+    "LLMInferenceService": [("metadata", "annotations", names.GROUP_SHAPE_ANNOTATION)],
 }
 """These fields are immutable, and Pulumi's provider does not know that."""
 
@@ -76,7 +77,7 @@ def how_to_remove(item: Object) -> str:
     return (
         "To offboard the team, put it back with `retired: true`; to rename it, write "
         f"`namespace: {identity(item).name}`"
-        f" under its new name. To delete a retired team's data, {confirm}."
+        f" under its new name. To delete a retired team's data or one of its `extraNamespaces`, {confirm}."
     )
 
 

@@ -1,7 +1,10 @@
 from blueprint.kube.objects import Object, present
-from blueprint.kube.quantity import format_amounts
+from blueprint.kube.quantity import format_amounts, format_bytes
 from blueprint.plan import DISK, Server, ServicePlan, TeamPlan, names
+from blueprint.plan.model_files import Mount, claimed_models, downloaded_adapters
 from blueprint.plan.placement import DOWNLOADER_LIMITS, DOWNLOADER_REQUESTS
+from blueprint.plan.restricted import NAMELESS_USER, pod_context
+from blueprint.plan.services import download_address
 from blueprint.plan.teams import Routing
 
 
@@ -16,10 +19,11 @@ def pod_labels(team: TeamPlan, service: ServicePlan, server: Server) -> dict[str
 
 def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dict[str, str]) -> Object:
     spec: Object = {**routing(team, service, server).placement, "serviceAccountName": service.account}
+    spec |= present(securityContext=pod_context(team))
     if service.spec.mode != "knative":
         # Knative refuses it, and waits for requests by itself.
         spec["terminationGracePeriodSeconds"] = service.grace_seconds
-    if service.spec.priority == "critical" or service.spec.survives_node_loss:
+    if (service.spec.priority == "critical" or service.spec.survives_node_loss) and not service.is_group:
         # A preference: as a rule it could leave a replica Pending beside idle GPUs.
         spread = {
             "maxSkew": 1,
@@ -40,6 +44,28 @@ def pod_spec(team: TeamPlan, service: ServicePlan, server: Server, own_pods: dic
     return spec
 
 
+def claims(team: TeamPlan, service: ServicePlan, server: Server) -> tuple[list[Object], list[Object]]:
+    """Returns the pod's volumes of claims, and the container's mounts of them."""
+    mounts = claimed_models(service.spec, server.model)
+    for name, folder in sorted(service.spec.volumes.items()):
+        volume = team.spec.volumes.get(name)
+        mounts.append(Mount(name, folder, is_read_only=bool(volume and volume.access == "ReadOnlyMany")))
+    named = {claim: f"claim-{index}" for index, claim in enumerate(sorted({each.claim for each in mounts}))}
+    return [{"name": name, "persistentVolumeClaim": {"claimName": claim}} for claim, name in named.items()], [
+        present(
+            name=named[each.claim],
+            mountPath=each.folder,
+            subPath=each.sub_path or None,
+            readOnly=each.is_read_only or None,
+        )
+        for each in mounts
+    ]
+
+
+def shared_memory(server: Server) -> Object:
+    return {"name": "devshm", "emptyDir": {"medium": "Memory", "sizeLimit": format_bytes(server.shared_memory)}}
+
+
 def resources(server: Server) -> Object:
     disk = {DISK: server.placement.disk} if server.placement.disk else {}
     return {"requests": format_amounts(server.placement.requests | disk), "limits": format_amounts(server.limits)}
@@ -55,11 +81,21 @@ def downloader() -> Object:
     }
 
 
-def environment(service: ServicePlan, server: Server) -> list[Object]:
+def llm_downloader(service: ServicePlan) -> list[Object]:
+    addresses = (service.main.model or "", *service.spec.adapters.values())
+    return [downloader()] if any(each.startswith(("s3://", "hf://")) for each in addresses) else []
+
+
+def llm_model(service: ServicePlan) -> Object:
+    adapters = [{"name": name, "uri": download_address(at)} for name, at in downloaded_adapters(service.spec).items()]
+    return present(uri=service.main.download_address, name=service.name, lora=present(adapters=adapters))
+
+
+def environment(team: TeamPlan, service: ServicePlan, server: Server) -> list[Object]:
     defaults = service.runtime.env
-    if (server.model or "").startswith("oci://") and service.spec.runtime != "custom":
-        # KServe then runs the server as a user that no image has, and PyTorch fails to look up its name.
-        defaults = defaults | {"USER": "server", "HOME": "/tmp"}
+    # KServe runs the server of an `oci://` model as a user of its own.
+    if (pod_context(team) or (server.model or "").startswith("oci://")) and service.spec.runtime != "custom":
+        defaults = defaults | NAMELESS_USER
     variables: dict[str, Object] = {name: {"value": value} for name, value in defaults.items()}
     if service.spec.prefill:
         # The address at which the other side fetches the KV cache. vLLM's default is localhost.

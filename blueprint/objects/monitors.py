@@ -46,7 +46,8 @@ def _rule(signal: str, series: str, resources: dict[str, str]) -> Object:
 
 
 def _monitor(service: ServicePlan) -> Object:
-    source = "__meta_kubernetes_pod_label_serving_kserve_io_inferenceservice"
+    label = "app_kubernetes_io_name" if service.is_group else "serving_kserve_io_inferenceservice"
+    source = f"__meta_kubernetes_pod_label_{label}"
     endpoint = {
         "port": service.metrics_port_name,
         "path": "/metrics",
@@ -60,6 +61,6 @@ def _recording(team: TeamPlan, service: ServicePlan) -> Object:
     rule = {
         "record": signals.CUSTOM_SERIES,
         "expr": service.summed_signal("custom", team.namespace, team.cluster.monitoring),
-        "labels": {"namespace": team.namespace, "service": names.predictor(service.name)},
+        "labels": {"namespace": team.namespace, "service": service.backend(service.main)[0]},
     }
     return {"groups": [{"name": "signal", "rules": [rule]}]}

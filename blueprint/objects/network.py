@@ -1,24 +1,35 @@
-"""These NetworkPolicies limit only ingress, so jobs can reach registries, object stores and DNS."""
+"""These NetworkPolicies limit each team's ingress, and the egress of a team that lists where it may connect."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.plan import Plan, ServicePlan, names
-from blueprint.plan.manifest import for_service, in_namespace
+from blueprint.plan.manifest import for_service, in_each_namespace
 from blueprint.spec.network import Caller
 
 _API = "networking.k8s.io/v1"
 _ROUTING_SIDECAR_PORTS: list[int | None] = [8000]
 # HTTP/1, HTTP/2 and TLS.
 _KNATIVE_PROXY_PORTS: list[int | None] = [8012, 8013, 8112]
+# At any address, because a node-local cache or a cloud's resolver is no pod that a selector could name.
+_DNS = {"ports": [{"protocol": each, "port": 53} for each in ("UDP", "TCP")]}
 
 
 def objects(plan: Plan) -> Iterator[Object]:
     trusted = {"key": names.NAMESPACE_LABEL, "operator": "In", "values": plan.trusted_namespaces}
     for team in plan.teams.values():
-        peers: list[Object] = [{"podSelector": {}}, {"namespaceSelector": {"matchExpressions": [trusted]}}]
+        own: Object = (
+            {"namespaceSelector": names.namespace_selector(team.namespaces)}
+            if team.spec.extra_namespaces
+            else {"podSelector": {}}
+        )
+        peers = [own, {"namespaceSelector": {"matchExpressions": [trusted]}}]
         spec = _ingress({}, [*peers, *map(_peer, team.spec.callers)])
-        yield in_namespace(team, _API, "NetworkPolicy", "blueprint-ingress", spec=spec)
+        yield from in_each_namespace(team, _API, "NetworkPolicy", "blueprint-ingress", spec=spec)
+        if team.spec.egress is not None:
+            listed = ({"to": [_peer(each)], **present(ports=_tcp(each.ports))} for each in team.spec.egress)
+            spec = {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{"to": [own]}, _DNS, *listed]}
+            yield from in_each_namespace(team, _API, "NetworkPolicy", "blueprint-egress", spec=spec)
     for team, service in plan.services:
         if service.spec.callers:
             pods = {"matchLabels": {names.SERVICE_LABEL: service.name}}
@@ -29,9 +40,13 @@ def objects(plan: Plan) -> Iterator[Object]:
 def _request_ports(service: ServicePlan) -> list[Object] | None:
     """Leaves out metrics and management APIs. The ports of a service that someone else deploys are not known."""
     ports = [service.port, service.runtime.grpc_port]
-    if not service.is_plain_deployment:
+    if not service.is_ours_to_route:
         ports = _ROUTING_SIDECAR_PORTS if service.spec.prefill else _KNATIVE_PROXY_PORTS
-    return [{"protocol": "TCP", "port": port} for port in ports if port] if service.spec.managed else None
+    return _tcp(ports) if service.spec.managed else None
+
+
+def _tcp(ports: Iterable[int | None]) -> list[Object]:
+    return [{"protocol": "TCP", "port": port} for port in ports if port]
 
 
 def _ingress(pods: Object, peers: list[Object], ports: list[Object] | None = None) -> Object:

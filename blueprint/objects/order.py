@@ -10,6 +10,8 @@ _BEFORE_PODS = (
     *("Node", "PriorityClass", "ClusterStorageContainer", "Namespace", *_IN_NAMESPACE),
     *(kind.name for kind in CONTRIBUTED if kind.precedes == "pods"),
 )
+# So that a route is never there without its API keys.
+_BEFORE_ROUTES = ("SecurityPolicy", "BackendTrafficPolicy", "ListenerSet")
 
 
 def _stage(stage: str) -> dict[str, tuple[str, ...]]:
@@ -35,13 +37,25 @@ PREREQUISITES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("LimitRange", "ResourceQuota"), ("Namespace",)),
     **_stage("namespace"),
     **dict.fromkeys(("NetworkPolicy", "ServiceAccount", "ConfigMap", "PersistentVolumeClaim"), ("Namespace",)),
-    **dict.fromkeys(("PodMonitor", "PrometheusRule", "PodDisruptionBudget"), ("Namespace",)),
+    **dict.fromkeys(("PodMonitor", "ServiceMonitor", "PrometheusRule", "PodDisruptionBudget"), ("Namespace",)),
     "RoleBinding": ("Namespace", "ClusterRole"),
+    **dict.fromkeys((*_BEFORE_ROUTES, "LLMInferenceServiceConfig"), ("Namespace",)),
     "InferenceService": _BEFORE_PODS,
-    "LLMInferenceService": _BEFORE_PODS,
-    **dict.fromkeys(("HorizontalPodAutoscaler", "ScaledObject", "HTTPRoute"), ("Namespace", "InferenceService")),
+    "LLMInferenceService": (*_BEFORE_PODS, "LLMInferenceServiceConfig", *_BEFORE_ROUTES),
+    **dict.fromkeys(("HorizontalPodAutoscaler", "ScaledObject"), ("Namespace", "InferenceService")),
+    "HTTPRoute": ("Namespace", "InferenceService", *_BEFORE_ROUTES),
 }
 _RANK = {kind: rank for rank, kind in enumerate(PREREQUISITES)}
+
+
+def precedes_addons(item: Object) -> bool:
+    return not team_of(item) and item["kind"] in (
+        "Node",
+        *provisioners.KINDS,
+        "Namespace",
+        "ResourceQuota",
+        "ConfigMap",
+    )
 
 
 def prerequisites(kind: str) -> tuple[str, ...]:

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from blueprint.kube.objects import Object
 from blueprint.kube.quantity import format_amounts, format_bytes
 from blueprint.plan import Plan, TeamPlan, names
-from blueprint.plan.manifest import in_namespace
+from blueprint.plan.manifest import in_each_namespace
 from blueprint.spec.teams import Tier
 
 # One quota for each, so that pods waiting in a lower tier never keep a higher one's from being created.
@@ -24,11 +24,11 @@ def objects(plan: Plan) -> Iterator[Object]:
         if quota.storage is not None:
             hard["requests.storage"] = format_bytes(quota.storage)
         if hard:
-            yield in_namespace(team, "v1", "ResourceQuota", "blueprint-objects", spec={"hard": hard})
+            yield from in_each_namespace(team, "v1", "ResourceQuota", "blueprint-objects", spec={"hard": hard})
         # No `max` and no GPUs: the API server turns a maximum into every container's default.
         defaults = format_amounts(vars(team.spec.container_defaults))
         limits = [{"type": "Container", "defaultRequest": defaults}]
-        yield in_namespace(team, "v1", "LimitRange", "blueprint-defaults", spec={"limits": limits})
+        yield from in_each_namespace(team, "v1", "LimitRange", "blueprint-defaults", spec={"limits": limits})
 
 
 def _compute_quotas(plan: Plan, team: TeamPlan) -> Iterator[Object]:
@@ -39,4 +39,4 @@ def _compute_quotas(plan: Plan, team: TeamPlan) -> Iterator[Object]:
         if scope != "serving" and "pods" in team.spec.quota.objects:
             hard["pods"] = str(team.spec.quota.objects["pods"])
         spec = {"hard": hard, "scopeSelector": {"matchExpressions": [classes]}}
-        yield in_namespace(team, "v1", "ResourceQuota", f"blueprint-{scope}", spec=spec)
+        yield from in_each_namespace(team, "v1", "ResourceQuota", f"blueprint-{scope}", spec=spec)

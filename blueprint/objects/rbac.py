@@ -1,4 +1,4 @@
-"""Generates the roles of a team's members.
+"""Generates the roles of a team's members, viewers and automation.
 
 The built-in `edit` role is not used: it can rewrite NetworkPolicies, and add-ons aggregate their own rights into it.
 """
@@ -7,15 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from blueprint.kube.objects import Object
+from blueprint.objects import pipelines
 from blueprint.plan import Plan
-from blueprint.plan.manifest import in_namespace, manifest
+from blueprint.plan.manifest import in_each_namespace, manifest
+from blueprint.plan.names import MEMBER_ROLE, OBSERVER_ROLE, VIEWER_ROLE
 from blueprint.schedulers import SCHEDULERS
 from blueprint.workloads import Trait
 from blueprint.workloads.kinds import KINDS
 
 _RBAC = "rbac.authorization.k8s.io"
 _API = f"{_RBAC}/v1"
-_MEMBER, _OBSERVER = "blueprint-team-member", "blueprint-cluster-observer"
 _READ = ["get", "list", "watch"]
 _WRITE = [*_READ, "create", "update", "patch", "delete", "deletecollection"]
 
@@ -54,14 +55,33 @@ _RIGHTS = {
 
 
 def objects(plan: Plan) -> Iterator[Object]:
-    yield manifest(_API, "ClusterRole", _MEMBER, rules=_rules("write", _WRITE) + _rules("read", _READ))
-    yield manifest(_API, "ClusterRole", _OBSERVER, rules=_rules("observe", _READ))
+    of_members = [*_rules("write", _WRITE), *_rules("read", _READ), *pipelines.member_rules(plan, _WRITE)]
+    yield manifest(_API, "ClusterRole", MEMBER_ROLE, rules=of_members)
+    yield manifest(_API, "ClusterRole", OBSERVER_ROLE, rules=_rules("observe", _READ))
+    if any(team.viewers for team in plan.teams.values()):
+        yield manifest(
+            _API,
+            "ClusterRole",
+            VIEWER_ROLE,
+            rules=[*_readable(), *_rules("read", _READ), *pipelines.member_rules(plan, _READ)],
+        )
     for team in plan.teams.values():
-        if subjects := [_reference("Group", group) for group in team.groups]:
-            member, observer = (_reference("ClusterRole", role) for role in (_MEMBER, _OBSERVER))
-            yield in_namespace(team, _API, "RoleBinding", _MEMBER, roleRef=member, subjects=subjects)
-            name = f"{_OBSERVER}-{team.name}"
-            yield manifest(_API, "ClusterRoleBinding", name, team=team, roleRef=observer, subjects=subjects)
+        accounts = [{"kind": "ServiceAccount", "name": each, "namespace": team.namespace} for each in team.automation]
+        members = [*(_reference("Group", group) for group in team.groups), *accounts]
+        viewers = [_reference("Group", group) for group in team.viewers]
+        for role, subjects in ((MEMBER_ROLE, members), (VIEWER_ROLE, viewers)):
+            if subjects:
+                reference = _reference("ClusterRole", role)
+                yield from in_each_namespace(team, _API, "RoleBinding", role, roleRef=reference, subjects=subjects)
+        if everyone := members + [each for each in viewers if each not in members]:
+            name, reference = f"{OBSERVER_ROLE}-{team.name}", _reference("ClusterRole", OBSERVER_ROLE)
+            yield manifest(_API, "ClusterRoleBinding", name, team=team, roleRef=reference, subjects=everyone)
+
+
+def _readable() -> Iterator[Object]:
+    """Leaves out Secrets, and subresources such as `pods/exec`, for which `get` is enough to get into a pod."""
+    for rule in _rules("write", _READ):
+        yield rule | {"resources": [each for each in rule["resources"] if each != "secrets" and "/" not in each]}
 
 
 def _rules(right: str, verbs: list[str]) -> list[Object]:

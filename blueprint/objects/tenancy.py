@@ -4,7 +4,7 @@ from blueprint.admission.grants import grant_annotations
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_bytes
 from blueprint.plan import Plan, TeamPlan, names
-from blueprint.plan.manifest import for_service, in_namespace, manifest
+from blueprint.plan.manifest import for_service, in_each_namespace, in_namespace, manifest
 from blueprint.schedulers import scheduler_of
 
 _TIER_DESCRIPTIONS = {
@@ -27,7 +27,7 @@ def objects(plan: Plan) -> Iterator[Object]:
             description=_TIER_DESCRIPTIONS[tier],
         )
     for team in plan.teams.values():
-        yield _namespace(plan, team)
+        yield from _namespaces(plan, team)
         yield from _accounts(team)
         for name, volume in team.spec.volumes.items():
             claim = present(
@@ -38,8 +38,8 @@ def objects(plan: Plan) -> Iterator[Object]:
             yield in_namespace(team, "v1", "PersistentVolumeClaim", name, spec=claim)
 
 
-def _namespace(plan: Plan, team: TeamPlan) -> Object:
-    level = "privileged" if team.spec.rdma else "baseline"
+def _namespaces(plan: Plan, team: TeamPlan) -> Iterator[Object]:
+    level = team.pod_security
     labels = {
         names.GUARDRAILS_LABEL: team.guardrails,
         "pod-security.kubernetes.io/enforce": level,
@@ -48,7 +48,8 @@ def _namespace(plan: Plan, team: TeamPlan) -> Object:
         "pod-security.kubernetes.io/audit": "baseline",
     }
     annotations = grant_annotations(team, scheduler_of(plan).guardrails.grants(team))
-    return manifest("v1", "Namespace", team.namespace, team=team, labels=labels, annotations=annotations)
+    for name in team.namespaces:
+        yield manifest("v1", "Namespace", name, team=team, labels=labels, annotations=dict(annotations))
 
 
 def _accounts(team: TeamPlan) -> Iterator[Object]:
@@ -56,7 +57,8 @@ def _accounts(team: TeamPlan) -> Iterator[Object]:
         annotations=dict(sorted(team.spec.identity.annotations.items())),
         imagePullSecrets=[{"name": name} for name in team.spec.pull_secrets],
     )
-    yield in_namespace(team, "v1", "ServiceAccount", names.WORKLOAD_ACCOUNT, **shared)
+    yield from in_each_namespace(team, "v1", "ServiceAccount", names.WORKLOAD_ACCOUNT, **shared)
+    yield from (in_namespace(team, "v1", "ServiceAccount", name) for name in team.automation)
     for service in team.services:
         if service.store.secret:
             secrets = [{"name": service.store.secret}]

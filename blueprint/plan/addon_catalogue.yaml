@@ -17,7 +17,7 @@ cert-manager:
 kube-prometheus-stack:
   namespace: monitoring
   privileged: true
-  provides: [podmonitors.monitoring.coreos.com, prometheusrules.monitoring.coreos.com]
+  provides: [podmonitors.monitoring.coreos.com, servicemonitors.monitoring.coreos.com, prometheusrules.monitoring.coreos.com]
   releases:
     kube-prometheus-stack:
       chart: kube-prometheus-stack
@@ -402,6 +402,33 @@ kserve-llm:
       version: "v0.20.0"
       values:
         kserve: {llmisvcConfigs: {enabled: true}}
+
+argo-workflows:
+  namespace: argo
+  provides: [workflows.argoproj.io, workflowtaskresults.argoproj.io]
+  ownsCrds: true
+  releases:
+    argo-workflows:
+      chart: argo-workflows
+      repository: https://argoproj.github.io/argo-helm
+      version: "1.0.18"
+      values:
+        # The full CRDs come from a hook that downloads them from GitHub.
+        crds: {full: false}
+        # Blueprint gives the steps their rights, in the teams' namespaces.
+        workflow: {rbac: {create: false}}
+        controller: {workflowDefaults: {spec: {serviceAccountName: pipeline-runner}}}
+      tolerations: [controller.tolerations, server.tolerations]
+      images:
+        controller.image.registry: quay.io
+        executor.image.registry: quay.io
+        server.image.registry: quay.io
+
+# It has no chart, and needs a database and an object store, so it can only be named as existing.
+kubeflow-pipelines:
+  namespace: kubeflow
+  provides: [workflows.argoproj.io, scheduledworkflows.kubeflow.org]
+  releases: {}
 
 mlflow:
   namespace: mlflow

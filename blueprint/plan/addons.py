@@ -55,8 +55,9 @@ def needs_of_features(spec: Spec, makers: Mapping[str, NodeTraits | None]) -> It
         for name, service in team.services.items():
             path = ("teams", team_name, "services", name)
             signals = service.scale_on.targets().keys() if service.mode == "standard" else set()
-            yield Need("kserve-llm" if service.prefill else "kserve", path)
+            yield Need("kserve-llm" if service.is_llm_service else "kserve", path)
             wanted = {
+                "leaderworkerset": ("nodesPerReplica", service.nodes_per_replica > 1),
                 "knative": ("mode", service.mode == "knative"),
                 "envoy-gateway": ("host", service.host),
                 "metrics-server": ("scaleOn", "cpu" in signals),

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
+from blueprint.plan.model_files import adapter_folders
 from blueprint.plan.placement import Placement, model_and_image
 from blueprint.plan.runtimes import MODEL_FOLDER, RUNTIMES, VLLM_PROCESSES_MEMORY
 from blueprint.plan.vllm_arguments import states_a_size
 from blueprint.spec.services import RuntimeName, Service
 
 _VLLM_ONLY_SIGNALS = {"queueDepth", "concurrency", "kvCache"}
+# Each takes GPU memory from the start.
+_ADAPTERS_IN_A_BATCH = 8
 
 
 def derived_arguments(name: str, service: Service, placement: Placement) -> list[str]:
@@ -16,7 +19,7 @@ def derived_arguments(name: str, service: Service, placement: Placement) -> list
     return [*runtime.args, *renamed, *(derive(name, service, placement) if derive else ())]
 
 
-def _part_of_a_shared_card(placement: Placement) -> float | None:
+def part_of_a_shared_card(placement: Placement) -> float | None:
     """vLLM and TensorFlow Serving take most of the card by default, which starves the pods that share it."""
     pool = placement.pool
     if not (pool.shares_per_card and placement.slot and pool.card):
@@ -27,7 +30,9 @@ def _part_of_a_shared_card(placement: Placement) -> float | None:
 def _vllm_engine(service: Service, placement: Placement) -> Iterator[str]:
     if placement.gpus > 1 and not states_a_size(service):
         yield f"--tensor-parallel-size={placement.gpus}"
-    part = _part_of_a_shared_card(placement)
+    if placement.pods > 1:
+        yield from (f"--pipeline-parallel-size={placement.pods}", f"--nnodes={placement.pods}")
+    part = part_of_a_shared_card(placement)
     if not placement.gpus:
         # On a CPU the flag is a part of the memory limit, which must be free after vLLM's processes have started.
         part = min(max(1 - VLLM_PROCESSES_MEMORY / placement.requests["memory"], 0.1), 0.92)
@@ -37,8 +42,18 @@ def _vllm_engine(service: Service, placement: Placement) -> Iterator[str]:
 
 def _vllm(_: str, service: Service, placement: Placement) -> Iterator[str]:
     yield from _vllm_engine(service, placement)
+    if service.adapters:
+        yield from (
+            "--enable-lora",
+            "--lora-modules",
+            *(f"{name}={at}" for name, at in adapter_folders(service).items()),
+        )
+        # By default a batch holds one adapter, so callers of two would wait for each other.
+        yield f"--max-loras={min(len(service.adapters), _ADAPTERS_IN_A_BATCH)}"
+    if service.context_length:
+        yield f"--max-model-len={service.context_length}"
     # Prefill and decode must agree on the length, so neither may choose its own.
-    if not (placement.gpus and placement.pool.has_whole_gpus) and not service.prefill:
+    elif not (placement.gpus and placement.pool.has_whole_gpus) and not service.prefill:
         # vLLM exits unless its cache holds the model's longest context. This shortens the context to what fits.
         yield "--max-model-len=-1"
 
@@ -51,7 +66,7 @@ def _hugging_face(_: str, service: Service, placement: Placement) -> Iterator[st
 
 
 def _tensorflow(_: str, __: Service, placement: Placement) -> Iterator[str]:
-    if part := _part_of_a_shared_card(placement):
+    if part := part_of_a_shared_card(placement):
         yield f"--per_process_gpu_memory_fraction={part:.3f}"
 
 

@@ -1,17 +1,20 @@
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from blueprint.kube.gpus import NVIDIA, Vendor
 from blueprint.plan import names
 from blueprint.plan.addons import AddonPlan, plan_addons
+from blueprint.plan.departments import DepartmentPlan, plan_departments
 from blueprint.plan.load import PoolLoad
+from blueprint.plan.loans import LoanPlan, Period, gains_by_team, periods_of, plan_loans, with_gains
 from blueprint.plan.pools import NodeTraits, PoolPlan, plan_pool
 from blueprint.plan.services import ServicePlan
 from blueprint.plan.teams import SchedulerTraits, TeamPlan, plan_team
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.root import Spec
+from blueprint.spec.teams import Team
 
 FIRST_MINOR_THAT_CAN_INJECT = 34
 FIRST_MINOR_THAT_INJECTS = 36
@@ -25,6 +28,46 @@ class Plan:
     teams: dict[str, TeamPlan]
     addons: dict[str, AddonPlan]
     """The add-ons that are installed or expected to exist, in the order of installation."""
+    departments: dict[str, DepartmentPlan]
+    loans: dict[str, LoanPlan]
+    at: int
+    """The instant whose loans the teams' shares include."""
+    _by_loans: dict[tuple[str, ...], "Plan"] = field(default_factory=dict, repr=False, compare=False)
+
+    @cached_property
+    def periods(self) -> list[Period]:
+        return periods_of(self.loans)
+
+    @property
+    def period(self) -> Period:
+        return next(each for each in self.periods if not each.is_over(self.at))
+
+    def during(self, period: Period) -> "Plan":
+        """Returns the plan with the shares of another period."""
+        if not self.loans:
+            return self
+        if period.loans not in self._by_loans:
+            teams = {
+                name: plan_team(
+                    name, shares[period.loans], self.cluster, self.scheduler, self.pools, [*shares.values()]
+                )
+                for name, shares in self._parties.items()
+            }
+            self._by_loans[period.loans] = replace(self, teams=self.teams | teams)
+        return self._by_loans[period.loans]
+
+    @cached_property
+    def _parties(self) -> dict[str, dict[tuple[str, ...], Team]]:
+        """Returns each team that lends or borrows, as it is under each period's loans."""
+        gains = {each.loans: gains_by_team(self.loans[name] for name in each.loans) for each in self.periods}
+        teams = {name: self.spec.teams[name] for loan in self.loans.values() for name in loan.parties}
+        return {
+            name: {
+                loans: with_gains(team, by_team[name], self.pools) if name in by_team else team
+                for loans, by_team in gains.items()
+            }
+            for name, team in teams.items()
+        }
 
     @property
     def cluster(self) -> Cluster:
@@ -35,18 +78,22 @@ class Plan:
         return [(team, service) for team in self.teams.values() for service in team.services]
 
     @cached_property
+    def by_namespace(self) -> dict[str, TeamPlan]:
+        return {namespace: team for team in self.teams.values() for namespace in team.namespaces}
+
+    @cached_property
     def secrets(self) -> dict[tuple[str, str], KeyPath]:
         """Returns the path of a service that refers to each Secret, by the Secret's namespace and name."""
         return {
             (team.namespace, secret): ("teams", team.name, "services", service.name)
             for team, service in self.services
-            for secret in (service.store.secret, *(source.secret for source in service.spec.env.values()))
-            if secret and service.spec.managed
+            for secret in service.secrets
+            if service.spec.managed
         }
 
     @cached_property
     def loads(self) -> dict[str, PoolLoad]:
-        return {name: PoolLoad(pool, list(self.teams.values())) for name, pool in self.pools.items()}
+        return {name: PoolLoad(pool, list(self.teams.values()), self.departments) for name, pool in self.pools.items()}
 
     @cached_property
     def installed_addons(self) -> list[AddonPlan]:
@@ -121,8 +168,8 @@ class Plan:
         return stated and self.cluster.minor >= FIRST_MINOR_THAT_CAN_INJECT
 
 
-def plan_cluster(spec: Spec, scheduler: SchedulerTraits, makers: Mapping[str, NodeTraits | None]) -> Plan:
-    """Plans a spec. `makers` gives the provisioner of each pool, if it has one."""
+def plan_cluster(spec: Spec, scheduler: SchedulerTraits, makers: Mapping[str, NodeTraits | None], at: int) -> Plan:
+    """Plans a spec for one instant. `makers` gives the provisioner of each pool, if it has one."""
     addons = plan_addons(spec, makers)
     operator_is_ours = "gpu-operator" in addons and addons["gpu-operator"].installed
     by_node = set(spec.pools) if scheduler.by_node_annotation is None else _admitted_by_node(spec)
@@ -131,7 +178,10 @@ def plan_cluster(spec: Spec, scheduler: SchedulerTraits, makers: Mapping[str, No
         for name in sorted(spec.pools)
     }
     teams = {name: plan_team(name, team, spec.cluster, scheduler, pools) for name, team in sorted(spec.teams.items())}
-    return Plan(spec, scheduler, pools, teams, addons)
+    plan = Plan(
+        spec, scheduler, pools, teams, addons, plan_departments(spec, pools, teams), plan_loans(spec, pools), at
+    )
+    return plan.during(plan.period)
 
 
 def _admitted_by_node(spec: Spec) -> set[str]:

@@ -30,6 +30,10 @@ class Holding:
         return [slot.resource for slot in self.slots]
 
     @property
+    def guaranteed_gpus(self) -> int:
+        return sum(self.guaranteed[each] for each in self.pool.gpu_resources)
+
+    @property
     def lendable(self) -> Amounts:
         return {resource: amount - self.kept[resource] for resource, amount in self.guaranteed.items()}
 
@@ -82,8 +86,8 @@ def times(amounts: Amounts, factor: int) -> Amounts:
 
 def plan_holding(team: Team, pool: PoolPlan, placements: list[Placement], lends_by_default: bool) -> Holding:
     nothing = dict.fromkeys(pool.total, 0)
-    floor = nothing | add_up(times(each.footprint, each.fewest) for each in placements)
-    peak = nothing | add_up(times(each.footprint, each.most) for each in placements)
+    floor = nothing | add_up(times(each.replica, each.fewest) for each in placements)
+    peak = nothing | add_up(times(each.replica, each.most) for each in placements)
     if not pool.slots:
         guaranteed, ceiling = {}, dict(pool.total)
         shares: dict[str, Share | None] = {"cpu": team.cpu.get(pool.name), "memory": team.memory.get(pool.name)}

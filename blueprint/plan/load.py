@@ -1,8 +1,9 @@
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from blueprint.plan.departments import DepartmentPlan
 from blueprint.plan.ledger import Holding, add_up
 from blueprint.plan.packing import Packing, Shape, copies_in, nodes_for, pack, shape_of
 from blueprint.plan.placement import Placement
@@ -35,18 +36,24 @@ class Limits(NamedTuple):
     """The sum over the teams that have a guarantee in the pool."""
 
 
+class DepartmentShare(NamedTuple):
+    total: Amounts
+    of_teams: Amounts
+
+
 def at_minimum(placed: Iterable[Placed]) -> list[tuple[Amounts, int]]:
-    return [(each.placement.on_node, each.placement.fewest) for each in placed]
+    return [(each.placement.on_node, each.placement.fewest * each.placement.pods) for each in placed]
 
 
 def at_maximum(placed: Iterable[Placed]) -> list[tuple[Amounts, int]]:
-    return [(each.placement.on_node, each.placement.most) for each in placed]
+    return [(each.placement.on_node, each.placement.most * each.placement.pods) for each in placed]
 
 
 @dataclass(frozen=True)
 class PoolLoad:
     pool: PoolPlan
     teams: list[TeamPlan]
+    departments: dict[str, DepartmentPlan]
     _room_by_shape: dict[Shape, int] = field(default_factory=dict)
 
     @cached_property
@@ -75,8 +82,37 @@ class PoolLoad:
         return self._sum(holding.guaranteed for holding in self.holdings.values())
 
     @cached_property
+    def reserves(self) -> dict[str, Amounts]:
+        """Returns what each department holds here beyond its teams' guarantees, if anything."""
+        found = {name: each.reserve_in(self.pool) for name, each in self.departments.items()}
+        return {name: amounts for name, amounts in found.items() if any(amounts.values())}
+
+    @cached_property
+    def promised(self) -> Amounts:
+        return self._sum([self.guaranteed, *self.reserves.values()])
+
+    @cached_property
     def unpromised(self) -> Amounts:
-        return {resource: max(total - self.guaranteed[resource], 0) for resource, total in self.pool.total.items()}
+        return {resource: max(total - self.promised[resource], 0) for resource, total in self.pool.total.items()}
+
+    @cached_property
+    def by_department(self) -> dict[str, DepartmentShare]:
+        """Adds the teams' guarantees and the reserves up at each level."""
+        parts: dict[str, tuple[list[Amounts], list[Amounts]]] = {name: ([], []) for name in self.departments}
+        for team in (each for each in self.teams if each.name in self.holdings):
+            for name in self.line_of(team):
+                parts[name][0].append(self.holdings[team.name].guaranteed)
+        for holder, reserve in self.reserves.items():
+            for name in self.departments[holder].line:
+                parts[name][1].append(reserve)
+        return {
+            name: DepartmentShare(self._sum(teams + rest), self._sum(teams))
+            for name, (teams, rest) in parts.items()
+            if teams or rest
+        }
+
+    def line_of(self, team: TeamPlan) -> list[str]:
+        return department.line if (department := self.departments.get(team.spec.department or "")) else []
 
     @cached_property
     def kept(self) -> Amounts:
@@ -124,11 +160,39 @@ class PoolLoad:
 
     @cached_property
     def packing_less_a_node(self) -> Packing:
-        return pack(self.pool.room, max(self.pool.nodes - 1, 0), at_minimum(self.placed))
+        return self.pack_less_a_node(self.placed)
+
+    def pack_less_a_node(self, placed: list[Placed], peak: bool = False) -> Packing:
+        packing = pack(self.pool.room, max(self.pool.nodes - 1, 0), (at_maximum if peak else at_minimum)(placed))
+        if packing.verdict == "fits" and not self.groups_survive_a_drain(placed, peak):
+            return replace(packing, verdict="not proven")
+        return packing
+
+    def segments_left(self, placed: list[Placed], peak: bool = False, drained: int | None = None) -> list[int] | None:
+        """Puts each replica of several nodes in the first segment that holds it, the largest replicas first.
+
+        Returns the nodes left in each segment, or None if a replica found none. The segment `drained` lacks a node.
+        """
+        left = [nodes - (index == drained) for index, nodes in enumerate(self.pool.segments)]
+        for each in sorted((each.placement for each in placed if each.placement.pods > 1), key=lambda each: -each.pods):
+            waiting = each.most if peak else each.fewest
+            for index, nodes in enumerate(left):
+                held = min(nodes // each.pods, waiting)
+                left[index], waiting = nodes - held * each.pods, waiting - held
+            if waiting:
+                return None
+        return left
+
+    def groups_survive_a_drain(self, placed: list[Placed], peak: bool = False) -> bool:
+        # All segments but the last are alike.
+        ends = {0, len(self.pool.segments) - 1}
+        return all(self.segments_left(placed, peak, drained) is not None for drained in ends)
 
     def nodes_to_add_for_a_drain(self, pods: list[tuple[Amounts, int]]) -> int:
         """Counts the nodes to add so that these pods all fit while one node is drained."""
-        return nodes_for(self.pool.room, pods) + 1 - self.pool.nodes
+        more = nodes_for(self.pool.room, pods) + 1 - self.pool.nodes
+        # If the nodes are enough in number, a replica of several nodes lacks them in one segment.
+        return more if more > 0 else max((each.placement.pods for each in self.placed), default=1)
 
     def kept_idle(self, but_for: TeamPlan) -> list[tuple[Amounts, int]]:
         """Returns the other teams' GPUs that are neither lent nor serving, as one-GPU pods."""
@@ -149,8 +213,11 @@ class PoolLoad:
 
     def reach(self, team: TeamPlan, placement: Placement) -> Reach:
         pool, holding = self.pool, self.holdings[team.name]
-        limits = [Reach(placement.per_node * pool.nodes, f"all that the nodes of `{pool.name}` hold")]
-        for resource, amount in placement.footprint.items():
+        limits = [Reach(placement.in_pool, f"all that the nodes of `{pool.name}` hold")]
+        if placement.pods > 1 and (left := self.segments_left(self.placed)) is not None:
+            more = sum(nodes // placement.pods for nodes in left)
+            limits.append(Reach(placement.fewest + more, f"the fabric's segments in `{pool.name}` hold no more"))
+        for resource, amount in placement.replica.items():
             unused = holding.ceiling[resource] - holding.serving_floor[resource]
             others = self.withheld[resource] - holding.withheld[resource]
             unheld = pool.total[resource] - others - holding.serving_floor[resource]
@@ -168,5 +235,6 @@ class PoolLoad:
             ]
         if self.packing.verdict == "fits":
             beside = f"packed beside the other services' minimum, the nodes of `{pool.name}` hold no more"
-            limits.append(Reach(placement.fewest + self.room_for(placement.on_node), beside, is_certain=False))
+            more = self.room_for(placement.on_node) // placement.pods
+            limits.append(Reach(placement.fewest + more, beside, is_certain=False))
         return min(limits, key=lambda each: each.replicas)

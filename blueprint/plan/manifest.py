@@ -37,6 +37,16 @@ def in_namespace(team: TeamPlan, api_version: str, kind: str, name: str, **field
     return manifest(api_version, kind, name, namespace=team.namespace, team=team, **fields)
 
 
+def in_each_namespace(team: TeamPlan, api_version: str, kind: str, name: str, **fields: Any) -> list[Object]:
+    return [manifest(api_version, kind, name, namespace=each, team=team, **fields) for each in team.namespaces]
+
+
+def team_queue(team: TeamPlan, api_version: str, kind: str, name: str, spec: Object) -> Object:
+    """A member can list queues and not namespaces, so a queue says where its team works."""
+    own = {} if team.namespaces == [team.name] else {names.NAMESPACES_ANNOTATION: ", ".join(team.namespaces)}
+    return manifest(api_version, kind, name, team=team, annotations=own, spec=spec)
+
+
 def for_service(
     team: TeamPlan,
     service: ServicePlan,
@@ -62,3 +72,20 @@ class ObjectKind(NamedTuple):
     """The immutable fields, whose change replaces the object."""
     ready_when: str | None = None
     """The condition that an update waits for, as a value of the annotation `pulumi.com/waitFor`."""
+    dated: tuple[str, ...] = ()
+    """The keys of its `spec` that a loan changes."""
+
+
+class DatedQueue(NamedTuple):
+    """This is an object that holds a share of the GPUs, and so may change when a loan starts or ends."""
+
+    item: Object
+    gpus: int
+
+
+class Recall(NamedTuple):
+    """A recall is the step with which the loans' CronJob evicts pods that a scheduler leaves on returned GPUs."""
+
+    template: str
+    reads: dict[str, list[str]]
+    """The resources that it lists in the teams' namespaces besides pods, by API group."""

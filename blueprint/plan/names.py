@@ -12,6 +12,10 @@ ADDON_LABEL = "blueprint/addon"
 GUARDRAILS_LABEL = "blueprint/guardrails"
 RETIRED = "retired"
 DELETABLE_ANNOTATION = "blueprint/deletable"
+TIMETABLE_ANNOTATION = "blueprint/timetable"
+"""A queue whose quotas change with the loans has this hash of itself in every period."""
+NAMESPACES_ANNOTATION = "blueprint/namespaces"
+"""A team's queue lists the team's namespaces here, unless there is just one with the team's name."""
 OUT_OF_SERVICE_TAINT = "blueprint/out-of-service"
 
 DEVICE_PLUGIN_LABEL = "nvidia.com/device-plugin.config"
@@ -22,9 +26,14 @@ NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
 INFERENCE_SERVICE_LABEL = "serving.kserve.io/inferenceservice"
+PIPELINE_ACCOUNT = "pipeline-runner"
+GROUP_SHAPE_ANNOTATION = "blueprint/nodes-and-resources-of-a-replica"
 DEPLOYMENT_MODE_ANNOTATION = "serving.kserve.io/deploymentMode"
 
 
+OWN_NAMESPACE = "blueprint-system"
+LOANS = "blueprint-loans"
+MEMBER_ROLE, VIEWER_ROLE, OBSERVER_ROLE = "blueprint-team-member", "blueprint-team-viewer", "blueprint-cluster-observer"
 WORKLOAD_ACCOUNT = "workload"
 PROMETHEUS_PORT = 9090
 ADAPTER_CONFIG = "blueprint-adapter-rules"
@@ -57,6 +66,12 @@ CRITICAL_PODS_SCOPE = {
 def is_system_namespace(name: str) -> bool:
     own = ("default", "cert-manager", "kueue-system", "volcano-system", *GPU_OPERATOR_NAMESPACES, *OPERATOR_NAMESPACES)
     return name in own or name.startswith("kube-")
+
+
+def namespace_selector(namespaces: list[str]) -> dict[str, object]:
+    if len(namespaces) == 1:
+        return {"matchLabels": {NAMESPACE_LABEL: namespaces[0]}}
+    return {"matchExpressions": [{"key": NAMESPACE_LABEL, "operator": "In", "values": namespaces}]}
 
 
 def priority_class(tier: Tier) -> str:

@@ -31,10 +31,21 @@ class Placement:
     requests: Amounts
     """The requests of the model server's container."""
     footprint: Amounts
-    """The requests of the whole pod, including the containers that KServe adds to it."""
+    """The requests of one whole pod, including the containers that KServe adds to it."""
     fewest: int
     most: int
     disk: int
+    pods: int = 1
+    """The pods of one replica, each on a node of its own."""
+
+    @property
+    def replica(self) -> Amounts:
+        return {resource: amount * self.pods for resource, amount in self.footprint.items()}
+
+    @property
+    def in_pool(self) -> int:
+        """Counts the replicas that the empty pool holds."""
+        return self.per_node * self.pool.nodes // self.pods
 
     @cached_property
     def on_node(self) -> Amounts:
@@ -104,8 +115,13 @@ def place(role: Role, service: Service, team: Team, pools: dict[str, PoolPlan]) 
     }
     model = model_and_image(role, service)[0]
     downloads = model is not None and not model.startswith(("pvc://", "oci://"))
-    disk = ((10 * GI if gpus else GI) if downloads else 0) if service.disk is None else service.disk
-    return Placement(role, pool, slot, gpus, size.gpu_memory, requests, footprint, fewest, most, disk)
+    usual = 10 * GI if gpus else GI
+    if service.model_size:
+        usual = max(-(-service.model_size.weights * 11 // (10 * GI)) * GI, usual)
+    disk = (usual if downloads else 0) if service.disk is None else service.disk
+    return Placement(
+        role, pool, slot, gpus, size.gpu_memory, requests, footprint, fewest, most, disk, service.nodes_per_replica
+    )
 
 
 def model_and_image(role: Role, service: Service) -> tuple[str | None, str | None]:

@@ -140,6 +140,12 @@ class PoolPlan:
         return WHOLE in self.slots and not self.shares_per_card
 
     @property
+    def segments(self) -> list[int]:
+        """Returns the nodes in each segment of the fabric. Without `nodesPerSegment`, the pool is one segment."""
+        size = (self.spec.fabric.nodes_per_segment if self.spec.fabric else None) or self.nodes or 1
+        return [min(size, self.nodes - first) for first in range(0, self.nodes, size)]
+
+    @property
     def fabric_label(self) -> str | None:
         return self.spec.fabric.label if self.spec.fabric else None
 
@@ -220,6 +226,9 @@ class PoolPlan:
         if self.slots:
             return self._weight(amounts) / self._weight(self.per_node)
         return max(amounts.get(resource, 0) / amount for resource, amount in self.per_node.items())
+
+    def in_cards(self, gpus: Amounts) -> float:
+        return self.in_nodes(gpus) * self.spec.gpu.count if self.spec.gpu else 0
 
     def with_node_share(self, gpus: Amounts) -> Amounts:
         """Returns these GPUs with their proportional share of the node's CPU and memory."""

@@ -13,10 +13,19 @@ from blueprint.spec.model_store import ModelStore
 from blueprint.spec.services import Service
 
 PROBE_SECONDS = 10
+LLM_PORT = 8000
+"""The Service of an LLMInferenceService leads to this port, which cannot be changed."""
 
 # As in `model.joblib` or `model.tar.gz`, and not as in `llama-3.1` or `Qwen2.5-7B`.
 _FILE_EXTENSION = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]*$", re.IGNORECASE)
 _KNATIVE_SIGNALS = ["concurrency", "requestRate"]
+
+
+def download_address(address: str) -> str:
+    """KServe lists S3 by text prefix, so without a final slash `v1` would also download `v1-canary` and `v10`."""
+    key = address.removeprefix("s3://").partition("/")[2]
+    is_folder = address.startswith("s3://") and key and not key.endswith("/") and not _FILE_EXTENSION.search(key)
+    return f"{address}/" if is_folder else address
 
 
 @dataclass(frozen=True)
@@ -35,11 +44,7 @@ class Server:
 
     @property
     def download_address(self) -> str | None:
-        """KServe lists S3 by text prefix, so without a final slash `v1` would also download `v1-canary` and `v10`."""
-        bucket, _, key = (self.model or "").removeprefix("s3://").partition("/")
-        if not (self.model or "").startswith("s3://") or key.endswith("/") or _FILE_EXTENSION.search(key):
-            return self.model
-        return f"s3://{bucket}/{key}/" if key else self.model
+        return self.model and download_address(self.model)
 
     @property
     def shared_memory(self) -> int:
@@ -61,7 +66,7 @@ class ServicePlan:
 
     @property
     def port(self) -> int:
-        return self.spec.port or HTTP_PORT
+        return LLM_PORT if self.is_group else self.spec.port or HTTP_PORT
 
     @property
     def command(self) -> list[str]:
@@ -69,7 +74,7 @@ class ServicePlan:
 
     @property
     def metrics_port(self) -> int | None:
-        return self.spec.metrics_port or self.runtime.metrics_port
+        return LLM_PORT if self.is_group else self.spec.metrics_port or self.runtime.metrics_port
 
     @property
     def metrics_port_name(self) -> str | None:
@@ -95,7 +100,7 @@ class ServicePlan:
     def s3_models(self) -> list[str]:
         """Returns the S3 models that need the store's endpoint, region or CA."""
         store = self.store
-        models = {server.model or "" for server in self.servers.values()}
+        models = {server.model or "" for server in self.servers.values()} | {*self.spec.adapters.values()}
         special = store.endpoint or store.region or store.ca_config_map
         return sorted(model for model in models if special and model.startswith("s3://"))
 
@@ -114,12 +119,49 @@ class ServicePlan:
         return f"{self.name}-model" if self.store.secret else names.WORKLOAD_ACCOUNT
 
     @property
+    def secrets(self) -> list[str]:
+        of_gateway = (access.api_keys, access.tls) if (access := self.spec.access) else ()
+        return [*filter(None, (self.store.secret, *(each.secret for each in self.spec.env.values()), *of_gateway))]
+
+    @property
     def is_plain_deployment(self) -> bool:
+        return self.spec.mode == "standard" and not self.spec.is_llm_service
+
+    @property
+    def is_group(self) -> bool:
+        return self.spec.nodes_per_replica > 1
+
+    @property
+    def is_ours_to_route(self) -> bool:
+        """Says whether Blueprint, and not Knative or KServe's router, routes to the replicas and scales them."""
         return self.spec.mode == "standard" and not self.spec.prefill
+
+    def backend(self, server: Server) -> tuple[str, int]:
+        """Returns the Service that KServe makes for these replicas, and its port."""
+        if self.spec.is_llm_service:
+            return f"{self.name}-kserve-workload-svc", LLM_PORT
+        return names.predictor(server.name), 80
+
+    @property
+    def workload(self) -> dict[str, str]:
+        """Refers to the object that holds the main replicas, and that an autoscaler resizes."""
+        if self.is_group:
+            name = f"{self.name}-kserve-mn"
+            return {"apiVersion": "leaderworkerset.x-k8s.io/v1", "kind": "LeaderWorkerSet", "name": name}
+        return {"apiVersion": "apps/v1", "kind": "Deployment", "name": names.predictor(self.name)}
+
+    def pod_pattern(self, server: Server) -> str:
+        """Matches the name of one pod in each replica, which in a group is the leader."""
+        return f"{self.workload['name']}-[0-9]+" if self.is_group else f"{names.predictor(server.name)}-[^-]+-[^-]+"
+
+    def address(self, namespace: str) -> str:
+        """Returns the host, and the port unless it is 80, at which the service answers inside the cluster."""
+        name, port = self.backend(self.main)
+        return f"{name}.{namespace}.svc" + ".cluster.local" * (self.spec.mode == "knative") + f":{port}" * (port != 80)
 
     @property
     def has_own_autoscaler(self) -> bool:
-        return self.is_plain_deployment and self.spec.fewest < self.spec.most and bool(self.spec.scale_on.targets())
+        return self.is_ours_to_route and self.spec.fewest < self.spec.most and bool(self.spec.scale_on.targets())
 
     @property
     def alert_thresholds(self) -> dict[str, float]:
@@ -138,7 +180,7 @@ class ServicePlan:
             return f"sum(\n{self.spec.scale_on.custom.query}\n)"
         if signal == "gpuUtilization":
             namespace_label, pod = signals.gpu_pod_labels(monitoring)
-            matchers = f'{namespace_label}="{namespace}",{pod}=~"{names.predictor(self.name)}-[^-]+-[^-]+"'
+            matchers = f'{namespace_label}="{namespace}",{pod}=~"{self.pod_pattern(self.main)}"'
             return f"sum({signals.query(signal, matchers, pod)})"
         matchers = f'namespace="{namespace}",{signals.SERVICE_TARGET_LABEL}="{self.name}"'
         per_pod = signals.query(signal, matchers, "pod", self.runtime.metrics)
@@ -193,6 +235,8 @@ def _server(name: str, service: Service, placement: Placement, holding: Holding,
         args=[*derived_arguments(name, service, placement), *service.args],
         # KServe fills a missing limit with 1 CPU, so bursting takes an explicit one.
         limits=placement.requests | {"cpu": service.cpu_limit or 2 * placement.requests["cpu"]},
-        surges=service.rollout == "surge" if service.rollout else holding.has_spare_replica(placement),
+        # A LeaderWorkerSet of KServe's replaces one group at a time.
+        surges=placement.pods == 1
+        and (service.rollout == "surge" if service.rollout else holding.has_spare_replica(placement)),
         weight=diverted if is_canary else 100 - diverted,
     )

@@ -98,7 +98,11 @@ SERVICE_TARGET_LABEL = "blueprint_service"
 
 # From kube-state-metrics, which exports no namespace labels by default; every team has this quota.
 TEAM_NAMESPACES = 'kube_resourcequota{resourcequota="blueprint-serving"}'
-GPU_RESOURCES = 'resource=~"nvidia_com_(gpu|mig).*"'
+_NVIDIA_RESOURCES = "nvidia_com_(gpu|mig).*"
+GPU_RESOURCES = f'resource=~"{_NVIDIA_RESOURCES}"'
+ACTIVITY_METRICS = {"DCGM_FI_DEV_GPU_UTIL": 1, "DCGM_FI_PROF_GR_ENGINE_ACTIVE": 100}
+"""A card or a MIG slice reports at least one of these. Each has the factor that makes it a percentage."""
+_VIDEO_METRICS = {"DCGM_FI_DEV_ENC_UTIL": 1, "DCGM_FI_DEV_DEC_UTIL": 1}
 
 
 def supplied(signal: str, families: Iterable[str]) -> bool:
@@ -121,42 +125,54 @@ def gpu_pod_labels(monitoring: Monitoring) -> tuple[str, str]:
     return ("namespace", "pod") if monitoring.dcgm_honor_labels else ("exported_namespace", "exported_pod")
 
 
-def held_gpus(matchers: str) -> str:
+def gpu_activity(matchers: str, group_by: str, over: str = "") -> str:
+    """Returns the percentage of the busiest engine of any GPU, now or at its peak within the duration `over`."""
+    parts = []
+    for metric, factor in (ACTIVITY_METRICS | _VIDEO_METRICS).items():
+        selected = f"max_over_time({metric}{{{matchers}}}[{over}])" if over else f"{metric}{{{matchers}}}"
+        # `or` keeps only the first of two series with the same labels.
+        parts.append(f'label_replace({factor} * {selected}, "engine", "{metric}", "", "")')
+    return f"max by ({group_by}) ({' or '.join(parts)})"
+
+
+def held_gpus(matchers: str, resources: str = _NVIDIA_RESOURCES) -> str:
     """A pod holds its GPUs once it has a node, though it stays Pending while its model downloads."""
-    return _gpu_requests_of_pods(f'node!="",{matchers}')
+    return _gpu_requests_of_pods(f'node!="",{matchers}', resources)
 
 
 def pending_gpu_pods(matchers: str) -> str:
     return _gpu_requests_of_pods(f'node="",{matchers}')
 
 
-def _gpu_requests_of_pods(matchers: str) -> str:
-    requests = f"kube_pod_container_resource_requests{{{GPU_RESOURCES},{matchers}}} > 0"
+def _gpu_requests_of_pods(matchers: str, resources: str = _NVIDIA_RESOURCES) -> str:
+    requests = f'kube_pod_container_resource_requests{{resource=~"{resources}",{matchers}}} > 0'
+    # Two replicas of kube-state-metrics report each container twice.
+    requests = f"max by (namespace, pod, container, node, resource) ({requests})"
     in_phase = 'kube_pod_status_phase{phase=~"Pending|Running"} == 1'
-    return f"(sum by (namespace, pod, resource) ({requests}) and on (namespace, pod) ({in_phase}))"
+    return f"(sum by (namespace, pod, node, resource) ({requests}) and on (namespace, pod) ({in_phase}))"
 
 
-def nodes_of(pool: PoolPlan) -> str:
+def nodes_of(pool: PoolPlan, with_broken: bool = False) -> str:
     """Returns PromQL for a series of each of the pool's nodes in service, from kube-state-metrics."""
 
     def any_of(nodes: Iterable[str]) -> str:
         return "|".join(nodes).replace(".", "[.]")
 
     if pool.spec.nodes.names:
-        return f'kube_node_info{{node=~"{any_of(pool.node_names)}"}}'
+        return f'kube_node_info{{node=~"{any_of(pool.spec.nodes.names if with_broken else pool.node_names)}"}}'
     ((key, value),) = pool.selector.items()
-    label = re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", _as_label(key)).lower()
-    broken = f',node!~"{any_of(pool.spec.out_of_service)}"' if pool.spec.out_of_service else ""
+    label = re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", as_label(key)).lower()
+    broken = f',node!~"{any_of(pool.spec.out_of_service)}"' if pool.spec.out_of_service and not with_broken else ""
     return f'kube_node_labels{{label_{label}="{value}"{broken}}}'
 
 
 def working_gpus(pool: PoolPlan, resource: str) -> str:
     """Returns PromQL for the GPUs of the pool's ready, uncordoned nodes. It is empty if no node can be seen."""
-    offered = f'max by (node) (kube_node_status_allocatable{{resource="{_as_label(resource)}"}})'
+    offered = f'max by (node) (kube_node_status_allocatable{{resource="{as_label(resource)}"}})'
     ready = 'kube_node_status_condition{condition="Ready",status="true"} == 1'
     conditions = (nodes_of(pool), ready, "kube_node_spec_unschedulable == 0")
     return f"(sum({offered}{''.join(f' and on (node) {each}' for each in conditions)}) or 0 * count({nodes_of(pool)}))"
 
 
-def _as_label(name: str) -> str:
+def as_label(name: str) -> str:
     return re.sub(r"[^a-zA-Z0-9_]", "_", name)

@@ -1,7 +1,7 @@
 """Plans one team. Nothing here depends on another team's share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from blueprint.kube.objects import present
 from blueprint.plan import names
@@ -42,6 +42,13 @@ class SchedulerTraits:
     """
     node_group_label: str | None = None
     """The key of a node label that the scheduler needs, with the pool's name as the value."""
+    time_limit_label: str | None = None
+    """The label with which a job states its time limit, if the scheduler enforces limits itself."""
+    in_one_segment: Callable[[str], dict[str, str]] | None = None
+    """Returns the annotations that keep a replica's pods under one value of a node label.
+
+    It is None if the scheduler cannot run a replica of several nodes.
+    """
 
 
 @dataclass(frozen=True)
@@ -55,10 +62,28 @@ class TeamPlan:
     services: list[ServicePlan]
     asks_by_node: bool
     """This is true if some pool has its own `admitByNode`, so that pods cannot count on all pools being alike."""
+    widest_ceiling: Amounts
+    """The sum of the team's ceilings, at the most that any loan makes of it."""
 
     @property
     def namespace(self) -> str:
         return self.spec.namespace or self.name
+
+    @property
+    def namespaces(self) -> list[str]:
+        return [self.namespace, *sorted({*self.spec.extra_namespaces} - {self.namespace})]
+
+    @property
+    def pod_security(self) -> str:
+        return "privileged" if self.spec.rdma else self.spec.pod_security
+
+    @property
+    def viewers(self) -> list[str]:
+        return [] if self.spec.retired else sorted(set(self.spec.viewers))
+
+    @property
+    def automation(self) -> list[str]:
+        return [] if self.spec.retired else sorted(set(self.spec.automation))
 
     @property
     def guardrails(self) -> str:
@@ -101,10 +126,19 @@ class TeamPlan:
         fallback = next(iter(self.gpu_holdings + self.cpu_holdings), None)
         return self.holdings.get(self.spec.default_pool or "", fallback)
 
+    def path_of(self, service: ServicePlan) -> str:
+        """Returns the prefix under which a service answers at its host, which is empty if it has the host alone."""
+        hosts = [each.spec.host for each in self.services if each.spec.managed]
+        return f"/{service.name}" if service.spec.host and hosts.count(service.spec.host) > 1 else ""
+
+    def public_address(self, service: ServicePlan) -> str:
+        scheme = "https://" if service.spec.access and service.spec.access.tls else ""
+        return f"{scheme}{service.spec.host}{self.path_of(service)}"
+
     def backstop(self, serving: bool) -> Amounts:
         """Returns ResourceQuota amounts that stay above whatever the queue admits and has waiting."""
         held = self.holdings.values()
-        ceilings = times(add_up(holding.ceiling for holding in held), self.spec.quota.backlog)
+        ceilings = times(self.widest_ceiling, self.spec.quota.backlog)
         # Twice the peak: a rollout's old pods count until they have stopped.
         peaks = times(add_up(holding.serving_peak for holding in held), 2 if serving else 0)
         return add_up([ceilings, peaks])
@@ -123,8 +157,14 @@ class TeamPlan:
 
 
 def plan_team(
-    name: str, team: Team, cluster: Cluster, scheduler: SchedulerTraits, pools: dict[str, PoolPlan]
+    name: str,
+    team: Team,
+    cluster: Cluster,
+    scheduler: SchedulerTraits,
+    pools: dict[str, PoolPlan],
+    in_every_period: Sequence[Team] = (),
 ) -> TeamPlan:
+    """Only queues change when a loan starts or ends, so the rest is planned to suit the team in every period."""
     placed = {}
     for service_name, service in [] if team.retired else sorted(team.services.items()):
         roles = roles_of(service)
@@ -134,20 +174,32 @@ def plan_team(
 
     defaults = {default_pool(team, pools, gpus) for gpus in (False, True)}
     usable = [pool for pool in pools.values() if may_use(team, pool)]
-    holdings = {
-        pool.name: plan_holding(
-            team,
-            pool,
-            [each for placements in placed.values() for each in placements if each.pool is pool],
-            lends_by_default=scheduler.reclaims_loans,
-        )
-        for pool in sorted(usable, key=lambda pool: (bool(pool.slots), pool.name not in defaults))
-    }
-    if team.retired:
-        holdings = {pool: holding.closed() for pool, holding in holdings.items()}
+    usable.sort(key=lambda pool: (bool(pool.slots), pool.name not in defaults))
+
+    def holdings_of(shares: Team) -> dict[str, Holding]:
+        found = {}
+        for pool in usable:
+            in_pool = [each for placements in placed.values() for each in placements if each.pool is pool]
+            holding = plan_holding(shares, pool, in_pool, lends_by_default=scheduler.reclaims_loans)
+            found[pool.name] = holding.closed() if team.retired else holding
+        return found
+
+    holdings = leanest = holdings_of(team)
+    widest = add_up(holding.ceiling for holding in holdings.values())
+    for other in map(holdings_of, in_every_period):
+        leanest = {pool: _leaner(held, other[pool]) for pool, held in leanest.items()}
+        widest = _each(max, widest, add_up(holding.ceiling for holding in other.values()))
     services = [
-        plan_service(service, team.services[service], placements, holdings, team.model_store, cluster.mirror)
+        plan_service(service, team.services[service], placements, leanest, team.model_store, cluster.mirror)
         for service, placements in placed.items()
     ]
     asks_by_node = any(pool.spec.admit_by_node is not None for pool in pools.values())
-    return TeamPlan(name, team, cluster, scheduler, holdings, services, asks_by_node)
+    return TeamPlan(name, team, cluster, scheduler, holdings, services, asks_by_node, widest)
+
+
+def _leaner(one: Holding, other: Holding) -> Holding:
+    return replace(one, guaranteed=_each(min, one.guaranteed, other.guaranteed))
+
+
+def _each(choose: Callable[[int, int], int], one: Amounts, other: Amounts) -> Amounts:
+    return {resource: choose(amount, other[resource]) for resource, amount in one.items()}

@@ -16,15 +16,28 @@ _FLAGS = {
     "--nnodes": ("-n", "--nn"),
 }
 _FACTORS = ("--tensor-parallel-size", "--pipeline-parallel-size", "--prefill-context-parallel-size")
+_MEMORY_FLAGS = {
+    "--gpu-memory-utilization": ("", "--gpu"),
+    "--kv-cache-dtype": ("", "--kv-cache-dtype"),
+    "--max-model-len": ("", "--max-mo"),
+    "--quantization": ("-q", "--quantization"),
+    "--cpu-offload-gb": ("", "--cpu-offload-g"),
+    "--dtype": ("", "--dt"),
+}
 
 
-def _stated(arguments: Iterable[str]) -> dict[str, str]:
+def stated_settings(arguments: Iterable[str]) -> dict[str, str]:
+    """Returns the flags that decide how a model is split, and how much memory it takes."""
+    return _stated(arguments, _FLAGS | _MEMORY_FLAGS)
+
+
+def _stated(arguments: Iterable[str], flags: dict[str, tuple[str, str]] = _FLAGS) -> dict[str, str]:
     """A later flag overrides an earlier one. An argument may be a shell's whole command line."""
     words = [part for argument in arguments for word in argument.split() for part in word.split("=", 1)]
     return {
         flag: value.strip("\"'")
         for word, value in pairwise(words)
-        for flag, (short, shortest) in _FLAGS.items()
+        for flag, (short, shortest) in flags.items()
         if word == short or (flag.startswith(spelled := word.replace("_", "-")) and spelled.startswith(shortest))
     }
 
@@ -36,7 +49,7 @@ def states_a_size(service: Service) -> bool:
 def local_sizes(service: Service) -> dict[str, int]:
     """Returns the stated sizes whose product is the workers in one pod. It is empty if that cannot be known."""
     stated = _stated([*service.command, *service.args])
-    if stated.get("--nnodes", "1") != "1" or "RAY_ADDRESS" in service.env:
+    if stated.get("--nnodes", "1") != "1" or "RAY_ADDRESS" in service.env or service.nodes_per_replica > 1:
         return {}
     if "--data-parallel-rank" in stated:
         stated.pop("--data-parallel-size", None)

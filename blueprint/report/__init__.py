@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from blueprint.capacity.overview import NodeLoad, PoolOverview, guarantee_cost, monthly_cost, overview, total_cost
 from blueprint.capacity.views import PACKING_VERDICTS
@@ -11,6 +11,7 @@ from blueprint.kube.quantity import format_amount
 from blueprint.plan import Plan
 from blueprint.text import templates
 from blueprint.text.prose import count, money, money_range, said
+from blueprint.text.times import date_text
 
 _MOST_NODES_DRAWN = 400
 _FIRST_HUES = (215, 32, 168, 275, 325, 90)
@@ -48,6 +49,7 @@ def page(plan: Plan, findings: list[Finding]) -> str:
         findings=sorted(findings, key=lambda each: _SEVERITIES.index(each.severity)),
         cost=total_cost(plan),
         team_costs={name: guarantee_cost(plan, name) for name in plan.teams},
+        timeline=_timeline(plan),
         verdicts=PACKING_VERDICTS,
         bar_scale=_bar_scale,
         monthly_cost=monthly_cost,
@@ -57,6 +59,25 @@ def page(plan: Plan, findings: list[Finding]) -> str:
         money=money,
         money_range=money_range,
     )
+
+
+def _timeline(plan: Plan) -> dict[str, Any]:
+    """Places each loan, and the present if it is among them, on a scale from 0 to 100."""
+    if not plan.loans:
+        return {}
+    first, last = (
+        min(each.spec.start for each in plan.loans.values()),
+        max(each.spec.end for each in plan.loans.values()),
+    )
+
+    def place(instant: int) -> float:
+        return round(100 * (instant - first) / (last - first), 2)
+
+    return {
+        "ends": (date_text(first), date_text(last)),
+        "now": place(plan.at) if first <= plan.at < last else None,
+        "bars": [(each, place(each.spec.start), place(each.spec.end)) for each in plan.loans.values()],
+    }
 
 
 def _bar_scale(view: PoolOverview, resource: str) -> int:
@@ -94,7 +115,7 @@ def _drawn_nodes(view: PoolOverview) -> Iterator[DrawnNode]:
             ]
             usable = slot.per_node - len(row) - stranded
             row += [
-                waiting.popleft() if waiting else Cell("free", note="nobody's: any team can borrow it")
+                waiting.popleft() if waiting else Cell("free", note="no team's: it can be borrowed")
                 for _ in range(usable)
             ]
             cells[profile] = (

@@ -18,6 +18,7 @@ from blueprint.sandbox import lifecycle, shell
 from blueprint.scaffold import write_project
 from blueprint.schedulers import DEFAULT
 from blueprint.text import yaml_text
+from blueprint.tools import cache, programs
 
 _TEAM = "newcomers"
 TOTALS = ("Resources:", "    + ", "    ~ ", "    - ", *(f"    {digit}" for digit in "123456789"))
@@ -30,11 +31,15 @@ def run(spec: Path | None) -> None:
         write_project(project, DEFAULT.name)
         (project / ".venv").symlink_to(sys.prefix)
         spec = spec or project / "stacks/main"
-        plan = show_check(spec)
+        plan = load_sound(spec).plan
+        # A cache that holds other programs is in use, and so is not ours to empty.
+        is_first_run = not programs.PROVIDER.is_built
+        programs.announce(lifecycle.programs_for(plan))
         # A spec that extends the original is a copy that can be edited, wherever the original's files are.
         copy = project / "stacks/sandbox"
         (copy / "teams").mkdir(parents=True)
         (copy / "platform.yaml").write_text(yaml_text.dump({"extends": str(spec.absolute())}), "utf-8")
+        _offline_tour(project, spec, copy, plan)
         try:
             heading(
                 f"Start a real control plane with {sum(pool.nodes for pool in plan.pools.values())} simulated nodes"
@@ -43,6 +48,8 @@ def run(spec: Path | None) -> None:
             _tour(site, project, copy, plan)
         finally:
             lifecycle.down(site)
+    if is_first_run:
+        programs.free_caches()
     heading("Done, and the sandbox is stopped. `blueprint sandbox up SPEC` starts one that stays")
 
 
@@ -53,6 +60,25 @@ def show_check(spec: Path) -> Plan:
         raise SpecError(findings)
     print(*findings, f"All {len(compiled.objects)} objects pass kubeconform and the policy rules.", sep="\n")
     return compiled.plan
+
+
+def _offline_tour(project: Path, spec: Path, copy: Path, plan: Plan) -> None:
+    """These need no cluster, so there is something to read while the sandbox's programs build."""
+
+    def show(title: str, *words: object) -> None:
+        heading(title)
+        command = [str(each) for each in words]
+        print(f"$ blueprint {shlex.join(command)}".replace(f"{project}/", ""), flush=True)
+        if subprocess.run([sys.executable, "-m", "blueprint", *command], stdin=subprocess.DEVNULL).returncode:
+            raise CannotRunError(f"`blueprint {command[0]}` failed")
+
+    show_check(spec)
+    show("See who holds what", "capacity", spec)
+    team = copy / "teams" / f"{_TEAM}.yaml"
+    team.write_text(_newcomers(plan), "utf-8")
+    show("Review the onboarding of a team, before any cluster is involved", "diff", spec, copy)
+    team.unlink()
+    show("Draw it all on one page, for your browser", "report", spec, "--out", cache.root() / "demo-report.html")
 
 
 def show_command(site: Site, project: Path, *command: str, keep: tuple[str, ...] = ("",)) -> None:

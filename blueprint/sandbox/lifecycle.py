@@ -12,16 +12,38 @@ from filelock import FileLock, Timeout
 from blueprint.findings import CannotRunError
 from blueprint.loopback.site import Site, core_object
 from blueprint.plan import Plan
-from blueprint.sandbox import clouds, control_plane, crds, keda, kserve, metrics, nodes, operators, shell
+from blueprint.sandbox import clouds, control_plane, crds, keda, kserve, kserve_llm, metrics, nodes, operators, shell
 from blueprint.sandbox.servers import start as servers
 from blueprint.schedulers import scheduler_of
 from blueprint.schedulers.protocol import SandboxComponent
 from blueprint.tools import programs
 from blueprint.tools.cache import progress
+from blueprint.tools.go import GoProgram
 
 # With no controller, the API server still checks these kinds and the guardrails still judge them.
 _PLATFORM_KINDS = ["prometheus-operator", "gateway-api", "keda"]
 _WORKLOAD_KINDS = ["kserve-llm", "jobset", "mpi-operator", "training-operator", "kuberay"]
+
+
+def programs_for(plan: Plan) -> list[GoProgram]:
+    """Returns what the barest sandbox for this plan has to build."""
+    return _programs(_components(plan, with_metrics=False, serves_models=False, job_operators=[]))
+
+
+def _programs(components: list[SandboxComponent]) -> list[GoProgram]:
+    return [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
+
+
+def _components(
+    plan: Plan, with_metrics: bool, serves_models: bool, job_operators: list[operators.Operator]
+) -> list[SandboxComponent]:
+    components: list[SandboxComponent] = [scheduler_of(plan).sandbox]
+    components += [kserve] if plan.services or serves_models or plan.is_on("kserve") else []
+    components += [metrics] if with_metrics or serves_models else []
+    components += [keda] if metrics in components and plan.is_on("keda") else []
+    components += job_operators
+    components += [kserve_llm] if job_operators and any(service.is_group for _, service in plan.services) else []
+    return components
 
 
 def up(
@@ -41,16 +63,12 @@ def up(
     habits = clouds.cloud_of(plan, cloud)
     if models:
         servers.install(plan)
-    components: list[SandboxComponent] = [scheduler_of(plan).sandbox]
-    components += [kserve] if plan.services or models or plan.is_on("kserve") else []
-    components += [metrics] if with_metrics or models else []
-    components += [keda] if metrics in components and plan.is_on("keda") else []
     job_operators = operators.needed_by(plan) if with_workload_kinds else []
-    components += job_operators
-    programs.build(
-        [programs.PROVIDER, programs.KWOK, *(each for component in components for each in component.PROGRAMS)]
-    )
+    components = _components(plan, with_metrics, bool(models), job_operators)
+    programs.build(_programs(components))
     projects = [each for component in components for each in component.PROJECTS] + list(habits.projects)
+    projects += ["kserve-llm", "kserve-llm-presets"] * any(service.spec.is_llm_service for _, service in plan.services)
+    projects += ["envoy-gateway"] if any(service.spec.access for _, service in plan.services) else []
     definitions = crds.load(dict.fromkeys(projects + _PLATFORM_KINDS + _WORKLOAD_KINDS * with_workload_kinds))
     definitions += crds.of_provisioners(plan)
     definitions += [crd for each in job_operators for crd in each.installer.crds()]

@@ -88,6 +88,8 @@ def _prometheus(plan: Plan) -> Object:
         "replicas": 0,
         "podMonitorSelector": release,
         "podMonitorNamespaceSelector": {},
+        "serviceMonitorSelector": release,
+        "serviceMonitorNamespaceSelector": {},
         "ruleSelector": release,
         "ruleNamespaceSelector": {},
     }

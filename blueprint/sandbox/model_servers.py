@@ -47,14 +47,17 @@ def server_metrics(pod: Object, port: int) -> str | None:
 
 
 def gpu_metrics(pods: list[Object]) -> str:
-    lines = []
+    # The real exporter also reports the cards that no pod holds.
+    lines = ['DCGM_FI_DEV_GPU_UTIL{gpu="free"} 0\n']
     for pod in pods:
         limits = pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
         busy = _load(pod)["gpuUtilization"]
-        if "nvidia.com/gpu" in limits:
-            lines.append(f"DCGM_FI_DEV_GPU_UTIL{{{_pod_labels(pod)}}} {busy}\n")
-        elif any(resource.startswith("nvidia.com/mig-") for resource in limits):
-            lines.append(f"DCGM_FI_PROF_GR_ENGINE_ACTIVE{{{_pod_labels(pod)}}} {busy / 100}\n")
+        for card in range(int(limits.get("nvidia.com/gpu", 0))):
+            lines.append(f'DCGM_FI_DEV_GPU_UTIL{{gpu="{card}",{_pod_labels(pod)}}} {busy}\n')
+        for piece in range(sum(int(number) for name, number in limits.items() if name.startswith("nvidia.com/mig-"))):
+            lines.append(
+                f'DCGM_FI_PROF_GR_ENGINE_ACTIVE{{gpu="0",GPU_I_ID="{piece}",{_pod_labels(pod)}}} {busy / 100}\n'
+            )
     return "".join(lines)
 
 

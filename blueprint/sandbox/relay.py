@@ -3,6 +3,7 @@
 import base64
 import gzip
 import os
+import re
 import signal
 import sys
 import threading
@@ -12,9 +13,11 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from blueprint.kube.kubectl import Kubectl, KubectlError
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, labels_of
 from blueprint.loopback.processes import LOOPBACK
+from blueprint.loopback.site import METRICS_ADDRESS
 from blueprint.plan import names
+from blueprint.plan.signals import as_label
 from blueprint.sandbox import model_servers
 from blueprint.sandbox.servers import proxy, tunnel
 from blueprint.text import yaml_text
@@ -42,11 +45,33 @@ class _Scrapes(BaseHTTPRequestHandler):
         pass
 
 
+def _has_metrics(pod: Object) -> bool:
+    annotations = pod["metadata"].get("annotations", {})
+    return names.INFERENCE_SERVICE_LABEL in labels_of(pod) or model_servers.LOAD_ANNOTATION in annotations
+
+
 def _server_metrics(pod: Object, port: int) -> str | None:
     if not proxy.pod_folder(pod).exists():
         return model_servers.server_metrics(pod, port)
     status, body = tunnel.get(proxy.socket_of(pod, port), "/metrics", timeout=3)
     return body.decode() if status == 200 else None
+
+
+def _to_pod(address: str) -> list[Object]:
+    return [
+        {"source_labels": ["__meta_kubernetes_pod_uid"], "target_label": "__param_pod"},
+        {"source_labels": ["__meta_kubernetes_pod_container_port_number"], "target_label": "__param_port"},
+        {"target_label": "__address__", "replacement": address},
+    ]
+
+
+def _to_service() -> list[Object]:
+    """Keeps only the Services of the sandbox's own processes."""
+    source = [f"__meta_kubernetes_service_annotation_{as_label(METRICS_ADDRESS)}"]
+    return [
+        {"source_labels": source, "action": "keep", "regex": f"{re.escape(LOOPBACK)}:[0-9]+"},
+        {"source_labels": source, "target_label": "__address__"},
+    ]
 
 
 def _scrape_jobs(generated: list[Object], address: str, state: str, honor_gpu_labels: bool) -> list[Object]:
@@ -55,12 +80,10 @@ def _scrape_jobs(generated: list[Object], address: str, state: str, honor_gpu_la
         job |= {"scrape_interval": _INTERVAL, "scrape_timeout": _INTERVAL}
         for discovery in job["kubernetes_sd_configs"]:
             discovery["kubeconfig_file"] = os.environ["KUBECONFIG"]
-        job["relabel_configs"] += [
-            {"source_labels": ["__address__"], "target_label": "instance"},
-            {"source_labels": ["__meta_kubernetes_pod_uid"], "target_label": "__param_pod"},
-            {"source_labels": ["__meta_kubernetes_pod_container_port_number"], "target_label": "__param_port"},
-            {"target_label": "__address__", "replacement": address},
-        ]
+        job["relabel_configs"] += [{"source_labels": ["__address__"], "target_label": "instance"}]
+        job["relabel_configs"] += _to_service() if job["job_name"].startswith("serviceMonitor/") else _to_pod(address)
+        if "bearer_token_file" in job:
+            job["bearer_token_file"] = "token"
     exporter = {"targets": [address], "labels": {"namespace": "gpu-operator", "pod": "dcgm-exporter"}}
     return [
         *generated,
@@ -95,16 +118,18 @@ def _configure(live: list[Object], address: str, state: str, honor_gpu_labels: b
 def main(namespace: str, prometheus_pid: str, honor_gpu_labels: str, state: str, *command: str) -> None:
     kubectl, server = Kubectl(command), ThreadingHTTPServer((LOOPBACK, 0), _Scrapes)
     threading.Thread(target=server.serve_forever, daemon=True).start()
+    (account,) = yaml_text.load_documents(Path(os.environ["KUBECONFIG"]).read_bytes())
+    Path("prometheus/token").write_text(account["users"][0]["user"]["token"])
     configured = None
     while True:
         time.sleep(2)
         try:
-            pods = kubectl.items("pods", "-A", f"-l={names.INFERENCE_SERVICE_LABEL}")
+            pods = kubectl.items("pods", "-A", "--field-selector=status.phase=Running")
             live = kubectl.items("secrets,configmaps", f"-n={namespace}")
         except KubectlError as error:
             print(error, flush=True)
             continue
-        _Scrapes.pods = {each["metadata"]["uid"]: each for each in pods if each["status"].get("phase") == "Running"}
+        _Scrapes.pods = {each["metadata"]["uid"]: each for each in pods if _has_metrics(each)}
         if live != configured:
             _configure(live, f"{LOOPBACK}:{server.server_port}", state, honor_gpu_labels == "True")
             os.kill(int(prometheus_pid), signal.SIGHUP)

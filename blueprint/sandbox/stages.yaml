@@ -47,3 +47,24 @@ spec:
       - {key: .metadata.deletionTimestamp, operator: Exists}
       - {key: .status.phase, operator: In, values: [Succeeded, Failed]}
   next: {delete: true}
+---
+# What a kubelet does at a pod's own deadline.
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: Stage
+metadata: {name: pod-deadline}
+spec:
+  resourceRef: {apiGroup: v1, kind: Pod}
+  selector:
+    matchExpressions:
+      - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
+      - {key: .status.phase, operator: In, values: [Running]}
+      - {key: .spec.activeDeadlineSeconds, operator: Exists}
+      - {key: '.metadata.annotations["blueprint/sandbox-run-for"]', operator: DoesNotExist}
+  delay:
+    durationMilliseconds: 0
+    durationFrom: {expressionFrom: '"\(.spec.activeDeadlineSeconds)s"'}
+  next:
+    statusTemplate: |
+      phase: Failed
+      reason: DeadlineExceeded
+      conditions: [{type: Ready, status: "False"}]

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     from blueprint.cluster.causes import Waiting
+    from blueprint.cluster.edits import Edit
     from blueprint.cluster.nodes import LiveNode
-    from blueprint.cluster.queues import LiveQueue
+    from blueprint.cluster.queues import LiveQueue, LiveShare, QueueEntry
     from blueprint.cluster.snapshot import Snapshot
     from blueprint.findings import Finding
     from blueprint.kube.objects import Identity, Object
     from blueprint.loopback.site import Site
     from blueprint.plan import Found, Plan, PoolPlan, RuleSet, TeamPlan
-    from blueprint.plan.manifest import ObjectKind
+    from blueprint.plan.manifest import DatedQueue, ObjectKind, Recall
+    from blueprint.plan.series import MetricsService, QueueMetrics
     from blueprint.plan.teams import SchedulerTraits
     from blueprint.tools.go import GoProgram
     from blueprint.workloads import PodSet, Prediction, Target, Workload
@@ -29,8 +31,11 @@ class Objects(Protocol):
     """The resources that team members may `write`, `read` in their namespace, and `observe` anywhere, by API group."""
     CONFIG: tuple[str, str]
     """The ConfigMap, and the key in it, where the scheduler's chart keeps its configuration."""
+    RECALL: Recall | None
 
     def objects(self, plan: Plan) -> Iterable[Object]: ...
+    def dated_queues(self, plan: Plan) -> Iterable[DatedQueue]: ...
+
     def helm_values(self, plan: Plan) -> Object: ...
 
 
@@ -116,6 +121,27 @@ class Adoption(QueueReader, Protocol):
     def service_advice(self, service: Identity) -> str: ...
 
 
+class Metrics(Protocol):
+    SERVICES: list[MetricsService]
+
+    def queue_metrics(self, plan: Plan) -> QueueMetrics: ...
+
+
+class Status(Protocol):
+    def shares(self, snapshot: Snapshot) -> Iterable[LiveShare]: ...
+
+    def pools(self, snapshot: Snapshot) -> dict[str, list[LiveNode]]: ...
+
+    def entries(self, snapshot: Snapshot) -> Iterable[QueueEntry]:
+        """Yields the unfinished work in the queues. Waiting work comes in the order in which it is tried."""
+
+    def is_evictable(self, gpus: int, borrowed: int, excess: int) -> bool:
+        """Says whether running work can be evicted, given how many of its GPUs and of its team's are borrowed."""
+
+    def pause(self, snapshot: Snapshot, job: Object) -> Edit | None:
+        """Returns the edit that stops a batch job and keeps it, if there is one."""
+
+
 class Starters(Protocol):
     def pytorch(self, pods: StarterPods, gpus: int) -> list[Object]: ...
     def nccl_test(self, pods: StarterPods, gpus: int, purpose: str) -> Starter: ...
@@ -139,6 +165,8 @@ class Scheduler:
     lint: Lint
     doctor: Doctor
     adoption: Adoption
+    metrics: Metrics
+    status: Status
     starters: Starters
     sandbox: SandboxComponent
 

@@ -26,6 +26,7 @@ class InvalidValueError(ValueError):
 
 
 class Model(BaseModel):
+    # A default is made with `model_construct`, because making one by a call would build its validator at import.
     model_config = ConfigDict(
         extra="forbid", frozen=True, alias_generator=to_camel, protected_namespaces=(), defer_build=True
     )
@@ -64,7 +65,7 @@ class Model(BaseModel):
         long_form = handler.resolve_ref_schema(described)
         for name, text in _field_docstrings(cls).items() if "properties" in long_form else ():
             if name in cls.model_fields:
-                long_form["properties"][to_camel(name)]["description"] = text
+                long_form["properties"][cls.model_fields[name].alias or name]["description"] = text
         if cls.short_form and "anyOf" not in long_form:
             either = {"anyOf": [cls.short_form, dict(long_form)]}
             long_form.clear()

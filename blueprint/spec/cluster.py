@@ -3,9 +3,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from blueprint.kube.quantity import GI
 from blueprint.spec.addons import Mirror
 from blueprint.spec.base import InvalidValueError, Model, OrOne
-from blueprint.spec.values import TEXT_OR_NUMBER, DnsName, LabelKey, Line, Name, Seconds, lowercased
+from blueprint.spec.values import (
+    TEXT_OR_NUMBER,
+    DnsName,
+    LabelKey,
+    Line,
+    Name,
+    Seconds,
+    SomeBytes,
+    SomeSeconds,
+    lowercased,
+)
 
 # ValidatingAdmissionPolicy is stable from 1.30; the schemas that we check against end at 1.37.
 OLDEST_MINOR, NEWEST_MINOR = 30, 37
@@ -22,6 +33,22 @@ def minor_version(value: Any) -> str:
     return f"1.{int(match[1])}"
 
 
+class History(Model):
+    """The history is what Prometheus keeps on a volume for `blueprint usage`. `90d` is short for `{retention: 90d}`."""
+
+    short_form = {"type": "string"}
+    retention: SomeSeconds
+    """How long Prometheus keeps samples, such as `90d`."""
+    size: SomeBytes = Field(default=200 * GI, json_schema_extra={"default": "200Gi"})
+    """The size of Prometheus' volume. The oldest samples go when it is 85% full."""
+    storage_class: DnsName | None = None
+    """The StorageClass of the volume. The default is the cluster's default class."""
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        return {"retention": short}
+
+
 class Monitoring(Model):
     """A kube-prometheus-stack scrapes the teams' services. `false` is short for `{enabled: false}`."""
 
@@ -35,6 +62,8 @@ class Monitoring(Model):
     """The name of the kube-prometheus-stack release. Monitors and rules get it as their `release` label."""
     dcgm_honor_labels: bool = False
     """Whether the GPU exporter is scraped with `honorLabels`, so that its `pod` label names the workload's pod."""
+    history: History | None = None
+    """How long Prometheus keeps samples, and on what volume. By default it keeps 10 days, and none over a restart."""
 
     @classmethod
     def expand(cls, short: Any) -> Any:
@@ -109,7 +138,7 @@ class Cluster(Model):
     """How nodes advertise MIG slices: as `nvidia.com/mig-<profile>` (`mixed`) or `nvidia.com/gpu` (`single`)."""
     install_addons: bool = False
     """Whether to install the add-ons that the spec needs and `addons` does not list. Otherwise they must exist."""
-    mirror: Mirror = Mirror()
+    mirror: Mirror = Mirror.model_construct()
     """The registries that an air-gapped site pulls charts and images from."""
     pool_label: LabelKey = DEFAULT_POOL_LABEL
     """The key of the node label whose value says which pool a node belongs to."""
@@ -117,15 +146,15 @@ class Cluster(Model):
     """How long Kueue waits for an admitted workload's pods to become ready before it requeues the workload."""
     admit_by_node: bool = False
     """The `admitByNode` of each pool that states none. A `fabric.label` on any pool also turns this on."""
-    monitoring: Monitoring = Monitoring()
+    monitoring: Monitoring = Monitoring.model_construct()
     """The Prometheus installation that scrapes the teams' services. Write `false` if there is none."""
-    gateway: Gateway = Gateway()
+    gateway: Gateway = Gateway.model_construct()
     """The Gateway API gateway that carries outside requests to the services that have a `host`."""
     operator_namespaces: Annotated[list[Name], OrOne()] = []
     """The namespaces whose pods may connect to every team's pods, in addition to the operators' usual ones."""
-    guardrails: Guardrails = Guardrails()
+    guardrails: Guardrails = Guardrails.model_construct()
     """The admission policies that reject mistaken workloads. Write `warn` to make them only warn."""
-    priorities: Priorities = Priorities()
+    priorities: Priorities = Priorities.model_construct()
     """The values of the PriorityClasses of the critical, serving and preemptible tiers."""
     currency: Annotated[Line, Field(max_length=12)] = "USD"
     """The currency of the pools' prices, as reports and diffs show it."""

@@ -1,18 +1,25 @@
-"""Assembles a spec from its files: a folder of teams, and the specs that it extends."""
+"""Assembles a spec from its files: a folder of teams, the specs that it extends, and its defaults for teams."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
-from blueprint.findings import CannotRunError, Finding, SpecError
+from blueprint.findings import CannotRunError, Finding, SpecError, rules
 from blueprint.spec.explain import explain
-from blueprint.spec.reader import Node, read
+from blueprint.spec.reader import Node, read, tree_of
 from blueprint.spec.root import Spec
 from blueprint.text.files import shown
+from blueprint.text.limits import MAX_EXTENDS
+from blueprint.text.prose import listed
 
 _SUFFIXES = (".yaml", ".yml")
-_MAX_EXTENDS = 16
+
+SpecInput = str | PathLike[str] | Mapping[str, Any] | Spec
 
 
 @dataclass(frozen=True)
@@ -22,12 +29,19 @@ class Source:
 
     def paths(self, key: str) -> list[tuple[Path, Node]]:
         """Returns the files that a top-level key lists, each resolved against the file that lists it."""
-        nodes = [self.tree.at((key, index)) for index in range(len(getattr(self.spec, key)))]
+        nodes = _entries(_keys(self.tree).get(key))
         return [(Path(node.file).parent / str(node.value), node) for node in nodes]
 
 
-def load_source(path: Path) -> Source:
-    tree = _assemble(path, ())
+def load_source(given: SpecInput) -> Source:
+    layers = _Layers()
+    if isinstance(given, Spec):
+        given = given.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    if isinstance(given, Mapping):
+        layers.add(tree_of(given), ())
+    else:
+        layers.add_file(_main_file(Path(given)), ())
+    tree = _with_defaults(reduce(_overlay, layers.trees))
     # `x-` keys only hold anchors.
     data = {key: value for key, value in tree.plain().items() if not key.startswith("x-")}
     addons = data.get("addons")
@@ -35,35 +49,96 @@ def load_source(path: Path) -> Source:
         if isinstance(addon, dict) and "values" in addon:
             addon["values"] = tree.at(("addons", name, "values")).typed()
     try:
-        return Source(Spec.model_validate(data), tree)
+        spec = Spec.model_validate(data)
     except ValidationError as error:
-        raise SpecError(explain(error, tree)) from None
-
-
-def _assemble(path: Path, extended_by: tuple[Path, ...]) -> Node:
-    main = _main_file(path)
-    tree = read(main)
-    if not isinstance(tree.value, dict):
-        tree.refuse(
-            "the file is empty" if tree.value is None else "a spec is a mapping, and this is not",
-            "Start from `version`, `cluster` and `pools`; `blueprint init` writes an example.",
+        findings = list(explain(error, tree))
+        # A mistake in the defaults would otherwise be reported again for each team.
+        shared = {(each.file, each.line, each.fix) for each in findings if each.message.startswith("teamDefaults")}
+        repeated = (
+            each
+            for each in findings
+            if each.message.startswith("teams.") and (each.file, each.line, each.fix) in shared
         )
-    parent = tree.value.get("extends")
-    if main.stem == "platform":
-        tree = _with_team_files(tree, main.parent / "teams")
-    if parent is None or not isinstance(parent.value, str):
-        return tree
-    chain = (*extended_by, main.resolve())
-    try:
-        base = _main_file(main.parent / parent.value)
-    except CannotRunError as error:
-        parent.refuse(f"extends: {error}", "Name a spec file or folder, relative to this file.")
-    if base.resolve() in chain or len(chain) > _MAX_EXTENDS:
-        parent.refuse(f"`extends` leads back to {shown(base)}", "Remove `extends` from the base spec.")
-    return _overlay(_assemble(base, chain), tree)
+        raise SpecError({*findings} - {*repeated}) from None
+    if forbidden := list(_beyond_their_keys(layers.team_files, spec.team_file_keys)):
+        raise SpecError(forbidden)
+    return Source(spec, tree)
 
 
-def _main_file(path: Path) -> Path:
+def _keys(node: Node | None) -> dict[str, Node]:
+    return node.value if node and isinstance(node.value, dict) else {}
+
+
+def _entries(node: Node | None) -> list[Node]:
+    """Returns the texts of a list that may be written as its only item."""
+    nodes = node.value if node and isinstance(node.value, list) else [node] if node else []
+    return [each for each in nodes if isinstance(each.value, str)]
+
+
+@dataclass
+class _Layers:
+    """Holds a spec's files with each base before what extends it. A base that is reached twice counts once."""
+
+    trees: list[Node] = field(default_factory=list)
+    team_files: list[Node] = field(default_factory=list)
+    _seen: set[Path] = field(default_factory=set)
+
+    def add_file(self, main: Path, extended_by: tuple[Path, ...]) -> None:
+        self._seen.add(main.resolve())
+        tree = Node({}, shown(main), 1) if main.is_dir() else read(main)
+        if not isinstance(tree.value, dict):
+            tree.refuse(
+                "the file is empty" if tree.value is None else "a spec is a mapping, and this is not",
+                "Start from `version`, `cluster` and `pools`; `blueprint init` writes an example.",
+            )
+        if main.is_dir() or main.stem == "platform":
+            tree = self._with_team_files(tree, (main if main.is_dir() else main.parent) / "teams")
+        self.add(tree, (*extended_by, main.resolve()))
+
+    def add(self, tree: Node, chain: tuple[Path, ...]) -> None:
+        for parent in _entries(_keys(tree).get("extends")):
+            try:
+                base = _main_file(Path(tree.file).parent / str(parent.value), may_be_roster=True)
+            except CannotRunError as error:
+                parent.refuse(f"extends: {error}", "Name a spec file or folder, relative to this file.")
+            if base.resolve() in chain:
+                parent.refuse(f"`extends` leads back to {shown(base)}", "Remove `extends` from the base spec.")
+            if len(chain) > MAX_EXTENDS:
+                parent.refuse(f"the chain of `extends` is over {MAX_EXTENDS} specs long", "Merge some of the files.")
+            if base.resolve() not in self._seen:
+                self.add_file(base, chain)
+        self.trees.append(tree)
+
+    def _with_team_files(self, tree: Node, folder: Path) -> Node:
+        block = _keys(tree).get("teams", replace(tree, value=None))
+        if not folder.is_dir() or isinstance(block.value, list | str):
+            return tree
+        teams, in_files = dict(block.value or {}), set()
+        problems: list[Finding] = []
+        for file in sorted(folder.rglob("*")):
+            hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
+            if hidden or file.suffix.lower() not in _SUFFIXES:
+                continue
+            try:
+                self.team_files.append(team := read(file))
+                earlier = teams.get(file.stem)
+                shared = _keys(earlier).keys() & _keys(team).keys()
+                if earlier and (shared or file.stem in in_files or not isinstance(earlier.value, dict)):
+                    what = f"`{min(shared)}` of team" if shared else "team"
+                    team.refuse(
+                        f"{what} `{file.stem}` is also in {earlier.file}:{earlier.line}", "Keep one of the two."
+                    )
+                teams[file.stem] = _overlay(earlier, team) if earlier else team
+                in_files.add(file.stem)
+            except SpecError as error:
+                problems += error.findings
+        if problems:
+            raise SpecError(problems)
+        return replace(tree, value=_keys(tree) | {"teams": replace(block, value=teams, erases=False)})
+
+
+def _main_file(path: Path, may_be_roster: bool = False) -> Path:
+    """A roster is a folder that holds only `teams/`, and stands for its own main file."""
     try:
         if not path.is_dir():
             path.stat()
@@ -71,32 +146,31 @@ def _main_file(path: Path) -> Path:
     except (OSError, ValueError):
         raise CannotRunError(f"there is no spec at {shown(path)}") from None
     found = [file for suffix in _SUFFIXES if (file := path / f"platform{suffix}").exists()]
+    if may_be_roster and not found and (path / "teams").is_dir():
+        return path
     if len(found) != 1:
         raise CannotRunError(f"{shown(path)} must hold one platform.yaml, and holds {len(found)}")
     return found[0]
 
 
-def _with_team_files(tree: Node, folder: Path) -> Node:
-    assert isinstance(tree.value, dict)
-    block = tree.value.get("teams", replace(tree, value=None))
-    if not folder.is_dir() or isinstance(block.value, list | str):
+def _beyond_their_keys(files: list[Node], allowed: list[str] | None) -> Iterator[Finding]:
+    for key, node in (each for file in files for each in _keys(file).items()) if allowed is not None else ():
+        if key not in (allowed or ()):
+            fix = (
+                "Ask the platform's owners to set it under `teams` in their file. Yours may set: "
+                f"{listed(allowed or ())}."
+            )
+            yield rules.KEY_NOT_THE_TEAMS.at(node, f"a team's own file may not set `{key}`", fix)
+
+
+def _with_defaults(tree: Node) -> Node:
+    defaults, block = _keys(tree).get("teamDefaults"), _keys(tree).get("teams")
+    if not defaults or not _keys(defaults) or not block or not _keys(block):
         return tree
-    teams = dict(block.value or {})
-    problems: list[Finding] = []
-    for file in sorted(folder.rglob("*")):
-        hidden = any(part.startswith(".") for part in file.relative_to(folder).parts)
-        if hidden or file.suffix.lower() not in _SUFFIXES:
-            continue
-        try:
-            team = read(file)
-            if earlier := teams.get(file.stem):
-                team.refuse(f"team `{file.stem}` is also in {earlier.file}:{earlier.line}", "Keep one of the two.")
-            teams[file.stem] = team
-        except SpecError as error:
-            problems += error.findings
-    if problems:
-        raise SpecError(problems)
-    return replace(tree, value=tree.value | {"teams": replace(block, value=teams, erases=False)})
+    teams = {
+        name: _overlay(replace(team, value=defaults.value, erases=False), team) for name, team in _keys(block).items()
+    }
+    return replace(tree, value=_keys(tree) | {"teams": replace(block, value=teams)})
 
 
 def _overlay(base: Node, change: Node) -> Node:

@@ -155,7 +155,7 @@ class Pool(Model):
     """The number of nodes that can fail without breaking a guarantee. They are lent, and never guaranteed."""
     out_of_service: dict[DnsName, Line] = {}
     """The broken nodes, each with a reason. They take no new work, and use up spare nodes before guaranteed ones."""
-    reserve: Reserve = Reserve()
+    reserve: Reserve = Reserve.model_construct()
     """The resources that DaemonSets request on each node, which are not available to teams."""
     max_pods: Positive = 110
     """The number of pods that one node can run, as in its allocatable `pods`."""

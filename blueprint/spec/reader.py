@@ -5,19 +5,18 @@ Scalars stay text, so `1.30`, `no` and `0123` mean what the field that holds the
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import date
+from os import PathLike
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import yaml
 
 from blueprint.findings import CannotRunError, SpecError, rules
 from blueprint.text.files import shown
-
-MAX_BYTES = 16 << 20
-MAX_DEPTH = 32
-MAX_VALUES = 1_000_000
+from blueprint.text.limits import MAX_BYTES, MAX_DEPTH, TOO_LARGE, OverLimitError, limited_events
 
 # The parser reports these common mistakes as something else, and often on another line.
 _STRAY_TEXT = (
@@ -76,25 +75,47 @@ class Node:
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            return read_stream(file, shown(path))
     except OSError as error:
         raise CannotRunError(f"cannot read {shown(path)}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        Node(None, shown(path), 1).refuse(f"the file is over {MAX_BYTES >> 20} MiB", "Give each team its own file.")
+
+
+def read_stream(stream: BinaryIO, name: str) -> bytes:
+    if len(data := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
+        Node(None, name, 1).refuse(f"the file is {TOO_LARGE}", "Split it. In a spec, give each team its own file.")
     return data
 
 
 def read(path: Path) -> Node:
     file = shown(path)
-    documents = parse_documents(read_bytes(path), file, MAX_DEPTH)
+    documents = parse_documents(read_bytes(path), file)
     if len(documents) > 1:
         documents[1].refuse("a second YAML document starts here", "Remove the `---` above it.")
     return documents[0] if documents else Node(None, file, 1)
 
 
-def parse_documents(data: bytes, file: str, max_depth: int) -> list[Node]:
+def tree_of(data: object, depth: int = 0) -> Node:
+    """Returns Python data as if it had been read from a file in the working directory."""
+    here = Node(None, "<spec>", 0, erases=data is None)
+    if depth > MAX_DEPTH:
+        here.refuse(f"values are nested over {MAX_DEPTH} deep", "Check for a value that holds itself.")
+    if isinstance(data, Mapping):
+        return Node({str(key): tree_of(each, depth + 1) for key, each in data.items()}, here.file, 0)
+    if isinstance(data, list | tuple):
+        return Node([tree_of(each, depth + 1) for each in data], here.file, 0)
+    if isinstance(data, str | date | PathLike):
+        return Node(str(data), here.file, 0, quoted=True)
+    if not isinstance(data, int | float | None):
+        fix = "Use text, numbers, lists and dictionaries. A spec is checked before any Pulumi Output is known."
+        here.refuse(f"the spec holds a value of the type {type(data).__name__}", fix)
+    return here if data is None else Node(json.dumps(data), here.file, 0)
+
+
+def parse_documents(data: bytes, file: str) -> list[Node]:
     try:
-        return _Composer(yaml.parse(data, Loader=yaml.CSafeLoader), file, max_depth).documents()
+        return _Composer(limited_events(data), file).documents()
+    except OverLimitError as error:
+        Node(None, file, error.line).refuse(error.message, error.fix)
     except yaml.MarkedYAMLError as error:
         _explain_syntax(error, data, file)
     except yaml.reader.ReaderError as error:
@@ -116,57 +137,48 @@ def _explain_syntax(error: yaml.MarkedYAMLError, data: bytes, file: str) -> NoRe
 
 
 class _Composer:
-    """Builds nodes from parser events, and stops at the limits before anything large is built."""
+    """Builds nodes from parser events."""
 
-    def __init__(self, events: Iterator[Any], file: str, max_depth: int) -> None:
-        self.events, self.file, self.max_depth = events, file, max_depth
-        self.anchors: dict[str, tuple[Node, int, int]] = {}
-        self.values = 0
-        self.deepest = 0
+    def __init__(self, events: Iterator[Any], file: str) -> None:
+        self.events, self.file = events, file
+        self.anchors: dict[str, Node] = {}
 
     def documents(self) -> list[Node]:
         starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
-        return [node for _ in starts if (node := self.node(next(self.events), 0)).value is not None]
+        return [node for _ in starts if (node := self.node(next(self.events))).value is not None]
 
-    def node(self, event: Any, depth: int) -> Node:
-        here = Node(None, self.file, event.start_mark.line + 1)
+    def node(self, event: Any) -> Node:
+        line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                here.refuse(f"`*{event.anchor}` has no finished anchor above it", f"Define `&{event.anchor}` first.")
-            node, size, height = self.anchors[event.anchor]
-            self.count(here, size, depth + height)
-            return node
+            return self.anchors[str(event.anchor)]
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+            here = Node(None, self.file, line)
             here.refuse(f"`{event.tag}` is a YAML tag, which Blueprint does not read", "Remove it, or quote the text.")
-        values_before, deepest_before = self.values, self.deepest
-        self.deepest = depth
-        self.count(here, 1, depth)
         if isinstance(event, yaml.MappingStartEvent):
-            node = Node(self.mapping(depth + 1), here.file, here.line)
+            node = Node(self.mapping(), self.file, line)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node([self.node(item, depth + 1) for item in self.items()], here.file, here.line)
+            node = Node([self.node(item) for item in self.items()], self.file, line)
         elif not event.style and not event.tag and event.value in ("", "~", "null", "Null", "NULL"):
-            node = Node(None, here.file, here.line, erases=bool(event.value))
+            node = Node(None, self.file, line, erases=bool(event.value))
         else:
-            node = Node(event.value, here.file, here.line, quoted=bool(event.style or event.tag))
+            node = Node(event.value, self.file, line, quoted=bool(event.style or event.tag))
         if event.anchor:
-            self.anchors[event.anchor] = node, self.values - values_before, self.deepest - depth
-        self.deepest = max(self.deepest, deepest_before)
+            self.anchors[event.anchor] = node
         return node
 
     def items(self) -> Iterator[Any]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
-    def mapping(self, depth: int) -> dict[str, Node]:
+    def mapping(self) -> dict[str, Node]:
         own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         for event in self.items():
-            key = self.node(event, depth)
+            key = self.node(event)
             name = event.value if isinstance(event, yaml.ScalarEvent) else key.value
             if not isinstance(name, str):
                 key.refuse("a key here is a list or a mapping", "Quote text that starts with `{` or `[`.")
-            value = self.node(next(self.events), depth)
+            value = self.node(next(self.events))
             if name == "<<":
                 for source in value.value if isinstance(value.value, list) else [value]:
                     if not isinstance(source.value, dict):
@@ -181,11 +193,3 @@ class _Composer:
                     else Node(value.value, value.file, key.line, value.erases, value.quoted)
                 )
         return merged | own
-
-    def count(self, here: Node, values: int, depth: int) -> None:
-        self.values += values
-        self.deepest = max(self.deepest, depth)
-        if depth > self.max_depth:
-            here.refuse(f"values are nested over {self.max_depth} deep", "Check for brackets that are never closed.")
-        if self.values > MAX_VALUES:
-            here.refuse(f"the file expands to over {MAX_VALUES:,} values", "Use fewer aliases of aliases.")

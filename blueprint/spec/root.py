@@ -1,14 +1,16 @@
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from blueprint.spec.addons import Addon
 from blueprint.spec.base import InvalidValueError, Model, OrOne
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.gpu_models import GpuModel
+from blueprint.spec.loans import Loan
 from blueprint.spec.pools import Pool
 from blueprint.spec.teams import Department, Team
 from blueprint.spec.values import Line, Name, matching
+from blueprint.text.prose import suggest
 
 FORMAT_VERSION = 1
 
@@ -29,27 +31,44 @@ def _format_version(value: Any) -> int:
     return FORMAT_VERSION
 
 
+def _team_key(key: str) -> str:
+    if key not in Team.keys():  # noqa: SIM118
+        raise InvalidValueError(f"a team has no key `{key}`", suggest(key, Team.keys()))
+    return key
+
+
+TeamKey = Annotated[str, AfterValidator(_team_key)]
+
+
 class Spec(Model):
     """A spec describes a GPU cluster and the teams that share it."""
 
     version: Annotated[int, BeforeValidator(_format_version), WithJsonSchema({"const": FORMAT_VERSION})]
     """The version of the spec's format, which is 1."""
-    extends: Line | None = None
-    """The spec file or folder to inherit from, relative to this file. This spec then states only what differs."""
+    extends: Annotated[list[Line], OrOne()] = []
+    """The spec files or folders to inherit from, relative to this file. A later one overrides an earlier one."""
     cluster: Cluster
     """The settings that apply to the whole cluster, such as its name, Kubernetes version and scheduler."""
     pools: Annotated[dict[Name, Pool], Field(min_length=1)]
     """The cluster's node pools, by name. A pool is a set of nodes with the same CPU, memory and GPUs."""
     teams: dict[Name, Team] = {}
     """The teams that share the cluster, by name. A team may instead have its own file, `teams/<name>.yaml`."""
+    team_defaults: Team = Team.model_construct()
+    """The keys that every team has, unless it states its own."""
+    team_file_keys: Annotated[list[TeamKey], OrOne()] | None = None
+    """The keys that a file in `teams/` may set, such as `[services, volumes]`. The default is all of them."""
     departments: dict[Name, Department] = {}
     """The departments that teams can join, by name. A department's teams borrow from each other first."""
+    loans: dict[Name, Loan] = {}
+    """The GPUs that change hands between two dates, by a name of your own."""
     addons: dict[Name, Addon] = {}
     """The operators to install or to use, by their name in Blueprint's catalogue or by a name of your own."""
     gpu_models: dict[Line, GpuModel] = {}
     """The GPU models to add to Blueprint's catalogue, by the name that a pool's `gpu.model` uses."""
     extras: Annotated[list[Line], OrOne()] = []
     """The Jinja2 templates of your own manifests, relative to this file. Each is rendered for every team."""
+    cluster_extras: Annotated[list[Line], OrOne()] = []
+    """The Jinja2 templates of your own manifests that are rendered once, for the whole cluster."""
     crds: Annotated[list[Line], OrOne()] = []
     """The files with the CRDs of any kinds that `extras` use and that Blueprint has no schema for."""
     allow_deletion: Annotated[list[ObjectName], OrOne()] = []

@@ -1,10 +1,12 @@
 import re
+from itertools import accumulate
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from blueprint.spec.base import InvalidValueError, Model
 from blueprint.spec.values import TEXT_ONLY, TEXT_OR_NUMBER, Count, Positive, Seconds
+from blueprint.text.limits import MAX_DEPTH
 
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])*\'|`[^`]*`|#.*')
 
@@ -27,6 +29,8 @@ def _one_expression(query: str) -> str:
     """Rejects a query that could close the bracket of the `sum(...)` that Blueprint wraps it in."""
     code = _STRING_OR_COMMENT.sub("", query)
     brackets = re.sub(r"[^][(){}\"'`]", "", code)
+    if max(accumulate(1 if each in "([{" else -1 for each in brackets), default=0) > MAX_DEPTH:
+        raise InvalidValueError(f"the query's brackets are nested over {MAX_DEPTH} deep", "Simplify it.")
     while (paired := re.sub(r"\(\)|\[\]|\{\}", "", brackets)) != brackets:
         brackets = paired
     if brackets or not code.strip():

@@ -3,8 +3,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from blueprint.spec.base import ByProfile, InvalidValueError, Model, OrOne
+from blueprint.spec.endpoint_access import Access
 from blueprint.spec.model_store import ModelAddress, ModelStore
-from blueprint.spec.network import Caller
+from blueprint.spec.network import Caller, Port
 from blueprint.spec.scaling import Latency, Pace, Percent, Replicas, ScaleOn, WholePercent
 from blueprint.spec.values import (
     Bytes,
@@ -13,6 +14,7 @@ from blueprint.spec.values import (
     Name,
     Positive,
     Seconds,
+    SmallBytes,
     SomeBytes,
     SomeMillicores,
     Text,
@@ -52,8 +54,9 @@ Image = Annotated[
         "End it with a digest, or with a tag other than `latest`.",
     ),
 ]
-Port = Annotated[int, Field(ge=1, le=65535)]
 UrlPath = Annotated[str, matching(r"/[-\w./]*", "a path", "Write it like `/health`.")]
+MountPath = Annotated[str, matching(r"(/[-\w][-\w.]*)+", "a folder", "Write it like `/data`, with no final slash.")]
+AdapterName = Annotated[str, matching(r"[A-Za-z0-9][-\w.]{0,49}", "a model's name", "Use letters, digits and `-_.`.")]
 EnvName = Annotated[
     str,
     matching(
@@ -141,6 +144,17 @@ class Alerts(Model):
     """The p95 latency to alert above. The default is twice its `scaleOn` target, else `60s` for LLMs or `2s`."""
 
 
+class ModelSize(Model):
+    """These figures, as `blueprint size` prints them, let `check` prove that a language model fits its GPUs."""
+
+    weights: SomeBytes
+    """The memory that the weights take, over all of a replica's GPUs."""
+    cache_per_token: SmallBytes
+    """The KV cache that one token takes, over all layers and heads."""
+    kv_heads: Positive = 8
+    """The KV heads, which are the most GPUs of one node that can split the cache. Latent attention has 1."""
+
+
 class Service(Size):
     """A service is a model behind an HTTP port, which KServe runs."""
 
@@ -148,13 +162,23 @@ class Service(Size):
     """The model server that runs the model. Choose `custom` to run a server of your own from `image`."""
     model: ModelAddress | None = None
     """The address of the model's files, such as `s3://bucket/path`. Only the `custom` runtime may omit it."""
-    replicas: Replicas = Replicas()
+    replicas: Replicas = Replicas.model_construct()
     """The number of replicas, or the `min` and `max` that the autoscaler keeps to."""
-    scale_on: ScaleOn = ScaleOn()
+    nodes_per_replica: Positive = 1
+    """The nodes that one vLLM replica spans. `gpus`, `cpu` and `memory` are then for each of them."""
+    model_size: ModelSize | None = None
+    """The memory that the model's weights and cache take, from which `check` proves that it fits."""
+    context_length: int | None = Field(default=None, ge=1, le=10**9)
+    """The most tokens in one request to vLLM, with its answer. The default is the model's own, which may not fit."""
+    adapters: dict[AdapterName, ModelAddress] = {}
+    """The addresses of LoRA fine-tunes of a vLLM model, each under the name by which callers ask for it."""
+    volumes: dict[Name, MountPath] = {}
+    """The team's volumes to mount, each with its folder in the container, such as `{cache: /cache}`."""
+    scale_on: ScaleOn = ScaleOn.model_construct()
     """The signals that the service scales on, each with its target for one replica, such as `{queueDepth: 5}`."""
-    scale_up: Pace = Pace()
+    scale_up: Pace = Pace.model_construct()
     """The limits on how fast the autoscaler adds replicas."""
-    scale_down: Pace = Pace()
+    scale_down: Pace = Pace.model_construct()
     """The limits on how fast the autoscaler removes replicas."""
     priority: Literal["critical", "serving"] = "serving"
     """The priority tier of the service. A `critical` one has 2 or more spread replicas and a disruption budget."""
@@ -171,13 +195,15 @@ class Service(Size):
     model_store: ModelStore | None = None
     """The settings for reaching the store that holds the model. The default is the team's `modelStore`."""
     host: DnsName | None = None
-    """The host name at which the gateway exposes the service. Without one, it is internal to the cluster."""
+    """The host name at which the gateway exposes the service. Services that share one answer under `/<name>`."""
+    access: Access | None = None
+    """The API keys, the rate limit and the certificate with which the gateway protects `host`."""
     callers: Annotated[list[Caller], OrOne()] = []
     """The teams, namespaces and addresses that may connect to this service, in addition to the team's callers."""
     cpu_limit: SomeMillicores | None = None
     """The CPU limit of each replica. The default is twice its `cpu` request."""
     disk: Bytes | None = None
-    """The node disk to request for the downloaded model. The default is `10Gi` with GPUs and `1Gi` without."""
+    """The node disk for the downloaded model. By default it suits `modelSize`, or is `10Gi` (no GPUs: `1Gi`)."""
     load_time: Seconds = Field(default=1200, ge=10, json_schema_extra={"default": "20m"})
     """How long the model server may take to become ready before it is restarted."""
     drain_time: Seconds | None = None
@@ -190,7 +216,7 @@ class Service(Size):
     """A second model or image that receives part of the requests to `host`."""
     prefill: Prefill | None = None
     """The size of separate prefill replicas for a vLLM service. The service's own replicas then only decode."""
-    alerts: Alerts = Alerts()
+    alerts: Alerts = Alerts.model_construct()
     """The error rate and the latency above which the service's alerts fire."""
     command: Annotated[list[ContainerText], OrOne()] = []
     """The container's command, which replaces the one from the image or the runtime."""
@@ -210,6 +236,11 @@ class Service(Size):
         if self.runtime != "custom" and (self.port or self.metrics_port):
             raise InvalidValueError(f"{self.runtime} has its own ports", "Remove `port` and `metricsPort`.")
         return self
+
+    @property
+    def is_llm_service(self) -> bool:
+        """Says whether KServe runs it as an LLMInferenceService, which has a controller of its own."""
+        return bool(self.prefill) or self.nodes_per_replica > 1
 
     @property
     def fewest(self) -> int:

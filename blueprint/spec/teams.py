@@ -1,12 +1,12 @@
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from blueprint.kube import quantity
 from blueprint.spec.base import ByProfile, InvalidValueError, Model, OrOne
 from blueprint.spec.cluster import GuardrailMode
 from blueprint.spec.model_store import ModelStore
-from blueprint.spec.network import Caller
+from blueprint.spec.network import Caller, Destination
 from blueprint.spec.services import Service
 from blueprint.spec.values import (
     Bytes,
@@ -20,7 +20,9 @@ from blueprint.spec.values import (
     Positive,
     SomeBytes,
     SomeMillicores,
+    SomeSeconds,
     Text,
+    lowercased,
     matching,
 )
 
@@ -35,6 +37,7 @@ CountedResource = Annotated[
         "Write the plural with its API group, such as `jobs.batch` or `deployments.apps`.",
     ),
 ]
+AccountName = Annotated[Name, matching("(?!default$|workload$).*", "a free name: pods use that account", "Write `ci`.")]
 Weight = Annotated[float, Field(ge=0.001, le=1000)]
 
 
@@ -144,6 +147,10 @@ class Department(Model):
 
     weight: Weight = 1
     """The department's relative claim on idle capacity, against other departments and teams. It needs Kueue."""
+    department: Name | None = None
+    """The name of the department that this one is a part of."""
+    gpus: dict[Name, Annotated[dict[str, Count], ByProfile()]] = {}
+    """The department's GPUs in each pool. Its teams' guarantees come out of them, and they get the rest first."""
 
 
 class Promise(Model):
@@ -161,11 +168,40 @@ class Promise(Model):
     """The memory request of each pod. The default is 75% of its GPUs' part of the node."""
 
 
+class TimeLimit(Model):
+    """A time limit stops a batch job that has run for too long. `24h` is short for `{max: 24h}`."""
+
+    short_form = {"type": "string"}
+    # Kueue takes a value beyond 32 bits to mean no limit.
+    max: Annotated[SomeSeconds, Field(le=2**31 - 1)]
+    """The longest limit that a job may state, such as `7d`."""
+    default: SomeSeconds | None = None
+    """The limit of a job that states none, where the cluster can inject it. The default is `max`."""
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        return {"max": short}
+
+    @model_validator(mode="after")
+    def _max_covers_default(self) -> Self:
+        if self.usual > self.max:
+            raise InvalidValueError("`default` is above `max`", "Lower `default`, or raise `max`.")
+        return self
+
+    @property
+    def usual(self) -> int:
+        return self.default or self.max
+
+
 class Team(Model):
-    """A team has one namespace and a share of the cluster's pools."""
+    """A team has a namespace and a share of the cluster's pools."""
 
     groups: Annotated[list[Line], OrOne()] = []
     """The groups in your identity provider whose members may work in the team's namespace."""
+    viewers: Annotated[list[Line], OrOne()] = []
+    """The groups whose members may read the team's workloads and logs, and not its Secrets."""
+    automation: Annotated[list[AccountName], OrOne()] = []
+    """The ServiceAccounts to create in the team's namespace with a member's rights, such as one for its CI."""
     gpus: dict[Name, Annotated[dict[str, GpuShare], ByProfile()]] = {}
     """The team's share of each GPU pool that it may use. With several MIG profiles, give one for each profile."""
     cpu: dict[Name, CpuShare] = {}
@@ -176,12 +212,18 @@ class Team(Model):
     """The models that the team serves, by name. Each becomes a KServe InferenceService."""
     promises: dict[Name, Promise] = {}
     """The groups of pods that the team must always be able to start, by name. `check` proves that it can."""
+    time_limit: TimeLimit | None = None
+    """How long each of the team's batch jobs may run. The default is no limit."""
+    idle_limit: SomeSeconds | None = None
+    """How long the team's work may hold idle GPUs before `blueprint reclaim` may stop it for work that waits."""
     retired: bool = False
     """Whether the team is retired: it loses its services, access and guarantees, but keeps running jobs and data."""
-    model_store: ModelStore = ModelStore()
+    model_store: ModelStore = ModelStore.model_construct()
     """The settings for reaching the team's model store. A service's own `modelStore` replaces them."""
     namespace: Name | None = None
     """The name of the team's namespace. The default is the team's name."""
+    extra_namespaces: Annotated[list[Name], OrOne()] = []
+    """The team's other namespaces, which have the same members and rules, and draw on the same share."""
     department: Name | None = None
     """The name of the entry in `departments` that the team belongs to. It needs Kueue."""
     weight: Weight = 1
@@ -190,12 +232,16 @@ class Team(Model):
     """The priority tiers that the team's workloads may use."""
     default_pool: Name | None = None
     """The pool for workloads that name none. The default is the team's first GPU pool by name, untainted first."""
-    quota: Quota = Quota()
+    quota: Quota = Quota.model_construct()
     """The limits on the team's storage, object counts and Pending pods."""
-    container_defaults: ContainerDefaults = ContainerDefaults()
+    container_defaults: ContainerDefaults = ContainerDefaults.model_construct()
     """The CPU and memory requests of the team's containers that state none."""
     callers: Annotated[list[Caller], OrOne()] = []
     """The other teams, namespaces and addresses that may connect to any of the team's pods."""
+    egress: Annotated[list[Destination], OrOne()] | None = None
+    """Where the team's pods may connect, besides the team itself and DNS. The default is anywhere."""
+    pod_security: Annotated[Literal["baseline", "restricted"], BeforeValidator(lowercased)] = "baseline"
+    """The Pod Security level of the team's namespaces. Under `restricted`, its services and starters drop root."""
     rdma: bool = False
     """Whether the namespace is `privileged` under Pod Security. `baseline` forbids `IPC_LOCK`, which RDMA needs."""
     guardrails: GuardrailMode | None = None
@@ -204,7 +250,13 @@ class Team(Model):
     """The PersistentVolumeClaims to create in the team's namespace, by name."""
     pull_secrets: Annotated[list[DnsName], OrOne()] = []
     """The Secrets in the team's namespace that its `workload` ServiceAccount pulls images with."""
-    identity: CloudIdentity = CloudIdentity()
+    identity: CloudIdentity = CloudIdentity.model_construct()
     """The annotations and pod labels that tie the team's `workload` ServiceAccount to a cloud identity."""
     values: dict[str, Text] = {}
     """The team's own text values, which the templates in `extras` read as `values`."""
+
+    @model_validator(mode="after")
+    def _has_one_pod_security_level(self) -> Self:
+        if self.rdma and self.pod_security == "restricted":
+            raise InvalidValueError("`rdma` needs what `restricted` forbids", "Give this team `podSecurity: baseline`.")
+        return self

@@ -4,18 +4,19 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
 
 from blueprint.kube import quantity
 from blueprint.spec.base import InvalidValueError
+from blueprint.text.times import UNITS, timestamp
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _DNS_NAME = rf"(?=.{{1,253}}$){_DNS_LABEL}(?:\.{_DNS_LABEL})*"
 _LABEL_PART = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 HOURS_A_MONTH = 730
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def matching(pattern: str, what: str, fix: str | Callable[[str], str]) -> AfterValidator:
@@ -54,7 +55,7 @@ def _millicores(value: Any) -> int:
     return int(cores * 1000)
 
 
-def _bytes(value: Any) -> int:
+def _bytes(value: Any, least: str = "Mi") -> int:
     text = str(value).replace(" ", "")
     if spelled := re.fullmatch(r"([\d.]+)([kmgtp])(i?)(b?)", text, re.IGNORECASE):
         number, prefix, binary, byte = spelled.groups()
@@ -70,8 +71,9 @@ def _bytes(value: Any) -> int:
     size = quantity.parse(text)
     if size is None or not 0 <= size < 2**60:
         raise InvalidValueError(f"{value!r} is not a size", "Write a number and a unit: `512Mi`, `20Gi`, `2Ti`.")
-    if 0 < size < quantity.MI:
-        fix = f"Add a unit: `{text}Mi` or `{text}Gi`." if text[-1].isdigit() else "Write at least `1Mi`."
+    if 0 < size < (quantity.parse(f"1{least}") or 0):
+        units = f"`{text}{least}`" + f" or `{text}Gi`" * (least == "Mi")
+        fix = f"Add a unit: {units}." if text[-1].isdigit() else f"Write at least `1{least}`."
         raise InvalidValueError(f"{value} is only {float(size):g} bytes", fix)
     return math.ceil(size)
 
@@ -80,7 +82,22 @@ def _seconds(value: Any) -> int:
     text = str(value).replace(" ", "")
     if text != "0" and not re.fullmatch(r"(\d{1,6}[smhd])+", text, re.ASCII):
         raise InvalidValueError(f"{value!r} is not a duration", "Write a number and a unit: `90s`, `5m`, `1h30m`.")
-    return sum(int(number) * _SECONDS[unit] for number, unit in re.findall(r"(\d+)(\D)", text))
+    return sum(int(number) * UNITS[unit] for number, unit in re.findall(r"(\d+)(\D)", text))
+
+
+def _instant(value: Any) -> int:
+    text = re.sub(r" ?(Z|UTC|GMT)$", "Z", re.sub(r" (?=[-+])", "", str(value).upper()))
+    fix = "Write a date such as `2031-03-01`, which means midnight UTC, or `2031-03-01T09:00+01:00`."
+    try:
+        parsed = datetime.fromisoformat(text) if re.match(r"2\d{3}-\d\d-\d\d", text) else None
+    except ValueError:
+        parsed = None
+    if not parsed:
+        raise InvalidValueError(f"{str(value)!r} is not a date", fix)
+    if not parsed.tzinfo and len(text) > len("2031-03-01"):
+        fix = f"Write `{value}Z` for UTC, or add your offset, as in `{value}+01:00`."
+        raise InvalidValueError(f"{value} has a time and no time zone", fix)
+    return int(parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp())
 
 
 def _monthly_price(value: Any) -> float:
@@ -98,7 +115,7 @@ def _written_price(monthly: float) -> str:
 
 TEXT_OR_NUMBER = WithJsonSchema({"type": ["string", "number"]})
 TEXT_ONLY = WithJsonSchema({"type": "string"})
-_AS_DURATION = PlainSerializer(lambda seconds: "{}d{}s".format(*divmod(seconds, _SECONDS["d"])).removeprefix("0d"))
+_AS_DURATION = PlainSerializer(lambda seconds: "{}d{}s".format(*divmod(seconds, UNITS["d"])).removeprefix("0d"))
 
 Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Line = Annotated[str, matching(r"[^\x00-\x1f]+", "one line of text", "Write it on one line.")]
@@ -122,9 +139,12 @@ Positive = Annotated[int, Field(ge=1, le=1_000_000)]
 Millicores = Annotated[
     int, Field(le=10**11), BeforeValidator(_millicores), PlainSerializer(quantity.format_cpu), TEXT_OR_NUMBER
 ]
-Bytes = Annotated[int, BeforeValidator(_bytes), PlainSerializer(quantity.format_bytes), TEXT_OR_NUMBER]
+Bytes = Annotated[
+    int, BeforeValidator(lambda value: _bytes(value)), PlainSerializer(quantity.format_bytes), TEXT_OR_NUMBER
+]
 MonthlyPrice = Annotated[float, BeforeValidator(_monthly_price), PlainSerializer(_written_price), TEXT_ONLY]
 Seconds = Annotated[int, BeforeValidator(_seconds), _AS_DURATION, TEXT_OR_NUMBER]
+Instant = Annotated[int, BeforeValidator(_instant), PlainSerializer(timestamp), TEXT_ONLY]
 
 
 def _above_zero(amount: int) -> int:
@@ -135,3 +155,11 @@ def _above_zero(amount: int) -> int:
 
 SomeMillicores = Annotated[Millicores, AfterValidator(_above_zero)]
 SomeBytes = Annotated[Bytes, AfterValidator(_above_zero)]
+SmallBytes = Annotated[
+    int,
+    BeforeValidator(lambda value: _bytes(value, least="Ki")),
+    AfterValidator(_above_zero),
+    PlainSerializer(quantity.format_bytes),
+    TEXT_OR_NUMBER,
+]
+SomeSeconds = Annotated[Seconds, AfterValidator(_above_zero)]

@@ -8,10 +8,15 @@ from blueprint.findings import CannotRunError
 _RECORD = ".blueprint-files"
 
 
+def written_files(folder: Path) -> set[str]:
+    record = folder / _RECORD
+    return set(record.read_text("utf-8").splitlines()) if record.exists() else set()
+
+
 def write_tree(folder: Path, files: dict[str, str]) -> None:
     """Writes the files and removes stale ones, but never changes a file that an earlier call did not write."""
     record = folder / _RECORD
-    ours = set(record.read_text("utf-8").splitlines()) if record.exists() else set()
+    ours = written_files(folder)
     for name in sorted(files.keys() - ours):
         if (folder / name).exists():
             raise CannotRunError(

@@ -1,10 +1,11 @@
 import re
 from functools import cache
-from typing import Any
-
-import jinja2
+from typing import TYPE_CHECKING, Any
 
 from blueprint.text import yaml_text
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 def _markdown(text: object) -> str:
@@ -24,7 +25,10 @@ def _fenced(lines: list[str], language: str) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment() -> "jinja2.Environment":
+    # It is slow to import, and most commands render no template.
+    import jinja2
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("blueprint.templates", "."),
         autoescape=jinja2.select_autoescape(["html.j2"]),

@@ -3,9 +3,12 @@
 import shutil
 from collections.abc import Iterable
 
+from blueprint.findings import CannotRunError
 from blueprint.tools import cache, go
 from blueprint.tools.conda import CondaTool
 from blueprint.tools.go import GoProgram
+
+_FIRST_GIGABYTES, _MORE_GIGABYTES = 12, 3
 
 KUBERNETES = CondaTool("kubernetes", "1.34.3", ("kubernetes-server",))
 KUBECTL = CondaTool("kubectl", "1.34.3", ("kubernetes-client",))
@@ -51,13 +54,36 @@ def kubectl() -> str:
     return shutil.which("kubectl") or str(KUBECTL.folder() / "kubectl")
 
 
-def build(wanted: Iterable[GoProgram]) -> None:
-    missing = [program for program in wanted if not program.is_built]
-    if missing:
-        cache.progress(
-            f"Building {', '.join(program.name for program in missing)}: about "
-            f"{go.duration(sum(program.seconds for program in missing))} on two cores, once. If you interrupt it, it "
-            f"resumes.\nThis takes up to 12 GB in {cache.root()}; `blueprint tools clean` frees all but 2 GB."
+def announce(wanted: Iterable[GoProgram]) -> list[GoProgram]:
+    """Says what the programs that are missing will take, and returns them. It stops if the disk is too small."""
+    if not (missing := [program for program in wanted if not program.is_built]):
+        return []
+    cache.root().mkdir(parents=True, exist_ok=True)
+    # The first build brings most of the modules and fills the compiler's cache.
+    gigabytes, free = _MORE_GIGABYTES if PROVIDER.is_built else _FIRST_GIGABYTES, shutil.disk_usage(cache.root()).free
+    if free < gigabytes * 10**9:
+        raise CannotRunError(
+            f"the sandbox's programs need {gigabytes} GB to build, and {cache.root()} has {free / 10**9:.1f} GB free. "
+            "Free some, or set BLUEPRINT_CACHE to a folder on another disk."
         )
-    for program in missing:
+    cache.progress(
+        f"To build, once: {', '.join(program.name for program in missing)}. That takes about "
+        f"{go.duration(sum(program.seconds for program in missing))} on two cores, and up to {gigabytes} GB in "
+        f"{cache.root()}. If you interrupt it, it resumes."
+    )
+    return missing
+
+
+def build(wanted: Iterable[GoProgram]) -> None:
+    missing = announce(wanted)
+    for done, program in enumerate(missing):
+        left = go.duration(sum(each.seconds for each in missing[done:]))
+        cache.progress(f"[{done + 1} of {len(missing)}, about {left} left]")
         program.path()
+
+
+def free_caches() -> None:
+    """Deletes the download and build caches. The programs stay."""
+    for folder in (go.caches(), cache.root() / "conda"):
+        if folder.exists():
+            shutil.rmtree(folder)

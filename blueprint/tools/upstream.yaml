@@ -119,6 +119,14 @@ kserve-llm:
     config/crd/full/llmisvc/serving.kserve.io_llminferenceservices.yaml:
       crd: LLMInferenceService.serving.kserve.io
       sha256: "4377745d253c5c6407ccd46aecdfadcea160ba77a0976dd2d112f0ca9a1ac53f"
+kserve-llm-presets:
+  source: github.com/kserve/kserve
+  repository: kserve/kserve
+  version: v0.20.0
+  files:
+    config/crd/full/llmisvc/serving.kserve.io_llminferenceserviceconfigs.yaml:
+      crd: LLMInferenceServiceConfig.serving.kserve.io
+      sha256: "b25e19597ef22638deee22111c097d42ad62da58c25f1ef4a529f4cef1c93c2a"
 kwok:
   source: sigs.k8s.io/kwok
   version: v0.6.1
@@ -155,6 +163,20 @@ gateway-api:
     config/crd/standard/gateway.networking.k8s.io_httproutes.yaml:
       crd: HTTPRoute.gateway.networking.k8s.io
       sha256: "682203b109baecb18d38073a578f7bc2c17d22fe9b0c27bf030850abe014c370"
+    config/crd/standard/gateway.networking.k8s.io_listenersets.yaml:
+      crd: ListenerSet.gateway.networking.k8s.io
+      sha256: "9221468d19fdfbb0026113b1ef64abac64f27607975aff2410361b8b38f0e0bb"
+envoy-gateway:
+  source: github.com/envoyproxy/gateway
+  repository: envoyproxy/gateway
+  version: v1.8.3
+  files:
+    charts/gateway-helm/charts/crds/crds/generated/gateway.envoyproxy.io_securitypolicies.yaml:
+      crd: SecurityPolicy.gateway.envoyproxy.io
+      sha256: "f156487aeb871a5f946d10153de0676b1e69a2b42be7a1259e2619a75adc4951"
+    charts/gateway-helm/charts/crds/crds/generated/gateway.envoyproxy.io_backendtrafficpolicies.yaml:
+      crd: BackendTrafficPolicy.gateway.envoyproxy.io
+      sha256: "3b285efcb7d8f9c292f386528d83a61bd719d992a67f9c48a848353f10655e66"
 keda:
   source: github.com/kedacore/keda/v2
   repository: kedacore/keda

@@ -4,11 +4,13 @@ from blueprint.checks import apply_rules
 from blueprint.checks.kubeconform import validate
 from blueprint.compiler.pipeline import recompile
 from blueprint.findings import Finding
-from blueprint.kube.objects import Object
+from blueprint.kube.objects import Object, present
 from blueprint.plan import Compiled, Plan, names
+from blueprint.plan.restricted import container_context, pod_context
 from blueprint.text import templates, yaml_text
 from blueprint.upgrade.versions import Targets, checks_by_hand, minors_to_pass, version_findings
 from blueprint.upgrade.waves import PoolWave, drain_findings, pool_waves
+from blueprint.workloads.starters import limit_job
 
 _SMOKE_IMAGE = "nvcr.io/nvidia/cuda:12.8.1-base-ubuntu24.04"
 SMOKE_LABEL = "blueprint/smoke-test"
@@ -85,9 +87,16 @@ def _smoke_jobs(plan: Plan) -> list[Object]:
             "command": ["nvidia-smi", "-L"],
             "resources": {"limits": {resource: 1}},
         }
-        pod = {**routing.placement, "restartPolicy": "Never", "containers": [container]}
+        container |= present(securityContext=container_context(team))
+        pod = {
+            **routing.placement,
+            **present(securityContext=pod_context(team)),
+            "restartPolicy": "Never",
+            "containers": [container],
+        }
         template = {"metadata": {"labels": labels, "annotations": routing.annotations}, "spec": pod}
         metadata = {"generateName": "smoke-test-", "namespace": team.namespace, "labels": labels | routing.labels}
         spec = {"backoffLimit": 0, "template": template}
         jobs.append({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
+        limit_job(team, jobs[-1])
     return jobs

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from blueprint.capacity.advice import add_nodes
 from blueprint.findings import Finding, rules
-from blueprint.plan import Compiled, Plan, PoolLoad, pack
-from blueprint.plan.load import at_maximum, at_minimum
+from blueprint.plan import Compiled, Plan, PoolLoad
+from blueprint.plan.load import at_minimum
 from blueprint.text.prose import listed
 
 
@@ -33,9 +33,7 @@ def pool_waves(plan: Plan, gpu_pools_only: bool) -> list[PoolWave]:
         if pool.nodes and (pool.is_nvidia or not gpu_pools_only):
             fits = load.packing_less_a_node.verdict == "fits"
             more = 0 if fits else load.nodes_to_add_for_a_drain(at_minimum(load.placed))
-            waves.append(
-                PoolWave(load, more, pack(pool.room, pool.nodes - 1, at_maximum(load.placed)).verdict == "fits")
-            )
+            waves.append(PoolWave(load, more, load.pack_less_a_node(load.placed, peak=True).verdict == "fits"))
     return waves
 
 

@@ -6,7 +6,7 @@ import yaml
 
 from blueprint.kube.objects import Object
 from blueprint.spec.reader import KeyPath
-from blueprint.text.yaml_text import JsonLoader
+from blueprint.text.yaml_text import load_embedded
 from blueprint.workloads.fields import MalformedError, dotted, entries_at, merged, parsed, typed_at, value_at
 from blueprint.workloads.pods import SCHEDULING_KEYS, Metadata, PodSpec
 from blueprint.workloads.workload import PodSet, WorkloadKind
@@ -41,8 +41,8 @@ def workflow(kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Ite
 def _patch(item: Object, path: KeyPath) -> Object:
     written = value_at(item, path)
     try:
-        patch = yaml.load(str(written or "{}"), JsonLoader)
-    except (yaml.YAMLError, ValueError, RecursionError):
+        patch = load_embedded(str(written or "{}"))
+    except (yaml.YAMLError, ValueError):
         patch = None
     if not isinstance(patch, dict):
         raise MalformedError(path, "a pod's spec in YAML or JSON", written)

@@ -7,6 +7,7 @@ from blueprint.spec.reader import KeyPath
 from blueprint.workloads.argo import workflow
 from blueprint.workloads.batch import spark_application, train_job
 from blueprint.workloads.fields import MalformedError, entries_at, number_at, parsed, steps, value_at
+from blueprint.workloads.kubeflow_pipelines import pipeline
 from blueprint.workloads.pods import Metadata, PodSpec
 from blueprint.workloads.serving import inference_service, llm_inference_service
 from blueprint.workloads.workload import PodReader, PodSet, Trait, Workload, WorkloadKind
@@ -50,7 +51,7 @@ def _from_templates(count: Callable[[Object, KeyPath], int | None], mounts_shm: 
     """Returns the reader for a kind with pod templates. `count` says how many pods run from one template."""
 
     def read(kind: WorkloadKind, item: Object, _neighbours: list[Object]) -> Iterator[PodSet]:
-        for path in (path for pattern in kind.templates for path in _expanded(item, pattern)):
+        for path in (path for pattern in kind.templates for path in expanded(item, pattern)):
             if (number := count(item, path)) is not None:
                 spec, metadata = (*path, "spec"), (*path, "metadata")
                 pod = parsed(PodSpec, value_at(item, spec), spec)
@@ -61,7 +62,7 @@ def _from_templates(count: Callable[[Object, KeyPath], int | None], mounts_shm: 
     return read
 
 
-def _expanded(item: Object, pattern: str) -> list[KeyPath]:
+def expanded(item: Object, pattern: str) -> list[KeyPath]:
     for marker, shape in (("[]", list), ("{}", dict)):
         outer, is_marked, inner = pattern.partition(marker)
         if is_marked:
@@ -81,19 +82,43 @@ _SERVER = _BUILT_IN | Trait.QUEUED | Trait.SERVICE | Trait.EDITABLE
 _GANG = Trait.GUARDED | Trait.QUEUED | Trait.GANG
 _FOREIGN_SERVICE = Trait.FOREIGN | Trait.SERVICE
 _VOLCANO = "batch.volcano.sh"
+_RUN_POLICY = "spec:runPolicy"
 
 # The guardrails' CEL lists the guarded kinds in this order.
 KINDS = (
-    WorkloadKind("", "Pod", _BUILT_IN | Trait.QUEUED, _ONE, ("",)),
+    WorkloadKind("", "Pod", _BUILT_IN | Trait.QUEUED, _ONE, ("",), deadline="spec:"),
     WorkloadKind("apps", "DaemonSet", _BUILT_IN | Trait.ON_EVERY_NODE, _ONE, _TEMPLATE),
     WorkloadKind("apps", "Deployment", _SERVER, _REPLICAS, _TEMPLATE),
     WorkloadKind("apps", "ReplicaSet", Trait.LISTED | Trait.SERVICE | Trait.CREATES_PODS, _REPLICAS, _TEMPLATE),
     WorkloadKind("apps", "StatefulSet", _SERVER | Trait.CREATES_PODS, _REPLICAS, _TEMPLATE),
-    WorkloadKind("batch", "Job", _BUILT_IN | Trait.QUEUED | Trait.JOB | Trait.CREATES_PODS, _JOB, _TEMPLATE),
-    WorkloadKind("batch", "CronJob", _BUILT_IN | Trait.JOB | Trait.EDITABLE, _JOB, (f"{_CRON_JOB}.template",)),
-    WorkloadKind(_VOLCANO, "Job", Trait.GUARDED | Trait.GANG, _REPLICAS, ("spec.tasks[]template",), "spec"),
     WorkloadKind(
-        _VOLCANO, "CronJob", Trait.GUARDED | Trait.GANG, _REPLICAS, (f"{_CRON_JOB}.tasks[]template",), _CRON_JOB
+        "batch", "Job", _BUILT_IN | Trait.QUEUED | Trait.JOB | Trait.CREATES_PODS, _JOB, _TEMPLATE, deadline="spec:"
+    ),
+    WorkloadKind(
+        "batch",
+        "CronJob",
+        _BUILT_IN | Trait.JOB | Trait.EDITABLE,
+        _JOB,
+        (f"{_CRON_JOB}.template",),
+        deadline="spec.jobTemplate:spec",
+    ),
+    WorkloadKind(
+        _VOLCANO,
+        "Job",
+        Trait.GUARDED | Trait.GANG,
+        _REPLICAS,
+        ("spec.tasks[]template",),
+        "spec",
+        deadline="spec.tasks[]template:spec",
+    ),
+    WorkloadKind(
+        _VOLCANO,
+        "CronJob",
+        Trait.GUARDED | Trait.GANG,
+        _REPLICAS,
+        (f"{_CRON_JOB}.tasks[]template",),
+        _CRON_JOB,
+        deadline=f"{_CRON_JOB}.tasks[]template:spec",
     ),
     WorkloadKind(
         "jobset.x-k8s.io",
@@ -101,12 +126,20 @@ KINDS = (
         Trait.GUARDED | Trait.QUEUED | Trait.JOB,
         _JOBS,
         ("spec.replicatedJobs[]template.spec.template",),
+        deadline="spec.replicatedJobs[]template:spec",
     ),
-    WorkloadKind("kubeflow.org", "JAXJob", _GANG, _REPLICAS, ("spec.jaxReplicaSpecs{}template",)),
+    WorkloadKind("kubeflow.org", "JAXJob", _GANG, _REPLICAS, ("spec.jaxReplicaSpecs{}template",), deadline=_RUN_POLICY),
     WorkloadKind(
-        "kubeflow.org", "MPIJob", _GANG | Trait.SETS_SCHEDULER, _REPLICAS, ("spec.mpiReplicaSpecs{}template",)
+        "kubeflow.org",
+        "MPIJob",
+        _GANG | Trait.SETS_SCHEDULER,
+        _REPLICAS,
+        ("spec.mpiReplicaSpecs{}template",),
+        deadline=_RUN_POLICY,
     ),
-    WorkloadKind("kubeflow.org", "PyTorchJob", _GANG, _REPLICAS, ("spec.pytorchReplicaSpecs{}template",)),
+    WorkloadKind(
+        "kubeflow.org", "PyTorchJob", _GANG, _REPLICAS, ("spec.pytorchReplicaSpecs{}template",), deadline=_RUN_POLICY
+    ),
     WorkloadKind(
         "leaderworkerset.x-k8s.io",
         "LeaderWorkerSet",
@@ -115,16 +148,17 @@ KINDS = (
         ("spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate"),
     ),
     WorkloadKind("ray.io", "RayCluster", _GANG | Trait.SETS_SCHEDULER, _RAY, _ray("spec")),
-    WorkloadKind("ray.io", "RayJob", _GANG | Trait.SETS_SCHEDULER, _RAY, _ray("spec.rayClusterSpec")),
+    WorkloadKind("ray.io", "RayJob", _GANG | Trait.SETS_SCHEDULER, _RAY, _ray("spec.rayClusterSpec"), deadline="spec:"),
     WorkloadKind("ray.io", "RayService", Trait.SERVICE | Trait.GANG, _RAY, _ray("spec.rayClusterConfig")),
     WorkloadKind("serving.kserve.io", "InferenceService", Trait.LISTED | Trait.SERVICE, inference_service),
     WorkloadKind("sparkoperator.k8s.io", "SparkApplication", read=spark_application),
-    WorkloadKind("trainer.kubeflow.org", "TrainJob", Trait.QUEUED | Trait.JOB, train_job),
+    WorkloadKind("trainer.kubeflow.org", "TrainJob", Trait.QUEUED | Trait.JOB, train_job, deadline="spec:"),
     WorkloadKind("", "ReplicationController", _FOREIGN_SERVICE, _REPLICAS, _TEMPLATE),
     *(
         WorkloadKind("argoproj.io", name, Trait.FOREIGN, workflow)
         for name in ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
     ),
+    WorkloadKind("pipelines.kubeflow.org", "PipelineVersion", Trait.FOREIGN, pipeline),
     WorkloadKind("keda.sh", "ScaledJob", Trait.FOREIGN | Trait.JOB, _JOB, ("spec.jobTargetRef.template",)),
     *(
         WorkloadKind(

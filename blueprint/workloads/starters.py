@@ -2,10 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from blueprint.kube.objects import Object, present
+from blueprint.kube.objects import Object, group_of, present
 from blueprint.kube.quantity import GI, format_amounts, format_bytes
 from blueprint.plan import TeamPlan, names
+from blueprint.plan.restricted import NAMELESS_USER, container_context, pod_context
 from blueprint.text import templates
+from blueprint.workloads.time_limits import limited_kinds
 
 WORKERS = 2
 _NCCL_IMAGE = "ghcr.io/coreweave/nccl-tests:12.8.1-devel-ubuntu22.04-nccl2.26.2-1-0708d2e"
@@ -60,8 +62,18 @@ class StarterPods:
             resources={"requests": format_amounts(requests), "limits": format_amounts(limits)},
             volumeMounts=mounts,
             # RDMA pins memory.
-            securityContext={"capabilities": {"add": ["IPC_LOCK"]}} if rdma else None,
+            securityContext={"capabilities": {"add": ["IPC_LOCK"]}} if rdma else container_context(team),
         )
+        if user := pod_context(team):
+            # The group makes a volume of the pod's own writable.
+            spec = {"securityContext": user | {"fsGroup": 100}} | {
+                key: each for key, each in spec.items() if key != "securityContext"
+            }
+        if user and container["image"] == PYTORCH_IMAGE:
+            own["env"] = [
+                *container.get("env", ()),
+                *({"name": key, "value": each} for key, each in NAMELESS_USER.items()),
+            ]
         return {
             "metadata": {"labels": dict(sorted(team.spec.identity.pod_labels.items())), "annotations": annotations},
             "spec": {
@@ -111,6 +123,13 @@ class StarterPods:
                 volumes.append({"name": f"volume-{index}", "persistentVolumeClaim": {"claimName": name}})
                 mounts.append({"name": f"volume-{index}", "mountPath": f"/volumes/{name}"})
         return volumes, mounts
+
+
+def limit_job(team: TeamPlan, item: Object) -> None:
+    """Gives a batch workload its team's default time limit, if there is one."""
+    for kind, field in limited_kinds(team.scheduler.time_limit_label).items():
+        if team.spec.time_limit and (kind.group, kind.name) == (group_of(item), item["kind"]):
+            field.write(item, team.spec.time_limit.usual)
 
 
 def checkpoint_environment(run: str) -> list[Object]:

@@ -33,7 +33,7 @@ class Target:
     namespace: str
     team: TeamPlan | None
     neighbours: list[Object]
-    """The namespace's other objects, from the spec and from the files."""
+    """The namespace's runtimes, claims, limits and budgets, from the spec and from the files."""
     source: Node
     """The workload's manifest, which gives each finding its line."""
 

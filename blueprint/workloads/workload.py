@@ -82,6 +82,8 @@ class WorkloadKind(NamedTuple):
     """The paths of its pod templates. `[]` steps through a list, and `{}` through a map."""
     job_settings: str = ""
     """For a scheduler's own kind, the path of the queue, priority and scheduler that all its pods inherit."""
+    deadline: str = ""
+    """For a batch kind, where its `activeDeadlineSeconds` stands, with `:` after the part that every object has."""
 
     @property
     def resource(self) -> str:

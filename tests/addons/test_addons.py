@@ -13,7 +13,8 @@ from blueprint.schedulers.kueue.doctor import configuration_faults
 from support.specs import MINIMAL, ROOT, overlay, service
 
 INSTALL = "cluster: {installAddons: true}\n"
-EVERY = "addons: {" + ", ".join(f"{name}: install" for name in ADDONS) + "}\n"
+WITH_CHARTS = [name for name, entry in ADDONS.items() if entry.releases]
+EVERY = "addons: {" + ", ".join(f"{name}: install" for name in WITH_CHARTS) + "}\n"
 
 
 def releases(tmp_path, change):
@@ -135,12 +136,12 @@ def test_a_mirror_serves_every_chart_and_the_default_images(tmp_path):
 
 
 def test_an_installed_gateway_passes_kubeconform(tmp_path):
-    spec = overlay(tmp_path, INSTALL + service("host: a.example.com"))
+    spec = overlay(tmp_path, INSTALL + service("host: a.example.com, access: {tls: certificate}"))
     assert blueprint.check(spec) == []
     assert blueprint.load(spec).get("Gateway", "kserve-ingress-gateway", namespace="kserve")
 
 
-@pytest.mark.parametrize("addon", ADDONS)
+@pytest.mark.parametrize("addon", WITH_CHARTS)
 def test_values_are_printed_for_any_addon(cli, addon):
     done = cli("values", MINIMAL, addon)
     assert done.exit_code == 0

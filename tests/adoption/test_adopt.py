@@ -102,7 +102,7 @@ def test_import_adopt_and_deploy_recreate_nothing(kueue, tmp_path):
         )
         kueue.admin.run("delete", "job", "batch", "-n=speech")
         eventually(lambda: kueue.count("speech"), 2)
-        project = Project(kueue, tmp_path / "project", spec)
+        project = Project(kueue, tmp_path / "adopted", spec)
         assert "ClusterQueue/vision-queue already exists" in project.attempt("up", "--yes", "--skip-preview").stdout
 
         before, done = uids(), adopt("--yes")

@@ -10,6 +10,7 @@ from blueprint.compiler.pipeline import compile_spec
 from blueprint.sandbox.clouds import NO_CLOUD
 from blueprint.sandbox.nodes import _nodes
 from support.specs import MINIMAL, ROOT, STACKS, overlay, write
+from support.waiting import eventually
 
 CARDS = [
     ({"model": "H100", "count": 8}, {"": 8}),
@@ -84,6 +85,9 @@ def test_from_the_cluster(either, tmp_path):
     spec = overlay(tmp_path, change, ROOT / "tests/specs/fabric.yaml")
     either.add_nodes(spec)
     either.apply(spec)
+    if either.scheduler == "volcano":
+        # Its controller builds them from the nodes' labels, in its own time.
+        eventually(lambda: sum(len(each["spec"]["members"]) for each in either.admin.items("hypernodes")) >= 4)
     draft = write(tmp_path / "draft.yaml", either.blueprint("import").stdout)
     assert shares(draft) == shares(spec)
     fabric = load_sound(draft).plan.pools["hgx"].spec.fabric

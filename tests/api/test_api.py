@@ -1,7 +1,10 @@
+import datetime
+
 import pytest
+import yaml
 
 import blueprint
-from support.specs import MINIMAL
+from support.specs import MINIMAL, ROOT
 
 
 def test_the_public_names():
@@ -9,6 +12,7 @@ def test_the_public_names():
         "CannotRunError",
         "Finding",
         "Platform",
+        "Spec",
         "SpecError",
         "check",
         "deploy",
@@ -34,3 +38,18 @@ def test_changing_a_loaded_object_changes_no_later_load():
 def test_a_missing_spec_could_not_be_checked(tmp_path):
     with pytest.raises(blueprint.CannotRunError):
         blueprint.check(tmp_path / "gone")
+
+
+@pytest.mark.parametrize("name", ["minimal", "operations", "organisation"])
+def test_a_dictionary_and_a_model_give_what_the_file_gives(name):
+    path = ROOT / f"tests/specs/{name}.yaml"
+    data = yaml.safe_load(path.read_text())
+    expected = blueprint.load(path).objects
+    assert blueprint.load(data).objects == blueprint.load(blueprint.Spec.model_validate(data)).objects == expected
+
+
+def test_a_dictionary_can_extend_a_file_and_is_checked_like_one():
+    (finding,) = blueprint.check({"extends": MINIMAL, "teams": {"research": {"gpus": {"l40s": "many"}}}})
+    assert (finding.file, finding.message.partition(":")[0]) == ("<spec>", "teams.research.gpus.l40s.guaranteed")
+    with pytest.raises(blueprint.SpecError, match="the type timedelta"):
+        blueprint.load({"extends": MINIMAL, "teams": {"research": {"idleLimit": datetime.timedelta(hours=1)}}})

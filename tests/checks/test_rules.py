@@ -16,6 +16,16 @@ GKE = "gke: {machineType: g2-standard-48}"
 NKP = "nkp: {cluster: a, namespace: b, prismCluster: c, subnets: d, image: e, vcpus: 8, memory: 512Gi}"
 AMD = "gpuModels: {MI300X: {memory: 192Gi, resource: amd.com/gpu}}\n"
 OTHER = "pools: {other: {nodes: 1, cpu: 8, memory: 8Gi, gpu: {count: 1, %s}}, l40s: {gpu: {mps: 2}}}"
+DEPARTMENTS = "departments: {inner: {department: outer, %s}, outer: {%s}}\n"
+DEPARTMENTS += "teams: {research: {department: inner, gpus: {l40s: 2}}}"
+LOAN = "loans: {paper: {start: 2099-01-01, end: 2099-02-01, %s}}"
+MANY_LOANS = "pools:\n" + "".join(f"  p{each}: {{nodes: 1, cpu: 1, memory: 1Gi}}\n" for each in range(60)) + "loans:\n"
+MANY_LOANS += "".join(
+    f"  in-{year}: {{from: research, to: captions, gpus: {{l40s: 1}}, start: {year}-01-01, end: {year}-02-01}}\n"
+    for year in range(2000, 2025)
+)
+SIZED = "modelSize: {weights: 15Gi, cachePerToken: 128Ki}, "
+SEGMENTS = "pools: {l40s: {admitByNode: true, fabric: {label: example.com/leaf, nodesPerSegment: 1}}}\n"
 PREFILL = "replicas: 1, scaleOn: null, prefill: {gpus: 1}"
 
 
@@ -38,6 +48,55 @@ def extra(kind, body, api="v1", name="own"):
 
 # The rule, the change to the minimal spec, and words that its finding must hold.
 CASES = [
+    (
+        "too-many-pools",
+        "pools:\n" + "".join(f"  p{each}: {{nodes: 1, cpu: 1, memory: 1Gi}}\n" for each in range(63)),
+        "65 pools",
+    ),
+    ("host-is-open", service("host: a.example.com"), "anyone can call `transcribe`"),
+    ("model-does-not-fit", service(SIZED + "contextLength: 300000"), "Write `contextLength: 2"),
+    ("model-does-not-fit", service(SIZED + "args: [--gpu-memory-utilization, 0.2]"), "cannot start"),
+    ("model-fit-not-proven", service(SIZED), "own context is at most"),
+    ("model-fit-not-proven", service(SIZED + "args: -q=fp8"), "is not checked"),
+    ("group-exceeds-segment", SEGMENTS + service("gpus: 4, nodesPerReplica: 2, replicas: 1"), "(1, 1 nodes)"),
+    ("settings-conflict", service("nodesPerReplica: 2"), "Write `gpus: 4`"),
+    ("settings-conflict", service("access: {apiKeys: keys}"), "this service is internal"),
+    ("settings-conflict", service("adapters: {a: gs://a/b}"), "must be at `s3://`"),
+    ("settings-conflict", service("volumes: {gone: /mnt}"), "no volume `gone`"),
+    ("settings-conflict", service("contextLength: 9, args: --max_model_len=8"), "Remove `--max-model-len`"),
+    ("addon-has-no-chart", "addons: {kubeflow-pipelines: install}", "cannot install"),
+    ("pipeline-steps-need-injection", VOLCANO + "addons: {kubeflow-pipelines: existing}", "schedulerName"),
+    (
+        "department-overcommitted",
+        DEPARTMENTS % ("gpus: {l40s: 2}", "gpus: {l40s: 1}"),
+        "gives out 2: department inner 2",
+    ),
+    ("department-overcommitted", DEPARTMENTS % ("gpus: {l40s: 1}", ""), "gives out 2: research 2"),
+    ("overcommitted", DEPARTMENTS % ("gpus: {l40s: 3}", "gpus: {l40s: 9}"), "the rest of department outer 6"),
+    ("department-circle", DEPARTMENTS % ("", "department: inner"), "`inner` in `outer` in `inner`"),
+    ("unknown-name", DEPARTMENTS % ("", "department: gone"), "no department `gone`"),
+    ("unknown-name", "teams: {research: {egress: [gone]}}", "no team `gone`"),
+    ("share-mismatch", DEPARTMENTS % ("gpus: {general: 1}", ""), "`general` has no GPUs"),
+    ("volcano-ignores", VOLCANO + DEPARTMENTS % ("gpus: {l40s: 3}", ""), "go to any team alike"),
+    ("reserved-namespace", "teams: {research: {extraNamespaces: default}}", "Write `research-default`"),
+    ("name-collision", "teams: {research: {extraNamespaces: captions}}", "Namespace/captions"),
+    ("system-group", "teams: {research: {groups: 'system:unauthenticated'}}", "every anonymous request run pods"),
+    ("system-group", "teams: {research: {viewers: 'system:authenticated'}}", "every user and ServiceAccount read"),
+    ("privilege-not-needed", "teams: {research: {rdma: true}}", "none of its pools has a fabric"),
+    (
+        "service-not-restricted",
+        "teamDefaults: {podSecurity: restricted}\n" + service("model: 'oci://r/m:1'"),
+        "rejects",
+    ),
+    ("egress-blocks-download", "teams: {captions: {egress: []}}", "cannot reach the store"),
+    ("loan-unusable", LOAN % "to: guest, gpus: {l40s: 1}" + "\nteams: {guest: {}}", "Add `gpus: {l40s: 0}`"),
+    ("loan-exceeds-guarantee", LOAN % "from: research, to: captions, gpus: {l40s: 7}", "lends 7 GPUs"),
+    ("loans-too-many", MANY_LOANS, "over 1 MiB"),
+    ("loan-ended", (LOAN % "to: captions, gpus: {l40s: 1}").replace("2099", "2019"), "ended on 2019-02-01"),
+    ("time-limit-not-injected", "teams: {research: {timeLimit: 1d}}", "states none is rejected"),
+    ("idle-limit-unmeasured", "cluster: {monitoring: false}\nteams: {research: {idleLimit: 1h}}", "nothing measures"),
+    ("volcano-time-limits", VOLCANO + "teams: {research: {timeLimit: 1d}}", "a RayCluster has no time limit"),
+    ("volcano-counts-no-preemptions", "cluster: {scheduler: volcano, monitoring: {history: 90d}}", "no preemptions"),
     ("workers-exceed-gpus", service("args: [-tp=2, -pp=2]"), "4 vLLM workers (--tensor-parallel-size 2 x"),
     ("gpus-exceed-workers", service("gpus: 2, args: [-tp=1]"), "a replica has 2 GPUs"),
     ("vllm-memory-too-small", service("gpus: null, pool: null, memory: 2Gi"), "no GPU and 2Gi"),

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -71,6 +72,11 @@ def test_a_rendered_tree_is_a_kustomization_without_the_nodes(cli, kubectl, tmp_
     assert cli("render", STACKS / "media", "--out", tmp_path / "out").exit_code == 0
     built = yaml_text.load_documents(kubectl.run("kustomize", str(tmp_path / "out")))
     expected = [each for each in blueprint.load(STACKS / "media").objects if each["kind"] != "Node"]
+    for each in built + expected:
+        annotations = each["metadata"].get("annotations", {})
+        each["metadata"]["annotations"] = {
+            key: annotations[key] for key in annotations if not re.search("argo|flux", key)
+        }
     assert sorted(json.dumps(each, sort_keys=True) for each in built) == sorted(
         json.dumps(each, sort_keys=True) for each in expected
     )
@@ -80,6 +86,12 @@ def test_rendering_again_removes_only_its_own_stale_files(cli, tmp_path):
     out = tmp_path / "out"
     cli("render", MINIMAL, "--out", out)
     own = write(out / "teams/search.yaml", "mine")
+    cli(
+        "render",
+        overlay(tmp_path, "teams: {research: {retired: true}}\nallowDeletion: Namespace/research"),
+        "--out",
+        out,
+    )
     assert cli("render", overlay(tmp_path, "teams: {research: null}"), "--out", out).exit_code == 0
     assert sorted(path.name for path in (out / "teams").iterdir()) == ["captions.yaml", "search.yaml"]
     assert cli("render", overlay(tmp_path, "teams: {search: {}}"), "--out", out).exit_code == 2

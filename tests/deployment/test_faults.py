@@ -77,7 +77,8 @@ class Stack:
         wanted, after = set(map(resource_name, resources_of(load_sound(self.spec)))), self.live()
         state = json.loads(self.project.pulumi("stack", "export"))["deployment"]["resources"]
         names = Counter(each["urn"].rpartition("::")[2] for each in state if "/" in each["urn"].rpartition("::")[2])
-        assert names == Counter([*wanted, "ClusterBinding/first", "ClusterBinding/last"])
+        of_teams = [each for each in names if each.startswith("ClusterBinding/teams-")]
+        assert names == Counter([*wanted, *of_teams, "ClusterBinding/first", "ClusterBinding/last"])
         assert after.keys() == wanted
         assert after.items() <= (after | before).items()
 

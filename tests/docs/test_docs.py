@@ -43,7 +43,11 @@ def test_the_schema_accepts_every_short_form(name):
 
 @pytest.mark.parametrize(
     ("page", "text"),
-    [each for each in blocks("yaml") if re.match(r"version|cluster|pools|teams|departments|addons|gpuModels", each[1])],
+    [
+        each
+        for each in blocks("yaml")
+        if re.match(r"version|cluster|pools|teams|departments|loans|teamDefaults|addons|gpuModels", each[1])
+    ],
 )
 def test_each_spec_in_the_docs_passes(tmp_path, page, text):
     """One that is not whole is read as a change to the minimal spec."""

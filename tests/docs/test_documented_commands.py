@@ -10,7 +10,7 @@ from support.docs import blocks, needs_a_cluster, run_block
 
 pytestmark = pytest.mark.xdist_group("updates")
 
-STORY = ["adopt.md", "deploy.md", "ci.md", "troubleshooting.md"]
+STORY = ["adopt.md", "deploy.md", "ci.md", "troubleshooting.md", "operations.md"]
 
 
 @pytest.mark.long

@@ -14,9 +14,19 @@ from blueprint.text import yaml_text
 from support import workloads
 from support.specs import ROOT, overlay
 from support.waiting import eventually, refusal
-from support.workloads import gang, gpu_template
+from support.workloads import gang, gpu_template, pod_templates
 
-EVERY_STARTER = {"job", "nightly", "statefulset", "drift-check", "ray", "pytorch", "nccl-test"}
+EVERY_STARTER = {
+    "batch-inference",
+    "workspace",
+    "job",
+    "nightly",
+    "statefulset",
+    "drift-check",
+    "ray",
+    "pytorch",
+    "nccl-test",
+}
 
 
 @pytest.fixture(scope="module")
@@ -56,14 +66,6 @@ def starters(spec, team):
     return {name.removesuffix(".yaml"): text for name, text in files.items() if name.endswith(".yaml")}
 
 
-def pod_templates(value):
-    if isinstance(value, dict) and "containers" in value.get("spec", {}):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from pod_templates(item)
-
-
 @pytest.mark.parametrize(
     ("team", "expected"),
     [
@@ -81,7 +83,7 @@ def test_every_starter_and_its_pods_are_admitted(cluster, spec, team, expected):
         templates = list(pod_templates(yaml_text.load_documents(text)))
         assert templates
         for template in templates:
-            if name == "statefulset":
+            if name in ("statefulset", "workspace"):
                 template["spec"]["volumes"].append({"name": "work", "emptyDir": {}})
             pod = workloads.pod("tried", template)
             if cluster.scheduler == "volcano":
@@ -93,7 +95,9 @@ def test_every_starter_and_its_pods_are_admitted(cluster, spec, team, expected):
 
 def test_the_starters_that_need_no_other_operator_run(cluster, spec):
     member, files = cluster.member("alpha"), starters(spec, "alpha")
-    runnable = {"job": 1, "pytorch": 2} | ({"nccl-test": 3} if cluster.scheduler == "volcano" else {})
+    runnable = {"job": 1, "batch-inference": 1, "pytorch": 2} | (
+        {"nccl-test": 3} if cluster.scheduler == "volcano" else {}
+    )
     for name, pods in runnable.items():
         member.run("apply", "-f=-", stdin=files[name])
         eventually(lambda: cluster.count("alpha"), pods)

@@ -1,6 +1,5 @@
 """`lint` on kinds and settings that Blueprint does not write. The team can get 6 GPUs, on nodes of 4."""
 
-import copy
 import json
 import random
 
@@ -9,6 +8,7 @@ import pytest
 from support import operators, workloads
 from support.corpus import service, sized
 from support.linting import lint, said
+from support.mutations import paths_in, with_value
 from support.specs import overlay
 from support.workloads import TOLERATION, gpu_template, job
 
@@ -250,14 +250,6 @@ def test_variables_are_named_with_their_lines_and_only_deciding_ones_are_warning
     )
 
 
-def paths_in(value, path=()):
-    for step, child in (
-        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    ):
-        yield (*path, step)
-        yield from paths_in(child, (*path, step))
-
-
 @pytest.mark.parametrize("samples", [60, pytest.param(3000, marks=pytest.mark.long)])
 def test_no_wrong_value_gives_a_traceback(samples):
     runtime = of_kind(
@@ -281,12 +273,8 @@ def test_no_wrong_value_gives_a_traceback(samples):
     damage = [(items, path, value) for items in files for path in paths_in(items) for value in wrong]
     crashes = []
     for items, path, value in random.Random(0).sample(damage, samples):
-        parent = damaged = copy.deepcopy(items)
-        for step in path[:-1]:
-            parent = parent[step]
-        parent[path[-1]] = value
         try:
-            judged(*damaged)
+            judged(*with_value(items, path, value))
         except Exception as error:
             crashes.append((items[-1]["kind"], path, value, repr(error)))
     assert not crashes, "\n".join(map(str, crashes))

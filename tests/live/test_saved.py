@@ -1,6 +1,5 @@
 """A damaged dump is the file's fault and is named as such. A bug of ours is not."""
 
-import copy
 import json
 import random
 
@@ -8,6 +7,7 @@ import pytest
 
 from support import workloads
 from support.corpus import service
+from support.mutations import paths_in, with_value
 from support.specs import write
 
 GPU = "nvidia.com/gpu"
@@ -65,21 +65,6 @@ def cluster():
     ]
 
 
-def paths_in(value, path=()):
-    children = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for step, child in children:
-        yield (*path, step)
-        yield from paths_in(child, (*path, step))
-
-
-def damaged(path, value):
-    parent = items = copy.deepcopy(cluster())
-    for step in path[:-1]:
-        parent = parent[step]
-    parent[path[-1]] = value
-    return items
-
-
 DAMAGE = [(path, value) for path in paths_in(cluster()) for value in WRONG]
 
 
@@ -88,7 +73,7 @@ DAMAGE = [(path, value) for path in paths_in(cluster()) for value in WRONG]
 def test_no_wrong_value_gives_a_traceback(cli, tmp_path, command, samples):
     crashes, rejected = [], 0
     for path, value in random.Random(0).sample(DAMAGE, samples):
-        dump = write(tmp_path / "dump.json", json.dumps({"items": damaged(path, value)}))
+        dump = write(tmp_path / "dump.json", json.dumps({"items": with_value(cluster(), path, value)}))
         try:
             rejected += "not as `kubectl get -o yaml` wrote it" in cli(command, "--from", dump).stderr
         except Exception as error:

@@ -27,6 +27,10 @@ CLUSTER_SERIES = (
     f"""
 kube_resourcequota{{namespace="lab",resourcequota="blueprint-serving"}} 1
 kube_node_status_allocatable{{resource="nvidia_com_gpu"}} 8
+kueue_pending_workloads{{cluster_queue="bad",status="inadmissible"}} 2
+kueue_pending_workloads{{cluster_queue="lab",status="inadmissible"}} 0
+kueue_cluster_queue_nominal_quota{{cluster_queue="lab",flavor="good",resource="nvidia.com/gpu"}} 6
+kueue_cluster_queue_nominal_quota{{cluster_queue="lab",flavor="bad-card.1a2b3c",resource="nvidia.com/gpu"}} 5
 kube_pod_container_resource_requests{{namespace="lab",pod="bad",resource="nvidia_com_mig_1g_10gb"}} 1
 kube_pod_status_phase{{namespace="lab",pod="bad",phase="Pending"}} 1
 kube_pod_container_resource_requests{{namespace="lab",pod="good-running",resource="nvidia_com_gpu",node="a"}} 1
@@ -104,6 +108,8 @@ RUNTIMES = ["vllm", "triton", "torchserve", "tensorflow", "sklearn"]
 LOADS = {"bad": "requestRate=50,errorRate=20,p95Latency=3", "good": "requestRate=50,errorRate=1,p95Latency=0.5"}
 FIRING = {
     "BlueprintGpuPodPending": 1,
+    "BlueprintJobsQueued": 1,
+    "BlueprintQueueOffSchedule": 1,
     "BlueprintGpuIdle": 2,
     "BlueprintGpuXidError": 2,
     "BlueprintAutoscalerAtMaximum": 1,
@@ -201,7 +207,7 @@ def url(platform, tmp_path_factory):
 def test_every_alert_has_a_case(platform):
     assert {
         rule.get("alert") for each in platform.find("PrometheusRule") for rule in each["spec"]["groups"][0]["rules"]
-    } == {None, *FIRING}
+    } == {None, "BlueprintQueuesNotWatched", *FIRING}
 
 
 @pytest.mark.parametrize(("alert", "series"), FIRING.items())
@@ -217,6 +223,14 @@ def test_an_alert_fires_on_its_bad_series_and_no_other(url, alert, series):
     for summary in summaries():
         assert "bad" in summary
         assert "<" not in summary
+
+
+def test_a_scheduler_without_metrics_fires_an_alert(url, tmp_path):
+    for scheduler, firing in (("kueue", 0), ("volcano", 1)):
+        platform = blueprint.load(overlay(tmp_path, f"cluster: {{scheduler: {scheduler}}}"))
+        rules = platform.get("PrometheusRule", "blueprint-alerts", namespace="monitoring")["spec"]["groups"][0]["rules"]
+        (alert,) = (each["expr"] for each in rules if each["alert"] == "BlueprintQueuesNotWatched")
+        assert len(prometheus.query(url, alert)) == firing
 
 
 @pytest.mark.parametrize("name", ["cluster", "team"])

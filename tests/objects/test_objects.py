@@ -52,6 +52,27 @@ class Network:
         return in_namespace and selects(peer.get("podSelector", {}), pod)
 
 
+def test_a_team_with_egress_reaches_only_itself_dns_and_its_list(tmp_path):
+    change = """
+        teams:
+          captions: {callers: research}
+          research: {extraNamespaces: dev, egress: [captions, {cidr: 192.0.2.0/24, ports: 443}]}
+    """
+    network = Network(blueprint.load(overlay(tmp_path, change)))
+    paths = {
+        **{("research", 80): True, ("dev", 80): True, ("captions", 80): True, ("kube-system", 53): True},
+        **{
+            ("192.0.2.1", 443): True,
+            ("192.0.2.1", 80): False,
+            ("198.51.100.1", 443): False,
+            ("kube-system", 80): False,
+        },
+    }
+    for source in ("research", "dev"):
+        assert {(target, port): network.allows(source, target, port=port) for target, port in paths} == paths
+    assert (network.allows("captions", "198.51.100.1"), network.allows("captions", "dev")) == (True, False)
+
+
 @pytest.fixture(scope="module")
 def network(tmp_path_factory):
     spec = """

@@ -1,13 +1,9 @@
 """vLLM cannot run without a GPU build of its own, so what we pass it is held against its source and KServe's."""
 
 import ast
-import hashlib
 import json
 import re
 import subprocess
-import tarfile
-import tomllib
-from io import BytesIO
 
 import pytest
 
@@ -15,15 +11,13 @@ import blueprint
 from blueprint.plan import signals, vllm_arguments
 from blueprint.plan.runtimes import RUNTIMES
 from blueprint.text import yaml_text
-from blueprint.tools import cache, go, programs, upstream
-from blueprint.tools.python_tool import UV
+from blueprint.tools import go, programs
+from support import vllm_source
 from support.specs import ROOT, overlay, write
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.long]
 
 VLLM = RUNTIMES["vllm"]
-VERSION = VLLM.gpu_image.rpartition(":v")[2]
-SHA256 = "0862453adc1f3339f1a0c9dca1179c34d6ed6e118f87b6e5bddd120af614ac66"
 SPEC = ROOT / "tests/specs/serving.yaml"
 MORE = """
     teams:
@@ -44,24 +38,7 @@ MORE = """
 
 @pytest.fixture(scope="module")
 def source():
-    def unpack(folder):
-        command = [
-            UV.folder() / "uv",
-            "pip",
-            "compile",
-            "--no-deps",
-            "--format=pylock.toml",
-            "--python-version=3.11",
-            "-",
-        ]
-        lock = subprocess.run(command, input=f"vllm=={VERSION}", capture_output=True, text=True, check=True).stdout
-        archive = upstream.download(tomllib.loads(lock)["packages"][0]["sdist"]["url"])
-        assert hashlib.sha256(archive).hexdigest() == SHA256
-        with tarfile.open(fileobj=BytesIO(archive)) as files:
-            wanted = (each for each in files if re.match(r"[^/]+/(docker/|vllm/.*\.py$)", each.name))
-            files.extractall(folder, wanted, filter="data")
-
-    return cache.installed(f"vllm-source-{VERSION}", unpack) / f"vllm-{VERSION}"
+    return vllm_source.folder()
 
 
 @pytest.fixture(scope="module")
@@ -101,9 +78,21 @@ def test_the_parser_has_every_flag_that_we_pass(platform, flags):
     assert passed | {"--kv-transfer-config"} <= {each for spellings in flags for each in spellings}
 
 
+def test_the_parser_has_the_flags_of_groups_adapters_and_memory(flags, source):
+    large = blueprint.load(ROOT / "tests/specs/large-models.yaml")
+    (group,), (chat,) = large.find("LLMInferenceService"), large.find("InferenceService")
+    arguments = [*group["spec"]["worker"]["containers"][0]["args"], *chat["spec"]["predictor"]["model"]["args"]]
+    passed = {each.partition("=")[0] for each in arguments if each.startswith("--")}
+    # The server's own parser derives one of them from a field's name.
+    own = (source / "vllm/entrypoints/openai/cli_args.py").read_text()
+    assert '"--headless"' in own
+    assert "lora_modules:" in own
+    assert passed - {each for spellings in flags for each in spellings} == {"--headless", "--lora-modules"}
+
+
 def test_we_read_the_parallel_sizes_as_the_parser_spells_them(flags):
-    for flag, (short, shortest) in vllm_arguments._FLAGS.items():
-        assert [flag, short] in flags
+    for flag, (short, shortest) in (vllm_arguments._FLAGS | vllm_arguments._MEMORY_FLAGS).items():
+        assert [*filter(None, [flag, short])] in flags
         assert shortest == flag or [each[0] for each in flags if each and each[0].startswith(shortest)] == [flag]
 
 

@@ -52,6 +52,7 @@ def test_from_a_wheel_with_the_oldest_dependencies(source, tmp_path):
     assert "<title>own" in run(blueprint, "report", "own/stacks/main", cwd=tmp_path)
     assert "## Waves" in run(blueprint, "upgrade-plan", "own/stacks/main", "--driver=580", cwd=tmp_path)
     said = run(blueprint, "demo", cwd=tmp_path)
+    assert said.index("$ blueprint diff") < said.index("demo-report.html") < said.index("== Start a real control plane")
     assert "Namespace/newcomers create" in said
     assert "Running   gpu-" in said
 

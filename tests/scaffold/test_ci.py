@@ -50,7 +50,7 @@ def test_only_jobs_that_forks_cannot_start_have_secrets(project):
     text = (project("github") / WORKFLOW).read_text()
     jobs = yaml.safe_load(text)["jobs"]
     trusted = {name: job["environment"] for name, job in jobs.items() if "secrets." in json.dumps(job)}
-    assert trusted == {"preview": "preview", "deploy": "production", "drift": "preview"}
+    assert trusted == {"preview": "preview", "deploy": "production", "drift": "preview", "reclaim": "production"}
     assert "head.repo.full_name == github.repository" in jobs["preview"]["if"]
     assert "pull_request_target" not in text
     assert not any("${{" in step.get("run", "") for job in jobs.values() for step in job["steps"])

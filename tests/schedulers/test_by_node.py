@@ -93,7 +93,7 @@ def test_a_running_cluster_switches_as_diff_says(cli, bare, changed, tmp_path):
     assert any("`h100` gets a new flavor. What runs there goes on" in each for each in effects)
 
     bare.add_nodes(before)
-    project = Project(bare, tmp_path / "project", before)
+    project = Project(bare, tmp_path / "by-node", before)
     project.up()
     bare.member("beta").create(gang("kueue", "training", 2))
     eventually(lambda: (bare.count("alpha"), bare.count("beta")), (2, 2))

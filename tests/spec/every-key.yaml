@@ -2,6 +2,9 @@
 version: 1
 extends: minimal.yaml
 extras: limit-range.yaml.j2
+clusterExtras: once.yaml.j2
+teamDefaults: {weight: 2}
+teamFileKeys: [services]
 crds: gadgets.yaml
 allowDeletion: Namespace/old
 cluster:
@@ -16,12 +19,19 @@ cluster:
   poolLabel: example.com/pool
   startTimeout: 20d1s
   admitByNode: true
-  monitoring: {enabled: false, namespace: metrics, release: stack, dcgmHonorLabels: true}
+  monitoring:
+    enabled: false
+    namespace: metrics
+    release: stack
+    dcgmHonorLabels: true
+    history: {retention: 400d, size: 1Ti, storageClass: fast}
   gateway: {name: edge, namespace: edge, proxyNamespace: proxies}
   operatorNamespaces: operators
   guardrails: {mode: warn, inject: false, gpuNamespaces: burn-in, priorityClasses: standard}
   priorities: {critical: 9, serving: 8, preemptible: -1}
   currency: EUR
+loans:
+  paper: {from: research, to: captions, gpus: {named: 2}, start: 2031-03-01, end: 2031-03-02T09:00+01:00}
 gpuModels:
   MI300X: {memory: 192G, mig: {1g.10gb: 7}, products: MI300X-OAM, resource: amd.com/gpu}
 addons:
@@ -36,6 +46,7 @@ addons:
     needs: cert-manager
     provides: gadgets.example.com
 departments:
+  speech: {department: lab, gpus: {named: 4}}
   lab: {weight: 0.5}
 pools:
   named:
@@ -96,6 +107,8 @@ teams:
     memory: {azure: {guaranteed: 0, max: 8Gi}}
     promises:
       nightly: {pods: 2, gpus: 1, pool: named, cpu: 2, memory: 8Gi}
+    timeLimit: {default: 1h30m, max: 7d}
+    idleLimit: 2h
     retired: true
     modelStore: {secret: store, endpoint: "https://store.example.com", region: eu-west-1, caConfigMap: store-ca}
     namespace: subtitles
@@ -107,6 +120,11 @@ teams:
     containerDefaults: {cpu: 1, memory: 1Gi}
     callers: [research, {namespace: web, pods: {app: front}}, {cidr: 192.0.2.0/24}]
     rdma: true
+    podSecurity: baseline
+    viewers: finance
+    automation: ci
+    extraNamespaces: subtitles-dev
+    egress: [research, {namespace: web, pods: {app: front}}, {cidr: 192.0.2.0/24, ports: 443}]
     guardrails: enforce
     volumes:
       datasets: {size: 2Ti, storageClass: shared-fs, access: ReadOnlyMany}
@@ -143,6 +161,12 @@ teams:
         env: {EMPTY: "", TOKEN: {secret: api, key: token}}
         modelStore: {secret: other}
         host: everything.example.com
+        access: {apiKeys: keys, rateLimit: 600/minute, tls: certificate}
+        nodesPerReplica: 2
+        modelSize: {weights: 15Gi, cachePerToken: 128Ki, kvHeads: 4}
+        contextLength: 8192
+        adapters: {legal: "s3://models/legal"}
+        volumes: {datasets: /data}
         callers: research
         cpuLimit: 3
         disk: 0

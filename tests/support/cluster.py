@@ -5,13 +5,14 @@ import os
 import subprocess
 import sys
 
+import yaml
 from click.testing import CliRunner
 
 from blueprint.checks.verdict import load_sound
 from blueprint.cli import main
 from blueprint.deployment.update import QUICK_STATE
 from blueprint.kube.objects import identity
-from blueprint.sandbox import nodes, shell
+from blueprint.sandbox import metrics, nodes, shell
 from blueprint.scaffold import write_project
 from blueprint.schedulers.volcano import sandbox as volcano
 from support.api import Api, Server
@@ -57,9 +58,21 @@ class Cluster:
         if self.scheduler == "volcano":
             volcano.configure(self.site, plan)
 
-    def apply(self, spec, only_changes=False):
+    def as_member(self, team, folder):
+        """Returns a function that runs a command with a kubeconfig that has only a member's rights."""
+        settings = yaml.safe_load(self.site.kubeconfig.read_text())
+        settings["users"][0]["user"] |= {"as": "member", "as-groups": [f"{team}-eng"]}
+        (kubeconfig := folder / f"{team}.kubeconfig").write_text(json.dumps(settings))
+        environment = shell.environment(self.site) | {"KUBECONFIG": str(kubeconfig)}
+        return lambda *words: CliRunner().invoke(main, [*map(str, words)], env=environment, catch_exceptions=False)
+
+    @property
+    def prometheus(self):
+        return metrics.url_file(self.site).read_text()
+
+    def apply(self, spec, only_changes=False, at=None):
         """Applies the spec's objects directly, which is quicker than Pulumi, and waits until they take effect."""
-        objects = {identity(each): each for each in load_sound(spec).objects}
+        objects = {identity(each): each for each in load_sound(spec, at).objects}
         known = self._applied if only_changes else {}
         changed = [each for key, each in objects.items() if each != known.get(key) or key.kind in _CLEARED_KINDS]
         self.admin.apply(*changed)
@@ -149,7 +162,8 @@ class Cluster:
         self.clear_workloads()
         self.remove("namespaces", "-l=blueprint/team")
         self.remove(f"{_OUR_CLUSTER_KINDS},{_QUEUE_KINDS[self.scheduler]}", "-l=blueprint/owner")
-        self.remove("configmaps,prometheusrules", "-n=monitoring", "-l=blueprint/owner")
+        self.remove("configmaps,prometheusrules,servicemonitors", "-n=monitoring", "-l=blueprint/owner")
+        self.remove("configmaps,serviceaccounts", "-n=blueprint-system", "-l=blueprint/owner")
         self.remove("nodes,persistentvolumes")
         await_policies(self.admin)
 

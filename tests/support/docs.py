@@ -17,7 +17,7 @@ def blocks(language):
 
 
 def needs_a_cluster(text):
-    return bool(re.search(r"^(kubectl|pulumi|blueprint (import|adopt|doctor|up)) ", text, re.MULTILINE))
+    return bool(re.search(r"^(kubectl|pulumi|blueprint (import|adopt|doctor|status|up))\s", text, re.MULTILINE))
 
 
 def run_block(text, folder, environment):

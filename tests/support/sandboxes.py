@@ -42,7 +42,7 @@ def sandboxes(tmp_path_factory):
         if scheduler not in started:
             spec = overlay(tmp_path_factory.mktemp(scheduler), f"cluster: {{scheduler: {scheduler}}}")
             cluster = Cluster(Site(f"test-{scheduler}-{os.getpid()}"), scheduler)
-            lifecycle.up(cluster.site, load_sound(spec).plan, with_metrics=scheduler == "kueue")
+            lifecycle.up(cluster.site, load_sound(spec).plan, with_metrics=True)
             started[scheduler] = cluster
             cluster.remove("nodes")
         return started[scheduler]

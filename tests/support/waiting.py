@@ -168,6 +168,7 @@ def _admissible(admin, found):
         ): each
         for each in found
         if condition(each, "QuotaReserved") == "False" and condition(each, "Finished") != "True"
+        if condition(each, "QuotaReserved", "reason") != "OnHold"
     }
     return [f"{_name(each)} could be admitted" for each in waiting.values() if not _is_copy_refused(admin, each)]
 

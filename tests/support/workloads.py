@@ -103,3 +103,11 @@ KINDS = {
     "JobSet": job_set,
     "RayCluster": ray_cluster,
 }
+
+
+def pod_templates(value):
+    if isinstance(value, dict) and "containers" in value.get("spec", {}):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from pod_templates(each)

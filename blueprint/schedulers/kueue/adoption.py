@@ -9,7 +9,7 @@ from blueprint.cluster.snapshot import Snapshot
 from blueprint.findings import Finding, rules
 from blueprint.kube import quantity
 from blueprint.kube.gpus import is_accelerator
-from blueprint.kube.objects import Identity, Object, field_at, identity, labels_of
+from blueprint.kube.objects import Identity, Object, field_at, identity
 from blueprint.plan import Plan, names
 from blueprint.schedulers.kueue import LOCAL_QUEUE
 from blueprint.schedulers.kueue.flavors import cohort_of, flavor_spec, is_of_flavor, quota_bounds, tolerations
@@ -102,7 +102,7 @@ def _department(snapshot: Snapshot, queue: Object, notes: list[str]) -> tuple[st
     roots = sorted({above[-1] for each in snapshot.of_kind(QUEUE_KIND) if (above := _ancestry(snapshot, each))})
     for name in cohorts:
         cohort = snapshot.get("Cohort", name)
-        if cohort and cohort["spec"].get("resourceGroups") and names.OWNER_LABEL not in labels_of(cohort):
+        if cohort and cohort["spec"].get("resourceGroups") and name != ROOT_COHORT:
             notes.append(
                 f"The draft leaves out the quotas of Cohort `{name}`. Any team may borrow what nobody is guaranteed."
             )
@@ -112,7 +112,8 @@ def _department(snapshot: Snapshot, queue: Object, notes: list[str]) -> tuple[st
         return None
     if len(below) > 1:
         notes.append(
-            f"Departments have one level, so the draft leaves out the cohorts {listed(below[1:])} above `{below[0]}`."
+            f"The draft has one level of departments, and leaves out the cohorts {listed(below[1:])} above "
+            f"`{below[0]}`."
         )
     return below[0].removeprefix(f"{ROOT_COHORT}-"), _weight(snapshot.get("Cohort", below[0]))
 

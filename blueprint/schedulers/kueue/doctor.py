@@ -27,8 +27,16 @@ SHAPES: dict[str, Object] = {
     },
     WORKLOAD: {
         **NAMESPACED,
-        "spec": {"queueName": str, "priority": int, "podSets!": [{"template!": {}, "count": int}]},
-        "status": {"admission": {"podSetAssignments": [{}]}, "admissionChecks": [{}], "requeueState": {}},
+        "spec": {
+            "queueName": str,
+            "priority": int,
+            "maximumExecutionTimeSeconds": int,
+            "podSets!": [{"template!": {}, "count": int}],
+        },
+        "status": {
+            **{"admission": {"podSetAssignments": [{"flavors": {str: str}}]}, "admissionChecks": [{}]},
+            **{"requeueState": {}, "accumulatedPastExecutionTimeSeconds": int},
+        },
     },
     "LocalQueue": {**NAMESPACED, "spec": {"clusterQueue!": str}},
     "ResourceFlavor": {

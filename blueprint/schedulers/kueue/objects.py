@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amount
-from blueprint.plan import DISK, Holding, Plan, PoolPlan, TeamPlan, names
-from blueprint.plan.manifest import ObjectKind, in_namespace, manifest
+from blueprint.plan import DISK, Amounts, Holding, Plan, PoolPlan, TeamPlan, names
+from blueprint.plan.manifest import DatedQueue, ObjectKind, in_each_namespace, manifest, team_queue
 from blueprint.plan.teams import Routing, SchedulerTraits
-from blueprint.schedulers.kueue import BY_NODE_ANNOTATION, LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL
+from blueprint.schedulers.kueue import BY_NODE_ANNOTATION, LOCAL_QUEUE, PRIORITY_LABEL, QUEUE_LABEL, TIME_LIMIT_LABEL
 from blueprint.schedulers.kueue.ownership import policies
 from blueprint.spec.teams import Tier
 from blueprint.text import yaml_text
@@ -32,20 +32,45 @@ def _route(team: TeamPlan, pool: PoolPlan, tier: Tier) -> Routing:
     return Routing({QUEUE_LABEL: LOCAL_QUEUE, PRIORITY_LABEL: names.priority_class(tier)}, {})
 
 
-TRAITS = SchedulerTraits("Kueue", _route, "workloads", by_node_annotation=BY_NODE_ANNOTATION)
+def _in_one_segment(label: str) -> dict[str, str]:
+    # Without a group's name, the leader and the workers would each get a segment of their own.
+    return {"kueue.x-k8s.io/podset-required-topology": label, "kueue.x-k8s.io/podset-group-name": "replica"}
+
+
+TRAITS = SchedulerTraits(
+    "Kueue",
+    _route,
+    "workloads",
+    by_node_annotation=BY_NODE_ANNOTATION,
+    time_limit_label=TIME_LIMIT_LABEL,
+    in_one_segment=_in_one_segment,
+)
 CONFIG = ("kueue-manager-config", "controller_manager_config.yaml")
 KINDS = [
     ObjectKind("WorkloadPriorityClass", "priorities", precedes="pods"),
     ObjectKind("Topology", "queues"),
     ObjectKind("ResourceFlavor", "queues", ("Topology",)),
-    ObjectKind("Cohort", "queues", ("ResourceFlavor",)),
-    ObjectKind("ClusterQueue", "queues", ("ResourceFlavor", "Cohort"), "namespaces", ready_when="condition=Active"),
+    ObjectKind("Cohort", "queues", ("ResourceFlavor",), dated=("resourceGroups",)),
+    # It does not wait for its cohort, which Kueue allows to be missing. The cohort changes with every guarantee, and
+    # a quick update has to go through all that waits for it.
+    ObjectKind(
+        "ClusterQueue",
+        "queues",
+        ("ResourceFlavor",),
+        "namespaces",
+        ready_when="condition=Active",
+        dated=("resourceGroups",),
+    ),
     ObjectKind("LocalQueue", "namespace", ("Namespace",), "pods", replaced_on=(("spec", "clusterQueue"),)),
 ]
 RIGHTS = {
-    "read": {"kueue.x-k8s.io": "localqueues workloads"},
-    "observe": {"kueue.x-k8s.io": "clusterqueues cohorts resourceflavors workloadpriorityclasses"},
+    "read": {"kueue.x-k8s.io": "localqueues workloads", "visibility.kueue.x-k8s.io": "localqueues/pendingworkloads"},
+    "observe": {"kueue.x-k8s.io": "clusterqueues cohorts resourceflavors topologies workloadpriorityclasses"},
 }
+
+
+# Kueue preempts what a smaller quota turns into borrowed work.
+RECALL = None
 
 
 def objects(plan: Plan) -> Iterator[Object]:
@@ -57,11 +82,21 @@ def objects(plan: Plan) -> Iterator[Object]:
         yield from _flavor(pool)
     yield _root_cohort(plan)
     for name, department in plan.spec.departments.items():
-        spec = {"parentName": ROOT_COHORT, "fairSharing": _weight(department.weight)}
-        yield manifest(_API, "Cohort", f"{ROOT_COHORT}-{name}", spec=spec)
+        reserves = {pool: load.reserves[name] for pool, load in plan.loads.items() if name in load.reserves}
+        spec = {"parentName": _cohort(department.department), "fairSharing": _weight(department.weight)}
+        yield manifest(
+            _API, "Cohort", _cohort(name), spec=spec | present(resourceGroups=_resource_groups(plan, reserves))
+        )
     for team in plan.teams.values():
         yield _cluster_queue(team)
-        yield in_namespace(team, _API, "LocalQueue", LOCAL_QUEUE, spec={"clusterQueue": team.name})
+        yield from in_each_namespace(team, _API, "LocalQueue", LOCAL_QUEUE, spec={"clusterQueue": team.name})
+
+
+def dated_queues(plan: Plan) -> Iterator[DatedQueue]:
+    unpromised = sum(load.unpromised[each] for load in plan.loads.values() for each in load.pool.gpu_resources)
+    yield DatedQueue(_root_cohort(plan), unpromised)
+    for team in plan.teams.values():
+        yield DatedQueue(_cluster_queue(team), sum(held.guaranteed_gpus for held in team.gpu_holdings))
 
 
 def configuration(plan: Plan) -> Object:
@@ -74,7 +109,7 @@ def configuration(plan: Plan) -> Object:
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",
         "health": {"healthProbeBindAddress": ":8081"},
-        "metrics": {"bindAddress": ":8443"},
+        "metrics": {"bindAddress": ":8443", "enableClusterQueueResources": True},
         "webhook": {"port": 9443},
         "leaderElection": {"leaderElect": True, "resourceName": "c1f6bfd2.kueue.x-k8s.io"},
         "controller": {"groupKindConcurrency": dict.fromkeys(("Job.batch", "Pod", "Workload.kueue.x-k8s.io"), 5)},
@@ -119,16 +154,22 @@ def _flavor(pool: PoolPlan) -> Iterator[Object]:
     yield manifest(_API, "ResourceFlavor", name, spec=spec)
 
 
+def _cohort(department: str | None) -> str:
+    return f"{ROOT_COHORT}-{department}" if department else ROOT_COHORT
+
+
+def _resource_groups(plan: Plan, by_pool: dict[str, Amounts]) -> list[Object]:
+    resources, flavors = ["cpu", "memory", *plan.gpu_resources], []
+    for pool, amounts in by_pool.items():
+        quotas = [{"name": each, "nominalQuota": format_amount(each, amounts.get(each, 0))} for each in resources]
+        flavors.append({"name": flavor_name(plan.pools[pool]), "resources": quotas})
+    return [{"coveredResources": resources, "flavors": flavors}] if flavors else []
+
+
 def _root_cohort(plan: Plan) -> Object:
-    """A cohort's quota adds to its queues', so this holds only what nobody is guaranteed."""
-    resources = ["cpu", "memory", *plan.gpu_resources]
-    flavors = []
-    for pool in plan.pools.values():
-        spare = plan.loads[pool.name].unpromised
-        quotas = [{"name": each, "nominalQuota": format_amount(each, spare.get(each, 0))} for each in resources]
-        flavors.append({"name": flavor_name(pool), "resources": quotas})
-    spec = {"resourceGroups": [{"coveredResources": resources, "flavors": flavors}]}
-    return manifest(_API, "Cohort", ROOT_COHORT, spec=spec)
+    """A cohort's quota adds to its queues' and to that of the cohorts in it, so this holds only what is nobody's."""
+    groups = _resource_groups(plan, {pool: load.unpromised for pool, load in plan.loads.items()})
+    return manifest(_API, "Cohort", ROOT_COHORT, spec={"resourceGroups": groups})
 
 
 def _cluster_queue(team: TeamPlan) -> Object:
@@ -139,16 +180,15 @@ def _cluster_queue(team: TeamPlan) -> Object:
         {"name": flavor_name(held.pool), "resources": [*(_quota(held, each) for each in counted), disk]}
         for held in team.holdings.values()
     ]
-    department = team.spec.department
     spec = present(
-        cohortName=f"{ROOT_COHORT}-{department}" if department else ROOT_COHORT,
-        namespaceSelector={"matchLabels": {names.NAMESPACE_LABEL: team.namespace}},
+        cohortName=_cohort(team.spec.department),
+        namespaceSelector=names.namespace_selector(team.namespaces),
         **copy.deepcopy(QUEUE_SETTINGS),
         fairSharing=_weight(team.spec.weight),
         # One group: flavors of different groups are chosen apart, and their node labels would clash.
         resourceGroups=[{"coveredResources": [*counted, DISK], "flavors": flavors}] if flavors else [],
     )
-    return manifest(_API, "ClusterQueue", team.name, team=team, spec=spec)
+    return team_queue(team, _API, "ClusterQueue", team.name, spec)
 
 
 def _quota(holding: Holding, resource: str) -> Object:

@@ -5,6 +5,7 @@ from blueprint.plan import Compiled, Found, Plan, PoolPlan, RuleSet, service_pat
 from blueprint.schedulers.kueue.objects import flavor_name
 
 RULES = RuleSet("Kueue")
+_MOST_FLAVORS = 64
 
 
 @RULES.warning("Write `admitByNode: true` on the pool, or `admitByNode: false` to accept this.")
@@ -74,3 +75,17 @@ def unusable_names(plan: Plan, found: Found) -> Iterator[Finding]:
     for pool in plan.pools.values():
         if len(flavor := flavor_name(pool)) > 63:
             yield found(("pools", pool.name), f"flavor `{flavor}` is over 63 characters", "Shorten the pool's name.")
+
+
+@RULES.error("Merge pools whose nodes are alike.")
+def too_many_pools(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Each pool is a flavor, and Kueue accepts at most 64 in one queue or cohort."""
+    queues = (
+        each
+        for each in compiled.objects
+        if each["kind"] in ("Cohort", "ClusterQueue") and id(each) not in compiled.templates
+    )
+    groups = (group for each in queues for group in each.get("spec", {}).get("resourceGroups", ()))
+    if (most := max((len(group["flavors"]) for group in groups), default=0)) > _MOST_FLAVORS:
+        message = f"one of Kueue's queues would hold {most} pools, and its limit is {_MOST_FLAVORS}"
+        yield found(("pools", list(compiled.plan.pools)[_MOST_FLAVORS]), message)

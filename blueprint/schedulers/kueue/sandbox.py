@@ -5,8 +5,9 @@ import json
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.processes import LOOPBACK
-from blueprint.loopback.site import Site, core_object, encoded, loopback_client, webhooks_on_loopback
+from blueprint.loopback.site import Site, core_object, encoded, loopback_client, metrics_service, webhooks_on_loopback
 from blueprint.plan import Plan
+from blueprint.schedulers.kueue.metrics import SERVICES
 from blueprint.schedulers.kueue.objects import CONFIG, configuration, helm_values
 from blueprint.text import yaml_text
 from blueprint.tools import programs
@@ -31,15 +32,17 @@ def start(site: Site, plan: Plan) -> None:
     patch = json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": converter}}})
     site.kubectl.run("patch", "crd", *(f"{each}.kueue.x-k8s.io" for each in _CONVERTED), f"--patch={patch}")
     name, key = CONFIG
+    metrics_port = site.processes.free_port()
     site.kubectl.apply(
         core_object("Secret", "kueue-webhook-server-cert", _NAMESPACE, data=secret),
         core_object("ConfigMap", name, _NAMESPACE, data={key: yaml_text.dump(configuration(plan))}),
         *webhooks,
+        *metrics_service(objects, SERVICES[0].labels, metrics_port),
     )
     local = {
         "namespace": _NAMESPACE,
         "health": {"healthProbeBindAddress": "0"},
-        "metrics": {"bindAddress": "0"},
+        "metrics": configuration(plan).get("metrics", {}) | {"bindAddress": f"{LOOPBACK}:{metrics_port}"},
         "webhook": {"host": LOOPBACK, "port": port, "certDir": str(certificates)},
         "leaderElection": {"leaderElect": False},
         "featureGates": configuration(plan).get("featureGates", {}) | {"VisibilityOnDemand": False},

@@ -39,7 +39,7 @@ def queued(snapshot: Snapshot) -> Iterator[Waiting]:
     by_owner: defaultdict[Identity, list[Object]] = defaultdict(list)
     by_totals: dict[Identity, None] = {}
     for each in snapshot.of_kind(WORKLOAD):
-        if condition_of(each, "Finished").get("status") == "True":
+        if wants_nothing(each):
             continue
         admission = field_at(each, ("status", "admission"))
         if not admission or _open_check(each) or each["spec"].get("active") is False:
@@ -49,7 +49,7 @@ def queued(snapshot: Snapshot) -> Iterator[Waiting]:
     yield from _admitted_without_room(snapshot, (each for each in by_totals if each not in by_owner))
     heads = _heads_of_strict_queues(snapshot, [each for workloads in by_owner.values() for each in workloads])
     for owner, workloads in by_owner.items():
-        sets = [each for workload in workloads for each in _pod_sets(workload)]
+        sets = [each for workload in workloads for each in pod_sets(workload)]
         if not (sets := [each for each in sets if each[0].gpus] or sets):
             continue
         needed, first = add_up(times(pod.requests(), number) for pod, number in sets), workloads[0]
@@ -59,7 +59,13 @@ def queued(snapshot: Snapshot) -> Iterator[Waiting]:
         )
 
 
-def _pod_sets(workload: Object) -> _PodSets:
+def wants_nothing(workload: Object) -> bool:
+    """Kueue keeps the Workload of a StatefulSet that is scaled to zero, and puts it on hold."""
+    is_on_hold = condition_of(workload, "QuotaReserved").get("reason") == "OnHold"
+    return is_on_hold or condition_of(workload, "Finished").get("status") == "True"
+
+
+def pod_sets(workload: Object) -> _PodSets:
     path = (str(identity(workload)),)
     return [
         (parsed(PodSpec, each["template"].get("spec"), path), each.get("count", 1))
@@ -118,7 +124,7 @@ def _own_cause(owner: Identity, workload: Object, needed: Amounts) -> Cause | No
     return None
 
 
-def _queue_of(snapshot: Snapshot, workload: Object) -> Object | None:
+def queue_of(snapshot: Snapshot, workload: Object) -> Object | None:
     local = snapshot.get("LocalQueue", workload["spec"].get("queueName", ""), workload["metadata"]["namespace"])
     return local and snapshot.get("ClusterQueue", local["spec"]["clusterQueue"])
 
@@ -133,7 +139,7 @@ def _heads_of_strict_queues(snapshot: Snapshot, waiting: list[Object]) -> dict[s
     for each in sorted(
         in_line, key=lambda each: (-each["spec"].get("priority", 0), str(each["metadata"].get("creationTimestamp")))
     ):
-        if (queue := _queue_of(snapshot, each)) and queue["spec"].get("queueingStrategy") == "StrictFIFO":
+        if (queue := queue_of(snapshot, each)) and queue["spec"].get("queueingStrategy") == "StrictFIFO":
             heads.setdefault(queue["metadata"]["name"], each)
     return heads
 
@@ -144,7 +150,7 @@ def _closed_queue_cause(snapshot: Snapshot, owner: Identity, workload: Object) -
         queues = [each["metadata"]["name"] for each in snapshot.in_namespace(namespace, "LocalQueue")]
         fix = f"Set the label {QUEUE_LABEL} to one of: {listed(queues)}." if queues else "Ask an administrator for one."
         return cause(rules.WAITING_QUEUE, owner, f"namespace `{namespace}` has no LocalQueue `{name}`", fix)
-    if not (queue := _queue_of(snapshot, workload)):
+    if not (queue := queue_of(snapshot, workload)):
         message = f"ClusterQueue `{local['spec']['clusterQueue']}` does not exist"
         return cause(rules.WAITING_QUEUE, owner, message, "Ask an administrator to create it.")
     for each in (queue, local):
@@ -159,14 +165,14 @@ def _queue_cause(
 ) -> Cause | None:
     if any(each.startswith(("clusterqueues.", "localqueues.", "resourceflavors.")) for each in snapshot.unread):
         return None
-    if (closed := _closed_queue_cause(snapshot, owner, workload)) or not (queue := _queue_of(snapshot, workload)):
+    if (closed := _closed_queue_cause(snapshot, owner, workload)) or not (queue := queue_of(snapshot, workload)):
         return closed
     found, name = _room_cause(snapshot, owner, workload, queue, sets), queue["metadata"]["name"]
     if (head := heads.get(name, workload)) is workload or (found and found.can_wait is False):
         return found
     blocker = snapshot.owner_of(head)
     message = f"it waits behind {blocker}: ClusterQueue `{name}` is StrictFIFO, so Kueue looks no further than its head"
-    of_head = _room_cause(snapshot, blocker, head, queue, _pod_sets(head))
+    of_head = _room_cause(snapshot, blocker, head, queue, pod_sets(head))
     fix = f"See why {blocker.name} waits, use a higher priority, or ask an administrator for BestEffortFIFO."
     return cause(rules.WAITING_QUEUE, owner, message, fix, of_head.can_wait if of_head else None)
 
@@ -188,7 +194,7 @@ def _room_cause(snapshot: Snapshot, owner: Identity, workload: Object, queue: Ob
     nodes = [node for node in snapshot.nodes if (resource in node.gpus if pod.gpus else not node.gpus)]
     suitable = [each for each in suitable if any(is_of_flavor(snapshot, each, node) for node in nodes)] or suitable
     # Each replica of a service is a Workload, and Kueue admits them one by one.
-    own = [each for each in _pod_sets(workload) if bool(each[0].gpus) == bool(pod.gpus)]
+    own = [each for each in pod_sets(workload) if bool(each[0].gpus) == bool(pod.gpus)]
     in_queue = flavors_cause(
         snapshot, owner, queue, suitable, pod, add_up(times(each.requests(), n) for each, n in own)
     )

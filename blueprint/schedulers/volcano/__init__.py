@@ -1,6 +1,7 @@
 """Volcano both queues pods and places them."""
 
 QUEUE_ANNOTATION = "scheduling.volcano.sh/queue-name"
+GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 PREEMPTABLE = "volcano.sh/preemptable"
 """Volcano takes nothing back from a pod or group that has this label or annotation, unless its value is `true`."""
 RAY_QUEUE_LABEL = "volcano.sh/queue-name"

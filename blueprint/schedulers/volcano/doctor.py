@@ -12,25 +12,26 @@ from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Identity, Object, condition_of, field_at, labels_of
 from blueprint.kube.quantity import format_amount
 from blueprint.plan import Amounts, Plan
+from blueprint.schedulers.volcano import GROUP_ANNOTATION
 from blueprint.schedulers.volcano.objects import TRAITS, scheduler_configuration
 from blueprint.text.prose import listed
 from blueprint.workloads.pods import amount_of, amounts_of
 
-QUEUE, _POD_GROUP = "Queue.scheduling.volcano.sh", "PodGroup.scheduling.volcano.sh"
+QUEUE, POD_GROUP = "Queue.scheduling.volcano.sh", "PodGroup.scheduling.volcano.sh"
 RESOURCES = ["queues.scheduling.volcano.sh", "podgroups.scheduling.volcano.sh", "hypernodes.topology.volcano.sh"]
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _MEMBER = {"selector": {"exactMatch": {"name": str}, "labelMatch": {"matchLabels": {str: str}}}}
 SHAPES: dict[str, Object] = {
     "config": {"actions!": str, "tiers!": [{"plugins!": [{"name!": str}]}]},
     QUEUE: {
         "spec": {
             **{"capability": {}, "deserved": {}, "guarantee": {"resource": {}}, "weight": int, "parent": str},
-            "affinity": {"nodeGroupAffinity": {_REQUIRED: [str]}, "nodeGroupAntiAffinity": {_REQUIRED: [str]}},
+            "affinity": {"nodeGroupAffinity": {REQUIRED: [str]}, "nodeGroupAntiAffinity": {REQUIRED: [str]}},
         },
         "status": {"allocated": {}},
     },
     "HyperNode": {"spec": {"tier": int, "members": [_MEMBER]}},
-    _POD_GROUP: {**NAMESPACED, "spec": {"queue": str, "minResources": {}}},
+    POD_GROUP: {**NAMESPACED, "spec": {"queue": str, "minResources": {}, "minMember": int}},
 }
 
 
@@ -51,7 +52,7 @@ def configuration_faults(plan: Plan, live: Object) -> Iterator[str]:
 
 def limits(snapshot: Snapshot, namespace: str, resource: str) -> bool:
     queues = (
-        snapshot.get(QUEUE, each["spec"].get("queue", "")) for each in snapshot.in_namespace(namespace, _POD_GROUP)
+        snapshot.get(QUEUE, each["spec"].get("queue", "")) for each in snapshot.in_namespace(namespace, POD_GROUP)
     )
     return any(field_at(queue, ("spec", "capability", resource)) is not None for queue in queues)
 
@@ -60,7 +61,7 @@ def may_use(queue: Object | None, node: LiveNode) -> bool:
     """Says whether a queue's affinity to node groups lets it use the node."""
     group = labels_of(node.item).get(TRAITS.node_group_label or "")
     only, never = (
-        field_at(queue, ("spec", "affinity", key, _REQUIRED)) for key in ("nodeGroupAffinity", "nodeGroupAntiAffinity")
+        field_at(queue, ("spec", "affinity", key, REQUIRED)) for key in ("nodeGroupAffinity", "nodeGroupAntiAffinity")
     )
     return (not only or group in only) and group not in (never or ())
 
@@ -68,8 +69,8 @@ def may_use(queue: Object | None, node: LiveNode) -> bool:
 def queued(snapshot: Snapshot) -> Iterator[Waiting]:
     for owner, pods in snapshot.pods_by_owner.items():
         first = next((pod.item for pod in pods if not pod.spec.node_name), None)
-        name = field_at(first, ("metadata", "annotations", "scheduling.k8s.io/group-name"))
-        if not (group := snapshot.get(_POD_GROUP, name or "", owner.namespace)):
+        name = field_at(first, ("metadata", "annotations", GROUP_ANNOTATION))
+        if not (group := snapshot.get(POD_GROUP, name or "", owner.namespace)):
             continue
         queue = snapshot.get(QUEUE, group["spec"].get("queue", "default"))
         if found := unscheduled(snapshot, owner, partial(may_use, queue)):
@@ -82,7 +83,7 @@ def queued(snapshot: Snapshot) -> Iterator[Waiting]:
 
 def without_pods(snapshot: Snapshot) -> Iterator[Waiting]:
     """Volcano creates a Job's pods only once it has enqueued the Job's group."""
-    for group in snapshot.of_kind(_POD_GROUP):
+    for group in snapshot.of_kind(POD_GROUP):
         owner, needed = snapshot.owner_of(group), amounts_of(group["spec"].get("minResources") or {})
         if group.get("status", {}).get("phase", "Pending") == "Pending" and owner not in snapshot.pods_by_owner:
             reported = as_reported(owner, "Volcano", condition_of(group, "Unschedulable"))

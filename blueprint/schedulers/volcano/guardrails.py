@@ -23,9 +23,8 @@ from blueprint.admission.policies import (
 )
 from blueprint.kube.objects import Object
 from blueprint.plan import Plan, TeamPlan, names
-from blueprint.schedulers.volcano import CPU_QUEUES, PREEMPTABLE, QUEUE_ANNOTATION, queue_name
+from blueprint.schedulers.volcano import CPU_QUEUES, GROUP_ANNOTATION, PREEMPTABLE, QUEUE_ANNOTATION, queue_name
 
-_GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 _OTHER_QUEUE = "That is not this team's queue. Name none, or one of:"
 _OTHER_PRIORITY = "This team was not given that priority. Set priorityClassName to one of:"
 _NOT_PREEMPTABLE = f"Other teams could not take back what this borrows. Remove the label or annotation {PREEMPTABLE}"
@@ -88,10 +87,10 @@ def share_validations(plan: Plan) -> Iterator[Object]:
         yield validation(f"{IS_NEW} || !({HAS_JOB_SETTINGS}) || {allowed}", message, choices)
     of_pods = f"size({_exemptions('t')}) == 0 || {_exemptions('t')} in variables.oldPods.map(t, {_exemptions('t')})"
     yield validation(f"{_stays_preemptable('object')} && variables.pods.all(t, {of_pods})", _NOT_PREEMPTABLE)
-    group = metadata("object", "annotations", _GROUP_ANNOTATION)
+    group = metadata("object", "annotations", GROUP_ANNOTATION)
     yield validation(
         f"{IS_NEW} || !({IS_POD}) || {before(group)} == '' || {unchanged(group)} || variables.isController",
-        f"That would take the pod out of its queue. Leave the annotation {_GROUP_ANNOTATION} alone",
+        f"That would take the pod out of its queue. Leave the annotation {GROUP_ANNOTATION} alone",
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from blueprint.kube.objects import Object, present
 from blueprint.kube.quantity import format_amounts
 from blueprint.plan import Holding, Plan, PoolPlan, TeamPlan, names
-from blueprint.plan.manifest import ObjectKind, manifest
+from blueprint.plan.manifest import DatedQueue, ObjectKind, Recall, team_queue
 from blueprint.plan.teams import Routing, SchedulerTraits
 from blueprint.schedulers.volcano import QUEUE_ANNOTATION, queue_name
 from blueprint.schedulers.volcano.guardrails import pod_group_policy
@@ -33,14 +33,32 @@ TRAITS = SchedulerTraits(
     "Volcano", _route, "podgroups", "volcano", reclaims_loans=False, node_group_label="volcano.sh/nodegroup-name"
 )
 CONFIG = ("volcano-scheduler-configmap", "volcano-scheduler.conf")
-KINDS = [ObjectKind("Queue", "queues", precedes="namespaces", ready_when="jsonpath={.status.state}=Open")]
+KINDS = [
+    ObjectKind(
+        "Queue",
+        "queues",
+        precedes="namespaces",
+        ready_when="jsonpath={.status.state}=Open",
+        dated=("deserved", "capability", "guarantee"),
+    )
+]
+# Volcano itself never evicts a gang that is partly within its team's guarantee.
+RECALL = Recall("loans/volcano.py", {"scheduling.volcano.sh": ["podgroups"]})
 # Not the Commands that `vcctl job suspend` creates: one in any namespace can also close any team's queue.
-RIGHTS = {"write": {"scheduling.volcano.sh": "podgroups"}, "observe": {"scheduling.volcano.sh": "queues"}}
+RIGHTS = {
+    "write": {"scheduling.volcano.sh": "podgroups"},
+    "observe": {"scheduling.volcano.sh": "queues", "topology.volcano.sh": "hypernodes"},
+}
 
 
 def objects(plan: Plan) -> Iterator[Object]:
     yield from pod_group_policy()
     yield from (_queue(plan, team, holding) for team in plan.teams.values() for holding in team.holdings.values())
+
+
+def dated_queues(plan: Plan) -> Iterator[DatedQueue]:
+    for team in plan.teams.values():
+        yield from (DatedQueue(_queue(plan, team, held), held.guaranteed_gpus) for held in team.gpu_holdings)
 
 
 def helm_values(plan: Plan) -> Object:
@@ -108,8 +126,9 @@ def _queue(plan: Plan, team: TeamPlan, holding: Holding) -> Object:
         reclaimable=True,
         deserved=format_amounts({each: holding.guaranteed[each] for each in shared}),
         capability=format_amounts({each: most[each] for each in shared}),
-        guarantee=present(resource=format_amounts({each: holding.kept[each] for each in shared if holding.kept[each]})),
+        # Stated even if zero, so that an update takes back what the loans' CronJob has written there.
+        guarantee=present(resource=format_amounts({each: holding.kept[each] for each in pool.gpu_resources})),
         affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": groups}},
     )
     name = queue_name(team.name, pool.name)
-    return manifest("scheduling.volcano.sh/v1beta1", "Queue", name, team=team, spec=spec)
+    return team_queue(team, "scheduling.volcano.sh/v1beta1", "Queue", name, spec)

@@ -51,6 +51,9 @@ def volcano_ignores(compiled: Compiled, found: Found) -> Iterator[Finding]:
         for key, is_set in (("weight", team.spec.weight != 1), ("department", team.spec.department)):
             if is_set:
                 yield found(("teams", team.name, key), f"`{key}` of team `{team.name}` has no effect under Volcano")
+    for department in (each for each in compiled.plan.departments.values() if each.reserve):
+        message = f"under Volcano, the GPUs of `{department.name}` beyond its teams' guarantees go to any team alike"
+        yield found(("departments", department.name, "gpus"), message, "Guarantee them to its teams, or use Kueue.")
 
 
 @RULES.info("Keep each pod's CPU and memory within its GPUs' share of the node; the teams' guides give the figures.")
@@ -121,6 +124,24 @@ def volcano_borrowers_stay(compiled: Compiled, found: Found) -> Iterator[Finding
                     f"Give {listed(f'`{name}`' for name in owners)} each a `max`, {working} in all at most. A team "
                     "without a guarantee can still borrow the rest.",
                 )
+
+
+@RULES.info("Allow for the wait in the limit, or use Kueue.")
+def volcano_time_limits(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano has no time limit of its own, so each kind's `activeDeadlineSeconds` stands in for one."""
+    if limited := [team.name for team in compiled.plan.teams.values() if team.spec.time_limit]:
+        message = (
+            "under Volcano a RayCluster has no time limit, a Volcano Job's starts again when the job restarts, and "
+            "that of the other kinds of job counts the time in the queue"
+        )
+        yield found(("teams", limited[0], "timeLimit"), message)
+
+
+@RULES.info("Use Kueue if you need that figure.")
+def volcano_counts_no_preemptions(compiled: Compiled, found: Found) -> Iterator[Finding]:
+    """Volcano's gang actions have no metric."""
+    if compiled.plan.cluster.monitoring.history:
+        yield found(("cluster", "monitoring", "history"), "under Volcano, `blueprint usage` shows no preemptions")
 
 
 def unusable_names(plan: Plan, found: Found) -> Iterator[Finding]:

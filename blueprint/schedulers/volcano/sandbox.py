@@ -5,9 +5,11 @@ from pathlib import Path
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.processes import LOOPBACK
-from blueprint.loopback.site import Site, core_object, webhooks_on_loopback
+from blueprint.loopback.site import Site, core_object, metrics_service, webhooks_on_loopback
 from blueprint.plan import Plan
+from blueprint.plan.series import MetricsService
 from blueprint.schedulers.volcano import objects as volcano
+from blueprint.schedulers.volcano.metrics import SERVICES
 from blueprint.text import yaml_text
 from blueprint.tools import programs
 
@@ -41,15 +43,26 @@ def start(site: Site, plan: Plan) -> None:
         ],
     )
     processes.wait_for_port("Volcano's webhook", port)
-    shared.append("--leader-elect=false")
+    shared += ["--leader-elect=false", "--enable-metrics"]
+
+    def serving_metrics(service: MetricsService) -> str:
+        site.kubectl.apply(*metrics_service(objects, service.labels, port := processes.free_port()))
+        return f"--listen-address={LOOPBACK}:{port}"
+
+    of_scheduler, of_controllers = map(serving_metrics, SERVICES)
     processes.start(
         "volcano-controllers",
-        [programs.VOLCANO_CONTROLLERS.path(), *shared, f"--kubeconfig={site.account('volcano-controllers')}"],
+        [
+            programs.VOLCANO_CONTROLLERS.path(),
+            *shared,
+            of_controllers,
+            f"--kubeconfig={site.account('volcano-controllers')}",
+        ],
         KUBE_POD_NAMESPACE=_NAMESPACE,
         HELM_RELEASE_NAME="volcano",
     )
     # It schedules four times as often as by default. That changes how soon it decides, and not what.
-    flags = [f"--scheduler-conf={settings}", "--cache-dumper=false", "--schedule-period=250ms"]
+    flags = [f"--scheduler-conf={settings}", "--cache-dumper=false", "--schedule-period=250ms", of_scheduler]
     command = [
         str(programs.VOLCANO_SCHEDULER.path()),
         *shared,

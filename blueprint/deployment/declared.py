@@ -1,0 +1,59 @@
+"""Says how an object and a spec appear in Pulumi's state. It does not import Pulumi's SDK, which is slow to load."""
+
+import hashlib
+import zlib
+from importlib.metadata import version
+from pathlib import Path
+
+from blueprint.addons.releases import releases_of
+from blueprint.kube.objects import Object
+from blueprint.objects.lifecycle import is_patch
+from blueprint.objects.order import CONTRIBUTED
+from blueprint.plan import Compiled, Plan
+
+_FEW_TEAMS, _GUARDS = 8, 32
+_ANNOTATIONS = {"pulumi.com/patchFieldManager": "blueprint", "pulumi.com/patchForce": "true"}
+# Services are not awaited: one team's slow or broken model must not hold up the platform.
+_AWAITING = {
+    **{kind.name: {"pulumi.com/waitFor": kind.ready_when} for kind in CONTRIBUTED if kind.ready_when},
+    "KnativeServing": {"pulumi.com/waitFor": "condition=Ready"},
+    "PersistentVolumeClaim": {"pulumi.com/skipAwait": "true"},
+}
+
+
+def type_token(api_version: str, kind: str) -> str:
+    return f"kubernetes:{api_version if '/' in api_version else f'core/{api_version}'}:{kind}"
+
+
+def inputs_of(item: Object) -> Object:
+    annotations = (item["metadata"].get("annotations") or {}) | _ANNOTATIONS | _AWAITING.get(item["kind"], {})
+    return item | {"metadata": item["metadata"] | {"annotations": annotations}}
+
+
+def is_plain_object(item: Object) -> bool:
+    return item["kind"] != "Node" and not is_patch(item)
+
+
+def guard_of(team: str, plan: Plan) -> str:
+    """Names the binding that waits for a team's objects, or with no team for the shared ones.
+
+    An update has to declare all that a binding waits for, so a larger stack spreads its teams over several.
+    """
+    return f"teams-{zlib.crc32(team.encode()) % _GUARDS}" if team and len(plan.teams) > _FEW_TEAMS else "last"
+
+
+def groundwork_hash(compiled: Compiled) -> str:
+    """Hashes all that a stack holds besides plain objects, and the program. It is empty if that cannot be done."""
+    plan = compiled.plan
+    releases = [each for addon in plan.installed_addons for each in releases_of(plan, addon)]
+    if any(each.is_local for each in releases):
+        return ""
+    parts = (
+        [version(each) for each in ("blueprint-gpu", "pulumi-kubernetes")],
+        [file.read_bytes() for file in sorted(Path.cwd().glob("*.py"))],
+        releases,
+        len(plan.teams) > _FEW_TEAMS,
+        [item for item in compiled.objects if not is_plain_object(item)],
+        [(pool.spec, pool.labels, pool.taints) for pool in plan.pools.values() if pool.spec.nodes.selector],
+    )
+    return hashlib.sha256(repr(parts).encode()).hexdigest()

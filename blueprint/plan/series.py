@@ -1,0 +1,43 @@
+"""Names the series that Blueprint records in Prometheus. Users' history is stored under these names."""
+
+from typing import NamedTuple
+
+GUARANTEED = "blueprint:guaranteed_gpus"
+TEAM_NAMESPACE = "blueprint:team_namespace"
+NODE_POOL = "blueprint:node_pool"
+CLOCK = "blueprint:usage:time"
+STEP = "blueprint:usage:step_seconds"
+"""The time since the last evaluation. It is recorded only while pods can be seen, so its sum is the time covered."""
+OWED = "blueprint:usage:guaranteed_gpus"
+HELD = "blueprint:usage:held_gpus"
+BORROWED = "blueprint:usage:borrowed_gpus"
+IDLE = "blueprint:usage:idle_gpus"
+UNMEASURED = "blueprint:usage:unmeasured_gpus"
+NODES = "blueprint:usage:nodes"
+QUEUES_SEEN = "blueprint:usage:queues_seen"
+WAITING = "blueprint:usage:waiting_jobs"
+PREEMPTIONS = "blueprint:usage:preemptions_total"
+
+IDLE_PERCENT = 5
+
+
+class QueueMetrics(NamedTuple):
+    """These are PromQL expressions over a scheduler's own metrics, each with the label `team`."""
+
+    waiting_jobs: str
+    guaranteed_gpus: str
+    """The queues' quotas, which also have the labels `pool` and `resource`."""
+    preemptions: str | None
+    """A counter of the team's preempted workloads, if the scheduler keeps one."""
+
+
+class MetricsService(NamedTuple):
+    """This is a Service of a scheduler's chart that serves metrics."""
+
+    name: str
+    labels: dict[str, str]
+    endpoint: dict[str, object]
+
+
+def relabelled(expression: str, label: str, source: str, pattern: str = "(.*)", value: str = "$1") -> str:
+    return f'label_replace({expression}, "{label}", "{value}", "{source}", "{pattern}")'

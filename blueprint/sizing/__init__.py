@@ -1,0 +1,1 @@
+"""Works out which GPUs hold a language model, from its configuration and the sizes of its files."""

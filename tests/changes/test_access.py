@@ -1,0 +1,67 @@
+"""The diff says who gains and loses which rights, and `--fail-on access` stops on that."""
+
+import json
+
+import pytest
+
+from support.specs import MINIMAL, overlay, service, write
+
+BINDING = """
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: admins}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: root}]
+"""
+
+
+def research(keys):
+    return f"teams: {{research: {{{keys}}}}}"
+
+
+def access(cli, old, new):
+    done = cli("diff", old, new, "--format=json", "--fail-on=access")
+    found = [(each["gains"], f"{each['who']} {each['what']}") for each in json.loads(done.stdout)["access"]]
+    assert done.exit_code == bool(found)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("change", "gains", "words"),
+    [
+        (research("groups: [research-eng, 'system:authenticated']"), True, "`system:authenticated` run pods and read"),
+        (research("viewers: finance"), True, "`finance` read workloads and logs in `research`"),
+        (research("automation: ci"), True, "ServiceAccount `research/ci` run pods"),
+        (research("rdma: true"), True, "be privileged"),
+        (research("podSecurity: restricted"), False, "run as root"),
+        (research("guardrails: warn"), True, "break the guardrails"),
+        (research("timeLimit: 1h"), False, "without a time limit"),
+        (research("tiers: [critical, serving, training, preemptible]"), True, "`blueprint-critical`"),
+        (research("identity: {annotations: {example.com/role: admin}}"), True, "`example.com/role: admin`"),
+        (research("callers: [{cidr: 0.0.0.0/0}]"), True, "`0.0.0.0/0` connect to pods in `research`"),
+        (research("egress: []"), False, "connect anywhere"),
+        (research("retired: true"), False, "`research-eng` run pods"),
+        (service("callers: research"), True, "team `research` connect to the service `captions/transcribe`"),
+        (service("host: a.example.com"), True, "call `captions/transcribe` at `a.example.com`"),
+        ("cluster: {guardrails: {gpuNamespaces: burn-in}}", True, "`burn-in` take GPUs outside any share"),
+        ("cluster: {operatorNamespaces: own}", True, "`own` connect to every team's pods"),
+        ("teamFileKeys: []", False, "set any key"),
+        ("clusterExtras: binding.j2", True, "User `root` use the role `cluster-admin` in the whole cluster"),
+        ("teams: {new: {groups: new-eng}}", True, "`new-eng` run pods"),
+    ],
+)
+def test_a_change_of_access_is_one_line_each_way(cli, tmp_path, change, gains, words):
+    write(tmp_path / "binding.j2", BINDING)
+    changed = overlay(tmp_path, change)
+    ((is_gain, line),) = access(cli, MINIMAL, changed)
+    assert (is_gain, words in line) == (gains, True), line
+    assert access(cli, changed, MINIMAL) == [(not gains, line)]
+
+
+def test_an_opened_path_out_is_named_and_a_change_of_gpus_is_none(cli, tmp_path):
+    closed = overlay(tmp_path / "a", research("egress: []"))
+    opened = overlay(tmp_path / "b", research("egress: [{cidr: 10.0.0.0/8, ports: 443}]"))
+    assert access(cli, closed, opened) == [(True, "pods in `research` connect to `10.0.0.0/8` on port 443")]
+    assert access(cli, MINIMAL, overlay(tmp_path, research("gpus: {l40s: 1}"))) == []
+    comment = cli("diff", closed, opened, "--format=markdown").stdout
+    assert comment.index("Access") < comment.index("<details>")
