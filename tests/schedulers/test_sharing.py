@@ -75,6 +75,22 @@ def test_a_gang_holds_nothing_until_all_of_it_fits(cluster, share):
     assert cluster.count("beta") == 16
 
 
+@pytest.mark.parametrize("either", ["volcano"], indirect=True)
+def test_an_enlarged_gang_keeps_its_pods_and_doctor_says_which_gangs_can_never_start(cluster, share):
+    """The GPUs are stated only as limits, which Volcano leaves out of a PodGroup's `minResources`."""
+    share(alpha="{guaranteed: 4, max: 4}")
+    submit(cluster, "alpha", 3)
+    eventually(lambda: cluster.count("alpha"), 3)
+    member = cluster.member("alpha")
+    member.patch(member.get("jobs.batch.volcano.sh", "gang-0"), workloads.volcano_resize(5))
+    submit(cluster, "alpha", 6, 2, name="new")
+    cluster.settles_on(lambda: (len(cluster.pods("alpha")), cluster.count("alpha")), (13, 3))
+    said = cluster.blueprint("doctor").stdout
+    assert "Job/alpha/gang-0: error: it can never start: it needs 5 GPUs at once" in said
+    assert "Job/alpha/new-0: error: it can never start: it needs 6 GPUs at once" in said
+    assert "Job/alpha/new-1: error: it needs 2 GPUs, and Queue `alpha-h100` holds 3 of the 4" in said
+
+
 def test_the_owner_takes_lent_gpus_back_by_evicting_whole_jobs(cluster, share):
     share(alpha="{guaranteed: 8, lend: 8}", beta="{guaranteed: 8, lend: 8}")
     submit(cluster, "beta", 8, 8, 8)

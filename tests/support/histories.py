@@ -158,6 +158,7 @@ class _Player:
         self.cluster, self.plan, self.limits, self.grace = cluster, plan, limits, grace
         # New names every time, because Volcano can lose an object that has the name of one just deleted.
         self.prefix, self.submitted = f"h{next(_runs)}", {}
+        self.earlier_sizes = set()
 
     def prepare(self, spec):
         self.cluster.remove("nodes")
@@ -205,8 +206,10 @@ class _Player:
         elif kind == "gang" and self.cluster.scheduler == "kueue":
             self.cluster.member(team).patch(items[0], [("/spec/parallelism", pods)])
         elif kind == "gang":
-            paths = ("/spec/minAvailable", "/spec/tasks/0/minAvailable", "/spec/tasks/0/replicas")
-            self.cluster.member(team).patch(items[0], [(path, pods) for path in paths])
+            # Volcano lets a gang go on at the size at which it started, while the pods that were added wait.
+            member, app = self.cluster.member(team), items[0]["metadata"]["name"]
+            self.earlier_sizes.add((app, _size(member.get("jobs.batch.volcano.sh", app)["spec"])))
+            member.patch(items[0], workloads.volcano_resize(pods))
 
     def cordon(self, node):
         self.cluster.admin.patch(self.cluster.admin.get("node", node), [("/spec/unschedulable", True)])
@@ -243,8 +246,11 @@ class _Player:
     def _partial_gangs(self):
         running, kind = self._by_app(), "jobs.batch" if self.cluster.scheduler == "kueue" else "jobs.batch.volcano.sh"
         jobs = (each for each in self.cluster.admin.items(kind, "-A") if "deletionTimestamp" not in each["metadata"])
+        sizes = {each["metadata"]["name"]: _size(each["spec"]) for each in jobs}
         return [
-            each["metadata"]["name"] for each in jobs if 0 < running[each["metadata"]["name"]] < _size(each["spec"])
+            app
+            for app, size in sizes.items()
+            if 0 < running[app] < size and (app, running[app]) not in self.earlier_sizes
         ]
 
     def _by_app(self):

@@ -86,6 +86,10 @@ def volcano_job(name, template, size=1, **spec):
     return _object("batch.volcano.sh/v1alpha1", "Job", name, {"minAvailable": size, "tasks": [task], **spec})
 
 
+def volcano_resize(size):
+    return [(path, size) for path in ("/spec/minAvailable", "/spec/tasks/0/minAvailable", "/spec/tasks/0/replicas")]
+
+
 def gang(scheduler, name, size, gpus=1, **spec):
     template = gpu_template(scheduler, gpus, **spec)
     if scheduler == "kueue":

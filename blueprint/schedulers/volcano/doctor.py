@@ -69,8 +69,7 @@ def may_use(queue: Object | None, node: LiveNode) -> bool:
 def queued(snapshot: Snapshot) -> Iterator[Waiting]:
     for owner, pods in snapshot.pods_by_owner.items():
         first = next((pod.item for pod in pods if not pod.spec.node_name), None)
-        name = field_at(first, ("metadata", "annotations", GROUP_ANNOTATION))
-        if not (group := snapshot.get(POD_GROUP, name or "", owner.namespace)):
+        if not (group := snapshot.get(POD_GROUP, _group_name(first), owner.namespace)):
             continue
         queue = snapshot.get(QUEUE, group["spec"].get("queue", "default"))
         if found := unscheduled(snapshot, owner, partial(may_use, queue)):
@@ -90,6 +89,17 @@ def without_pods(snapshot: Snapshot) -> Iterator[Waiting]:
             yield Waiting(owner, needed, _queue_cause(snapshot, owner, group, needed) or reported)
 
 
+def _group_name(pod: Object | None) -> str:
+    return field_at(pod, ("metadata", "annotations", GROUP_ANNOTATION)) or ""
+
+
+def _needed_at_once(snapshot: Snapshot, owner: Identity, group: Object, resource: str) -> int:
+    """Volcano's `minResources` omits what a template states only as a limit, so the smallest pods are added up too."""
+    pods = (pod for pod in snapshot.pods_by_owner.get(owner, []) if _group_name(pod.item) == group["metadata"]["name"])
+    smallest = sorted(pod.requests.get(resource, 0) for pod in pods)[: group["spec"].get("minMember") or 1]
+    return max(sum(smallest), amount_of(resource, field_at(group, ("spec", "minResources", resource)) or 0))
+
+
 def _queue_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amounts) -> Cause | None:
     name = group["spec"].get("queue", "default")
     if RESOURCES[0] in snapshot.unread:
@@ -99,7 +109,7 @@ def _queue_cause(snapshot: Snapshot, owner: Identity, group: Object, needed: Amo
         return cause(rules.WAITING_QUEUE, owner, message, "Name another, or ask an administrator to open it.")
     used = amounts_of(queue.get("status", {}).get("allocated") or {})
     for resource, most in amounts_of(queue["spec"].get("capability") or {}).items():
-        if (at_once := amount_of(resource, field_at(group, ("spec", "minResources", resource)) or 0)) > most:
+        if (at_once := _needed_at_once(snapshot, owner, group, resource)) > most:
             limit = format_amount(resource, most)
             sentence = (
                 f"it can never start: it needs {amount(resource, at_once)} at once, and Queue `{name}` may hold {limit}"
