@@ -69,7 +69,7 @@ def may_use(queue: Object | None, node: LiveNode) -> bool:
 def queued(snapshot: Snapshot) -> Iterator[Waiting]:
     for owner, pods in snapshot.pods_by_owner.items():
         first = next((pod.item for pod in pods if not pod.spec.node_name), None)
-        if not (group := snapshot.get(POD_GROUP, _group_name(first), owner.namespace)):
+        if not (group := snapshot.get(POD_GROUP, group_name(first), owner.namespace)):
             continue
         queue = snapshot.get(QUEUE, group["spec"].get("queue", "default"))
         if found := unscheduled(snapshot, owner, partial(may_use, queue)):
@@ -89,13 +89,13 @@ def without_pods(snapshot: Snapshot) -> Iterator[Waiting]:
             yield Waiting(owner, needed, _queue_cause(snapshot, owner, group, needed) or reported)
 
 
-def _group_name(pod: Object | None) -> str:
+def group_name(pod: Object | None) -> str:
     return field_at(pod, ("metadata", "annotations", GROUP_ANNOTATION)) or ""
 
 
 def _needed_at_once(snapshot: Snapshot, owner: Identity, group: Object, resource: str) -> int:
     """Volcano's `minResources` omits what a template states only as a limit, so the smallest pods are added up too."""
-    pods = (pod for pod in snapshot.pods_by_owner.get(owner, []) if _group_name(pod.item) == group["metadata"]["name"])
+    pods = (pod for pod in snapshot.pods_by_owner.get(owner, []) if group_name(pod.item) == group["metadata"]["name"])
     smallest = sorted(pod.requests.get(resource, 0) for pod in pods)[: group["spec"].get("minMember") or 1]
     return max(sum(smallest), amount_of(resource, field_at(group, ("spec", "minResources", resource)) or 0))
 

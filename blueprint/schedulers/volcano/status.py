@@ -9,8 +9,7 @@ from blueprint.cluster.queues import LiveShare, QueueEntry, team_and_namespaces
 from blueprint.cluster.snapshot import Snapshot
 from blueprint.kube.gpus import is_gpu
 from blueprint.kube.objects import Object, field_at, identity, labels_of
-from blueprint.schedulers.volcano import GROUP_ANNOTATION
-from blueprint.schedulers.volcano.doctor import POD_GROUP, QUEUE, REQUIRED
+from blueprint.schedulers.volcano.doctor import POD_GROUP, QUEUE, REQUIRED, group_name
 from blueprint.schedulers.volcano.objects import TRAITS
 from blueprint.spec.reader import KeyPath
 from blueprint.text.times import instant_of
@@ -55,9 +54,7 @@ def pools(snapshot: Snapshot) -> dict[str, list[LiveNode]]:
 def entries(snapshot: Snapshot) -> Iterator[QueueEntry]:
     members: defaultdict[tuple[str, object], list[LivePod]] = defaultdict(list)
     for pod in (pod for pods in snapshot.pods_by_owner.values() for pod in pods):
-        members[identity(pod.item).namespace, field_at(pod.item, ("metadata", "annotations", GROUP_ANNOTATION))].append(
-            pod
-        )
+        members[identity(pod.item).namespace, group_name(pod.item)].append(pod)
     found = []
     for group in snapshot.of_kind(POD_GROUP):
         key, queue = identity(group), snapshot.get(QUEUE, group["spec"].get("queue", "default"))
