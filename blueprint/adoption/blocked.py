@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from blueprint.cluster.snapshot import Snapshot, live_workload
+from blueprint.cluster.snapshot import Snapshot, is_over, live_workload
 from blueprint.findings import Finding, Severity, rules
-from blueprint.kube.objects import Object, condition_of, identity, labels_of
+from blueprint.kube.objects import Object, identity, labels_of
 from blueprint.lint.guardrails import completed, guardrail_faults
 from blueprint.lint.judge import judge
 from blueprint.live.nodes import match_nodes
@@ -28,8 +28,7 @@ def blocked(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     teams = plan.by_namespace
     for item in snapshot.of_kind(*_KINDS):
         key, owner = identity(item), snapshot.owner_of(item)
-        is_over = condition_of(item, "Complete") or condition_of(item, "Failed")
-        if is_over or names.OWNER_LABEL in labels_of(item) or not (workload := live_workload(item)):
+        if is_over(item) or names.OWNER_LABEL in labels_of(item) or not (workload := live_workload(item)):
             continue
         target = Target(plan, key.namespace, teams.get(key.namespace), [], Node(None, str(key), 0))
         if target.team:
