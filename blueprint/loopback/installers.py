@@ -58,11 +58,7 @@ class Installer:
 
 def _copy_chart(source: Path, copy: Path) -> None:
     """Leaves out the subcharts, most of which are only in registries."""
-    for file in source.rglob("*"):
-        path = file.relative_to(source)
-        if file.is_file() and path.parts[0] != "charts":
-            (copy / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy / path)
+    go.writable_copy(source, copy, without=["charts"])
     (description,) = yaml_text.load_documents((source / "Chart.yaml").read_bytes())
     (copy / "Chart.yaml").write_text(yaml_text.dump(description | {"dependencies": []}), "utf-8")
 

@@ -32,16 +32,17 @@ _ADAPTER = replace(
 )
 PROGRAMS = [_OPERATOR, _ADAPTER]
 PROJECTS: list[str] = []
-INSTALLER = Installer(
+_INSTALLER = Installer(
     _OPERATOR,
     _MODULE,
     manifests=("config/rbac/role*.yaml", "config/metrics-server/role*.yaml", "config/service_account/service*.yaml"),
     crd_files="config/crd/bases/*.yaml",
 )
+INSTALLERS = [_INSTALLER]
 
 
 def start(site: Site, _: Plan) -> None:
-    grant(site, INSTALLER.objects("keda", _NAMESPACE, {}), _NAMESPACE)
+    grant(site, _INSTALLER.objects("keda", _NAMESPACE, {}), _NAMESPACE)
     server, port = AggregatedServer(site, "keda", _NAMESPACE), site.processes.free_port()
     certificates, prometheus = f"--cert-dir={server.certificates}", metrics.url_file(site).read_text()
     environment = {

@@ -1,35 +1,48 @@
 """Starts KServe's controller and webhooks, with the serving runtimes that KServe ships."""
 
 from blueprint.addons.releases import default_values
+from blueprint.kube.objects import Object
 from blueprint.loopback.certificates import write_certificates
 from blueprint.loopback.installers import Installer, grant
 from blueprint.loopback.site import Site, of_kind, upstream_objects, webhooks_on_loopback
 from blueprint.plan import Plan
 from blueprint.tools import programs
+from blueprint.tools.go import GoProgram
 
 PROGRAMS = [programs.KSERVE]
 PROJECTS = ["kserve"]
 _INSTALLER = Installer(programs.KSERVE, "github.com/kserve/kserve", chart="charts/kserve-resources")
+INSTALLERS = [_INSTALLER]
 _NAMESPACE = "kserve"
 
 
 def start(site: Site, plan: Plan) -> None:
-    port, temporary = site.processes.free_port(), site.folder / "kserve"
-    certificates = write_certificates(
-        temporary / "k8s-webhook-server/serving-certs", authority="kserve-ca", subject="kserve"
-    )
-    objects = _INSTALLER.objects("kserve", _NAMESPACE, default_values(plan, "kserve", "kserve"))
+    objects = granted_objects(site, plan, _INSTALLER)
+    site.kubectl.apply(*of_kind(objects, "ConfigMap", "ClusterStorageContainer"), *upstream_objects("kserve"))
+    start_controller(site, _INSTALLER.program, "kserve-controller-manager", objects)
+
+
+def granted_objects(site: Site, plan: Plan, installer: Installer) -> list[Object]:
+    """Renders one of KServe's charts, whose add-on and release are named as its program is, and creates its RBAC."""
+    name = installer.program.name
+    objects = installer.objects(name, _NAMESPACE, default_values(plan, name, name))
     grant(site, objects, _NAMESPACE)
-    site.kubectl.apply(
-        *of_kind(objects, "ConfigMap", "ClusterStorageContainer"),
-        *upstream_objects("kserve"),
-        *webhooks_on_loopback(objects, port, certificates),
+    return objects
+
+
+def start_controller(site: Site, program: GoProgram, account: str, objects: list[Object]) -> None:
+    """Registers the webhooks among `objects` once the controller answers them."""
+    name = program.name
+    port, temporary = site.processes.free_port(), site.folder / name
+    certificates = write_certificates(
+        temporary / "k8s-webhook-server/serving-certs", authority=f"{name}-ca", subject=name
     )
     site.processes.start(
-        "kserve",
-        [programs.KSERVE.path(), f"--webhook-port={port}", "--metrics-addr=0", "--health-probe-addr=0"],
+        name,
+        [program.path(), f"--webhook-port={port}", "--metrics-addr=0", "--health-probe-addr=0"],
         TMPDIR=str(temporary),
         POD_NAMESPACE=_NAMESPACE,
-        KUBECONFIG=site.account("kserve-controller-manager"),
+        KUBECONFIG=site.account(account),
     )
-    site.processes.wait_for_port("KServe", port)
+    site.processes.wait_for_port(name, port)
+    site.kubectl.apply(*webhooks_on_loopback(objects, port, certificates))

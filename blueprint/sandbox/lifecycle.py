@@ -71,8 +71,7 @@ def up(
     projects += ["envoy-gateway"] if any(service.spec.access for _, service in plan.services) else []
     definitions = crds.load(dict.fromkeys(projects + _PLATFORM_KINDS + _WORKLOAD_KINDS * with_workload_kinds))
     definitions += crds.of_provisioners(plan)
-    definitions += [crd for each in job_operators for crd in each.installer.crds()]
-    definitions += keda.INSTALLER.crds() if keda in components else []
+    definitions += [crd for component in components for each in component.INSTALLERS for crd in each.crds()]
     # The sandbox's adapter really serves the metrics API.
     definitions += [clouds.stand_in(api) for api in habits.apis if api != clouds.METRICS or metrics not in components]
     with _alone(site):

@@ -17,7 +17,7 @@ PROGRAMS = [programs.PROMETHEUS_OPERATOR, programs.PROMETHEUS_ADAPTER, programs.
 PROJECTS = ["prometheus-operator"]
 _APIS = (("custom.metrics.k8s.io", "v1beta1"), ("custom.metrics.k8s.io", "v1beta2"), ("metrics.k8s.io", "v1beta1"))
 # Their charts are in no Go module, so the rights are those of each project's own manifests.
-_INSTALLERS = (
+INSTALLERS = [
     Installer(
         programs.PROMETHEUS_OPERATOR,
         "github.com/prometheus-operator/prometheus-operator",
@@ -25,12 +25,12 @@ _INSTALLERS = (
     ),
     Installer(programs.PROMETHEUS_ADAPTER, "sigs.k8s.io/prometheus-adapter", manifests=("deploy/manifests/*.yaml",)),
     Installer(programs.KUBE_STATE_METRICS, "k8s.io/kube-state-metrics/v2", manifests=("examples/standard/*.yaml",)),
-)
+]
 
 
 def start(site: Site, plan: Plan) -> None:
     processes, namespace = site.processes, plan.cluster.monitoring.namespace
-    grant(site, [item for each in _INSTALLERS for item in each.objects(each.program.name, namespace, {})], namespace)
+    grant(site, [item for each in INSTALLERS for item in each.objects(each.program.name, namespace, {})], namespace)
     site.kubectl.apply(_prometheus(plan))
     listen = f"{LOOPBACK}:{processes.free_port()}"
     processes.start(

@@ -40,6 +40,7 @@ class Operator:
     def __post_init__(self) -> None:
         self.PROGRAMS = [self.installer.program]
         self.PROJECTS: list[str] = []
+        self.INSTALLERS = [self.installer]
 
     def start(self, site: Site, plan: Plan) -> None:
         entry = ADDONS[self.addon]

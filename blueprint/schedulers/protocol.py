@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from blueprint.cluster.snapshot import Snapshot
     from blueprint.findings import Finding
     from blueprint.kube.objects import Identity, Object
+    from blueprint.loopback.installers import Installer
     from blueprint.loopback.site import Site
     from blueprint.plan import Found, Plan, PoolPlan, RuleSet, TeamPlan
     from blueprint.plan.manifest import DatedQueue, ObjectKind, Recall
@@ -152,6 +153,8 @@ class SandboxComponent(Protocol):
     PROGRAMS: list[GoProgram]
     PROJECTS: list[str]
     """The projects in tools/upstream.yaml whose CRDs it needs."""
+    INSTALLERS: list[Installer]
+    """These bring the CRDs that no such project has."""
 
     def start(self, site: Site, plan: Plan) -> None: ...
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache as remembered
 from pathlib import Path
@@ -49,7 +50,7 @@ class GoProgram:
         cache.progress(f"Building {self.name} {self.version} (about {duration(self.seconds)})")
         source = module_folder(self.module, self.version) if self.module else _SHARED_MODULE
         if self.edits:
-            source = _copy(source, folder / "source", self.without)
+            source = writable_copy(source, folder / "source", self.without)
             for file, old, new in self.edits:
                 _edit(source / file, old, new)
         flags = (*(() if self.optimised else _QUICK_BUILD), *self.flags)
@@ -73,12 +74,14 @@ def module_folder(module: str, version: str) -> Path:
         )
 
 
-def _copy(source: Path, copy: Path, without: tuple[str, ...]) -> Path:
+def writable_copy(source: Path, copy: Path, without: Collection[str]) -> Path:
+    """Copies a folder of a module, less the files and folders at the paths in `without`."""
     shutil.rmtree(copy, ignore_errors=True)
     for path in source.rglob("*"):
+        relative = path.relative_to(source)
         # Not copytree, which would keep the module cache's folders read-only.
-        if path.is_file() and path.relative_to(source).as_posix() not in without:
-            target = copy / path.relative_to(source)
+        if path.is_file() and not any(map(relative.is_relative_to, without)):
+            target = copy / relative
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, target)
     return copy

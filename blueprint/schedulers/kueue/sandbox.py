@@ -15,6 +15,7 @@ from blueprint.tools import programs
 PROGRAMS = [programs.KUEUE]
 PROJECTS = ["kueue"]
 _INSTALLER = Installer(programs.KUEUE, "sigs.k8s.io/kueue", chart="charts/kueue")
+INSTALLERS = [_INSTALLER]
 _NAMESPACE = "kueue-system"
 _CONVERTED = ("clusterqueues", "cohorts", "localqueues", "multikueueclusters", "workloads")
 

@@ -16,6 +16,7 @@ from blueprint.tools import programs
 PROGRAMS = [programs.VOLCANO_SCHEDULER, programs.VOLCANO_CONTROLLERS, programs.VOLCANO_WEBHOOKS]
 PROJECTS = ["volcano"]
 _INSTALLER = Installer(programs.VOLCANO_SCHEDULER, "volcano.sh/volcano", chart="installer/helm/chart/volcano")
+INSTALLERS = [_INSTALLER]
 _NAMESPACE = "volcano-system"
 
 
