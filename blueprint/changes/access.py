@@ -2,24 +2,18 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from blueprint.admission.grants import MAX_SECONDS, PRIORITY_CLASSES
+from blueprint.changes import network_paths
+from blueprint.changes.rights import Right, mappings
 from blueprint.kube.objects import Object, field_at, identity, labels_of
 from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.manifest import team_of
 from blueprint.spec.endpoint_access import Access
 from blueprint.spec.teams import Team
-from blueprint.text.prose import listed
 
 _ROLES = {names.MEMBER_ROLE: "run pods and read Secrets", names.VIEWER_ROLE: "read workloads and logs"}
-
-
-class Right(NamedTuple):
-    who: str
-    what: str
-    usual_in: str = ""
-    """This namespace has the right unless the spec says otherwise, so it is no news when it comes or goes."""
 
 
 class AccessChange(NamedTuple):
@@ -33,11 +27,28 @@ class AccessChange(NamedTuple):
 
 def changed_access(old: Compiled | None, new: Compiled) -> list[AccessChange]:
     before, after = (dict.fromkeys(_rights(each)) if each else {} for each in (old, new))
-    lasting = {"", *(old.plan.by_namespace.keys() & new.plan.by_namespace.keys() if old else ())}
-    changed = [(True, each) for each in after if each not in before] + [
-        (False, each) for each in before if each not in after
-    ]
-    return [AccessChange(is_gain, *right[:2]) for is_gain, right in changed if right.usual_in in lasting]
+    was_isolated, is_isolated = (dict.fromkeys(network_paths.isolations(each)) if each else {} for each in (old, new))
+    passing = _namespaces(old) ^ _namespaces(new)
+    changed = []
+    for is_gain, rights, others, ended, remaining in (
+        (True, after, before, was_isolated, is_isolated),
+        (False, before, after, is_isolated, was_isolated),
+    ):
+        opened = (each for each in ended if each.namespace not in passing and not network_paths.holds(each, remaining))
+        changed += [(is_gain, network_paths.lifted(each)) for each in opened]
+        changed += [(is_gain, each) for each in rights if each not in others and each.usual_in not in passing]
+
+    def is_kept_anyway(right: Right) -> bool:
+        isolation = right.despite
+        return bool(
+            isolation and isolation.namespace not in passing and not network_paths.holds(isolation, is_isolated)
+        )
+
+    return [AccessChange(is_gain, *right[:2]) for is_gain, right in changed if not is_kept_anyway(right)]
+
+
+def _namespaces(compiled: Compiled | None) -> set[str]:
+    return {identity(item).name for item in compiled.objects if item["kind"] == "Namespace"} if compiled else set()
 
 
 def _rights(compiled: Compiled) -> Iterator[Right]:
@@ -58,38 +69,40 @@ def _of_cluster(plan: Plan) -> Iterator[Right]:
     if allowed is None:
         yield Right("a team's own file", "set any key")
     yield from (Right("a team's own file", f"set `{each}`") for each in Team.keys() if each in (allowed or ()))  # noqa: SIM118
-    for team in plan.teams.values():
-        if team.spec.egress is None:
-            yield from (Right(f"pods in `{each}`", "connect anywhere", each) for each in team.namespaces)
 
 
-def _mappings(value: Any) -> list[Object]:
-    """An extra may have any shape, which kubeconform reports."""
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def _binding(item: Object, _is_extra: bool) -> Iterator[Right]:
+def _binding(item: Object, is_extra: bool) -> Iterator[Right]:
     role, namespace = str(field_at(item, ("roleRef", "name"))), identity(item).namespace
     where = f"in `{namespace}`" if namespace else "in the whole cluster"
-    for each in _mappings(item.get("subjects")) if role != names.OBSERVER_ROLE else ():
+    for each in mappings(item.get("subjects")) if is_extra or role != names.OBSERVER_ROLE else ():
         name = "/".join(str(each[key]) for key in ("namespace", "name") if each.get(key))
         yield Right(f"{each.get('kind')} `{name}`", f"{_ROLES.get(role, f'use the role `{role}`')} {where}")
 
 
 def _role(item: Object, is_extra: bool) -> Iterator[Right]:
-    for rule in _mappings(item.get("rules")) if is_extra else ():
-        yield Right(f"whoever has {identity(item)}", f"do this: {json.dumps(rule, sort_keys=True)}")
+    if not is_extra:
+        return
+    holder = f"whoever has {identity(item)}"
+    for rule in mappings(item.get("rules")):
+        yield Right(holder, f"do this: {json.dumps(rule, sort_keys=True)}")
+    for selector in mappings(field_at(item, ("aggregationRule", "clusterRoleSelectors"))):
+        yield Right(holder, f"use every role that matches {json.dumps(selector, sort_keys=True)}")
+    for key, value in labels_of(item).items():
+        if "aggregate-to-" in key:
+            yield Right(f"whoever has a role that aggregates `{key}: {value}`", f"use {identity(item)}")
 
 
-def _namespace(item: Object, _is_extra: bool) -> Iterator[Right]:
+def _namespace(item: Object, is_extra: bool) -> Iterator[Right]:
     name, labels, annotations = identity(item).name, labels_of(item), item["metadata"].get("annotations") or {}
     pods, level = f"pods in `{name}`", labels.get("pod-security.kubernetes.io/enforce")
     if level == "privileged":
         yield Right(pods, "be privileged and mount their node's files (Pod Security `privileged`)")
+    if is_extra and not level:
+        yield Right(pods, "do what the cluster's default allows (no Pod Security label)", name)
+    if (is_extra or team_of(item)) and level != "restricted":
+        yield Right(pods, "run as root (Pod Security `baseline`)", name)
     if not team_of(item):
         return
-    if level != "restricted":
-        yield Right(pods, "run as root (Pod Security `baseline`)", name)
     if labels.get(names.GUARDRAILS_LABEL) == "warn":
         yield Right(pods, "break the guardrails, with a warning")
     if MAX_SECONDS not in annotations:
@@ -103,37 +116,6 @@ def _account(item: Object, _is_extra: bool) -> Iterator[Right]:
     key, annotations = identity(item), item["metadata"].get("annotations")
     for name, value in annotations.items() if isinstance(annotations, dict) and team_of(item) else ():
         yield Right(f"pods in `{key.namespace}`", f"use the cloud identity `{name}: {value}`")
-
-
-def _peer(peer: Object) -> str:
-    if block := peer.get("ipBlock"):
-        return f"`{field_at(block, ('cidr',))}`" + f" except {field_at(block, ('except',))}" * bool(
-            field_at(block, ("except",))
-        )
-    labels = field_at(peer, ("namespaceSelector", "matchLabels"))
-    labels = labels if isinstance(labels, dict) else {}
-    nouns = {names.TEAM_LABEL: "team", names.NAMESPACE_LABEL: "namespace"}
-    where = listed(f"{nouns.get(key, key)} `{value}`" for key, value in labels.items()) if labels else json.dumps(peer)
-    return where + (f" (pods {json.dumps(peer['podSelector'])})" if labels and peer.get("podSelector") else "")
-
-
-def _network_policy(item: Object, is_extra: bool) -> Iterator[Right]:
-    key, service = identity(item), labels_of(item).get(names.SERVICE_LABEL)
-    inside = f"the service `{key.namespace}/{service}`" if service else f"pods in `{key.namespace}`"
-    for direction, side in (("ingress", "from"), ("egress", "to")):
-        rules = _mappings(field_at(item, ("spec", direction)))
-        # Blueprint's own policies open with the team itself, and with the trusted namespaces or DNS.
-        usual = 0 if is_extra or service else 2
-        peers = [(rule, peer) for rule in rules for peer in _mappings(rule.get(side)) or [{}]]
-        for rule, peer in peers[usual:]:
-            ports = listed(str(each.get("port")) for each in _mappings(rule.get("ports")))
-            other, on = (
-                _peer(peer) if peer else "any address",
-                f" on port {ports}" * bool(rule.get("ports") and not service),
-            )
-            yield (
-                Right(other, f"connect to {inside}{on}") if side == "from" else Right(inside, f"connect to {other}{on}")
-            )
 
 
 def _of_hosts(plan: Plan) -> Iterator[Right]:
@@ -158,5 +140,5 @@ _READERS = {
     **dict.fromkeys(("HTTPRoute", "LLMInferenceService"), _route),
     "Namespace": _namespace,
     "ServiceAccount": _account,
-    "NetworkPolicy": _network_policy,
+    "NetworkPolicy": network_paths.paths,
 }

@@ -65,3 +65,69 @@ def test_an_opened_path_out_is_named_and_a_change_of_gpus_is_none(cli, tmp_path)
     assert access(cli, MINIMAL, overlay(tmp_path, research("gpus: {l40s: 1}"))) == []
     comment = cli("diff", closed, opened, "--format=markdown").stdout
     assert comment.index("Access") < comment.index("<details>")
+
+
+def with_extra(folder, item, rest=""):
+    if item:
+        write(folder / "extra.j2", json.dumps(item))
+    return overlay(folder, f"clusterExtras: [{'extra.j2' * bool(item)}]\n{rest}")
+
+
+def policy(namespace="research", **spec):
+    metadata = {"name": "own", "namespace": namespace}
+    return {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec}
+
+
+def namespace(level):
+    labels = {"pod-security.kubernetes.io/enforce": level} if level else {}
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "tools", "labels": labels}}
+
+
+def role(labels=None, **body):
+    metadata = {"name": "own", "labels": labels or {}}
+    return {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": metadata, **body}
+
+
+def out_to(*ports, **spec):
+    return policy(egress=[{"to": [{"ipBlock": {"cidr": "10.0.0.0/8"}}], "ports": ports}], **spec)
+
+
+def in_from(**selector):
+    return policy(ingress=[{"from": [{"namespaceSelector": {"matchLabels": {"a": "b"}, **selector}}]}])
+
+
+WEB = {"matchLabels": {"app": "web"}}
+NO_EGRESS = policy(policyTypes=["Egress"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gained"),
+    [
+        (NO_EGRESS, None, "pods in `research` connect anywhere"),
+        (out_to(), None, "pods in `research` connect anywhere"),
+        (out_to(), out_to(policyTypes=["Ingress"]), "pods in `research` connect anywhere"),
+        (NO_EGRESS, policy(policyTypes=["Egress"], podSelector=WEB), "pods in `research` connect anywhere"),
+        (out_to(podSelector=WEB), None, f"pods in `research` that match {json.dumps(WEB)} connect anywhere"),
+        (policy("monitoring"), None, "any address connect to pods in `monitoring`"),
+        (policy(podSelector=WEB, ingress=[{}]), policy(ingress=[{}]), "any address connect to pods in `research`"),
+        (out_to({"port": 80}), out_to({"port": 80, "endPort": 90}), "on port 80-90"),
+        (out_to({"port": 80}), out_to({"port": 80, "protocol": "UDP"}), "on port 80/UDP"),
+        (in_from(matchExpressions=[{"key": "c", "operator": "Exists"}]), in_from(), "a `b` connect to"),
+        (namespace("restricted"), namespace("baseline"), "pods in `tools` run as root"),
+        (namespace("baseline"), namespace(None), "no Pod Security label"),
+        (role(), role({"rbac.authorization.k8s.io/aggregate-to-view": "true"}), "use ClusterRole/own"),
+        (role(), role(aggregationRule={"clusterRoleSelectors": [WEB]}), "use every role that matches"),
+    ],
+)
+def test_a_loosened_extra_is_a_gain(cli, tmp_path, old, new, gained):
+    strict, loose = with_extra(tmp_path / "a", old), with_extra(tmp_path / "b", new)
+    (line,) = (line for is_gain, line in access(cli, strict, loose) if is_gain)
+    assert gained in line
+
+
+def test_a_removed_policy_takes_its_paths_along_only_while_another_isolates_the_pods(cli, tmp_path):
+    def on_removal(rest):
+        return access(cli, with_extra(tmp_path / "a", out_to(), rest), with_extra(tmp_path / "b", None, rest))
+
+    assert on_removal("") == [(True, "pods in `research` connect anywhere")]
+    assert on_removal(research("egress: []")) == [(False, "pods in `research` connect to `10.0.0.0/8`")]
