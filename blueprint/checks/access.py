@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from blueprint.checks.downloads import can_download
 from blueprint.findings import Finding
 from blueprint.plan import Compiled, Found, RuleSet, service_path
 
@@ -55,10 +56,7 @@ def service_not_restricted(compiled: Compiled, found: Found) -> Iterator[Finding
 def egress_blocks_download(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A service downloads its model from inside the team's namespace."""
     for team, service in compiled.plan.services:
-        downloads = (service.main.model or "pvc://").partition("://")[0] not in ("pvc", "oci")
-        if (
-            downloads
-            and team.spec.egress is not None
-            and not any(each.cidr or service.store.endpoint for each in team.spec.egress)
-        ):
-            yield found(("teams", team.name, "egress"), f"`{service.name}` cannot reach the store of its model")
+        models = [*(each.model for each in service.servers.values()), *service.spec.adapters.values()]
+        for model in dict.fromkeys(filter(None, models)):
+            if not can_download(compiled.plan, team, model, service.store.endpoint):
+                yield found(("teams", team.name, "egress"), f"`{service.name}` cannot reach the store of `{model}`")
