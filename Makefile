@@ -3,7 +3,9 @@ BIN := .venv/bin
 # setuptools prints ten lines of general advice on each editable install.
 INSTALL := PYTHONWARNINGS='ignore:Editable installation' $(BIN)/pip install --quiet --editable
 # More than the cores, because a sandbox test mostly waits. Each worker runs up to two sandboxes.
-WORKERS ?= 4
+TEST_WORKERS := $(or $(WORKERS),4)
+# The long tests start sandboxes of their own as well, and four workers need more than 23 GB.
+LONG_WORKERS := $(or $(WORKERS),2)
 
 .PHONY: setup demo tools test test-offline test-long test-fit test-provisioners benchmark lint docs
 
@@ -17,13 +19,13 @@ tools: .venv/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m support.tools
 
 test: tools
-	$(BIN)/pytest -n $(WORKERS) -m "not long"
+	$(BIN)/pytest -n $(TEST_WORKERS) -m "not long"
 
 test-offline: .venv/.installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not sandbox and not long"
 
 test-long: tools
-	$(BIN)/pytest -n $(WORKERS) -m long
+	$(BIN)/pytest -n $(LONG_WORKERS) -m long
 
 test-fit: .venv/.installed-dev
 	$(BIN)/pytest tests/capacity/test_fit.py
