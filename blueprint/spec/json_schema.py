@@ -15,10 +15,9 @@ class _WithoutTitles(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
-    def get_default_value(self, schema: Any) -> Any:
+    def encode_default(self, dft: Any) -> Any:
         # A block's defaults stand at its own keys, in the spelling that a spec uses.
-        default = super().get_default_value(schema)
-        return {} if hasattr(default, "short_form") else default
+        return {} if hasattr(dft, "short_form") else super().encode_default(dft)
 
 
 def json_schema(part: str) -> str:
