@@ -1,12 +1,12 @@
 """Works out who gains and loses which rights. It reads the objects, so that it also sees those from `extras`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from blueprint.admission.grants import MAX_SECONDS, PRIORITY_CLASSES
 from blueprint.changes import network_paths
-from blueprint.changes.rights import Right, mappings
+from blueprint.changes.rights import Isolation, Right, mappings
 from blueprint.kube.objects import Object, field_at, identity, labels_of
 from blueprint.plan import Compiled, Plan, names
 from blueprint.plan.manifest import team_of
@@ -29,22 +29,20 @@ def changed_access(old: Compiled | None, new: Compiled) -> list[AccessChange]:
     before, after = (dict.fromkeys(_rights(each)) if each else {} for each in (old, new))
     was_isolated, is_isolated = (dict.fromkeys(network_paths.isolations(each)) if each else {} for each in (old, new))
     passing = _namespaces(old) ^ _namespaces(new)
-    changed = []
-    for is_gain, rights, others, ended, remaining in (
-        (True, after, before, was_isolated, is_isolated),
-        (False, before, after, is_isolated, was_isolated),
-    ):
-        opened = (each for each in ended if each.namespace not in passing and not network_paths.holds(each, remaining))
-        changed += [(is_gain, network_paths.lifted(each)) for each in opened]
-        changed += [(is_gain, each) for each in rights if each not in others and each.usual_in not in passing]
 
-    def is_kept_anyway(right: Right) -> bool:
-        isolation = right.despite
-        return bool(
-            isolation and isolation.namespace not in passing and not network_paths.holds(isolation, is_isolated)
-        )
+    def is_open(isolation: Isolation | None, among: Collection[Isolation]) -> bool:
+        return bool(isolation and isolation.namespace not in passing and not network_paths.holds(isolation, among))
 
-    return [AccessChange(is_gain, *right[:2]) for is_gain, right in changed if not is_kept_anyway(right)]
+    gained = [network_paths.lifted(each) for each in was_isolated if is_open(each, is_isolated)]
+    gained += [each for each in after if each not in before]
+    lost = [network_paths.lifted(each) for each in is_isolated if is_open(each, was_isolated)]
+    lost += [each for each in before if each not in after and not is_open(each.despite, is_isolated)]
+    return [
+        AccessChange(is_gain, right.who, right.what)
+        for is_gain, rights in ((True, gained), (False, lost))
+        for right in rights
+        if right.usual_in not in passing
+    ]
 
 
 def _namespaces(compiled: Compiled | None) -> set[str]:

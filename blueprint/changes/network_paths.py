@@ -10,9 +10,9 @@ from blueprint.plan import Compiled, names
 _PEER_KEYS = {"ingress": "from", "egress": "to"}
 
 
-def isolations(compiled: Compiled) -> list[Isolation]:
+def isolations(compiled: Compiled) -> Iterator[Isolation]:
     policies = (item for item in compiled.objects if item["kind"] == "NetworkPolicy")
-    return list(dict.fromkeys(each for item in policies for each in _isolations(item)))
+    return (each for item in policies for each in _isolations(item))
 
 
 def _isolations(item: Object) -> list[Isolation]:

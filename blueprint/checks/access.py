@@ -56,7 +56,6 @@ def service_not_restricted(compiled: Compiled, found: Found) -> Iterator[Finding
 def egress_blocks_download(compiled: Compiled, found: Found) -> Iterator[Finding]:
     """A service downloads its model from inside the team's namespace."""
     for team, service in compiled.plan.services:
-        models = [*(each.model for each in service.servers.values()), *service.spec.adapters.values()]
-        for model in dict.fromkeys(filter(None, models)):
+        for model in service.model_addresses:
             if not can_download(compiled.plan, team, model, service.store.endpoint):
                 yield found(("teams", team.name, "egress"), f"`{service.name}` cannot reach the store of `{model}`")

@@ -97,12 +97,17 @@ class ServicePlan:
         return 600 if self.runtime.streams else 60
 
     @property
+    def model_addresses(self) -> list[str]:
+        """Returns each server's model and each adapter, once."""
+        every = [*(server.model for server in self.servers.values()), *self.spec.adapters.values()]
+        return list(dict.fromkeys(filter(None, every)))
+
+    @property
     def s3_models(self) -> list[str]:
         """Returns the S3 models that need the store's endpoint, region or CA."""
         store = self.store
-        models = {server.model or "" for server in self.servers.values()} | {*self.spec.adapters.values()}
         special = store.endpoint or store.region or store.ca_config_map
-        return sorted(model for model in models if special and model.startswith("s3://"))
+        return sorted(model for model in self.model_addresses if special and model.startswith("s3://"))
 
     @property
     def ready_path(self) -> str | None:
