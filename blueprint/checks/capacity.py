@@ -21,6 +21,7 @@ from blueprint.model.plan import (
 from blueprint.model.plan.load import PlacedService
 from blueprint.model.plan.placement import DOWNLOADER_REQUESTS, Placement
 from blueprint.model.plan.pools import GpuKind, shareable
+from blueprint.model.plan.rounding import divide_up
 
 RULES = RuleSet("Capacity")
 
@@ -43,10 +44,6 @@ def _working_nodes(pool: PoolPlan) -> int:
     return pool.nodes - pool.spare_nodes
 
 
-def _divide_up(amount: int, size: int) -> int:
-    return (amount + size - 1) // size
-
-
 def _too_little_of(resource: str, load: PoolLoad, report: Reporter) -> Finding:
     pool = load.pool
     promised = load.promised[resource]
@@ -54,7 +51,7 @@ def _too_little_of(resource: str, load: PoolLoad, report: Reporter) -> Finding:
     set_aside = {"spare": pool.spare_nodes, "out of service": len(pool.spec.out_of_service)}
     states = " or ".join(state for state, number in set_aside.items() if number)
     on_which = f" on nodes that are not {states}" if states else ""
-    nodes_needed = _divide_up(promised, pool.per_node[resource]) + sum(set_aside.values())
+    nodes_needed = divide_up(promised, pool.per_node[resource]) + sum(set_aside.values())
     return report(
         ("pools", pool.name),
         f"pool `{pool.name}` has {amount_text(resource, available)}{on_which}, "
@@ -70,7 +67,7 @@ def _more_slices_than_pods(load: PoolLoad, report: Reporter) -> Iterator[Finding
     slices = sum(load.guaranteed[resource] for resource in pool.gpu_resources)
     pods = pool.schedulable[PODS] * nodes
     if slices > pods:
-        max_pods = _divide_up(slices, nodes) + pool.reserve[PODS]
+        max_pods = divide_up(slices, nodes) + pool.reserve[PODS]
         yield report(
             ("pools", pool.name, "maxPods"),
             f"pool `{pool.name}` can run {count(pods, 'pod')} with a slice each, and teams are guaranteed "
@@ -260,7 +257,10 @@ def minimum_not_guaranteed(compiled: Compiled, report: Reporter) -> Iterator[Fin
             for resource in pool.gpu_resources or ["cpu", "memory"]:
                 needed = quota.serving_floor[resource]
                 if needed > quota.guaranteed[resource]:
-                    fix = f"Guarantee {format_amount(resource, needed)}, or lower the services' `replicas.min`."
+                    enough = f"Guarantee {format_amount(resource, needed)}"
+                    if team.name in pool.homes:
+                        enough = f"Write `nodes: {divide_up(needed, pool.gpus_per_node)}`"
+                    fix = f"{enough}, or lower the services' `replicas.min`."
                     path = ("teams", team.name, spec_key(resource), pool.name)
                     yield report(path, _short_of(team, quota, resource), fix)
 

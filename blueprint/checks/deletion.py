@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from blueprint.backends.schedulers import scheduler_of
 from blueprint.base.findings import Finding
 from blueprint.base.text.prose import suggest
 from blueprint.compiler.addons import history
@@ -29,8 +30,10 @@ def deletion_names_nothing(compiled: Compiled, report: Reporter) -> Iterator[Fin
     if not allowed:
         return
     precious = [resource_name(item) for item in compiled.objects if is_precious(item)]
+    # An entry for history, or for a part of the queues, names what ran before, which only the update knows.
+    of_queues = [f"{kind.name}/" for kind in scheduler_of(compiled.plan).objects.KINDS if kind.stage == "queues"]
+    of_the_past = (history.DELETION_PREFIX, *of_queues)
     for index, name in enumerate(allowed):
-        # An entry for history names what ran before, which only the update knows.
-        if name not in precious and not name.startswith(history.DELETION_PREFIX):
+        if name not in precious and not name.startswith(of_the_past):
             fix = f"Remove it from the list. If it is misspelt: {suggest(name, precious)}"
             yield report(("allowDeletion", index), f"the spec has no protected object {name}", fix)

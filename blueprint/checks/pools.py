@@ -140,7 +140,7 @@ def _claims(pool: PoolPlan) -> Iterator[tuple[str, str]]:
 def reserved_label(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     """Blueprint and the scheduler give these labels and taints a meaning of their own."""
     plan = compiled.plan
-    reserved = {plan.cluster.pool_label, names.HOSTNAME_LABEL, names.OWNER_LABEL, names.TEAM_LABEL}
+    reserved = {plan.cluster.pool_label, names.HOSTNAME_LABEL, names.OWNER_LABEL, names.TEAM_LABEL, names.HOME_LABEL}
     of_schedulers = [scheduler.objects.TRAITS.node_group_label for scheduler in SCHEDULERS.values()]
     for pool in plan.pools.values():
         for key in pool.spec.labels:

@@ -8,6 +8,7 @@ from blueprint.base.findings import Finding
 from blueprint.base.text.prose import amount_text, count, listed
 from blueprint.model.capacity.advice import WantedPods, add_nodes, admit_by_totals, advise, in_order
 from blueprint.model.capacity.assurance import Assurance, assurance, overreach
+from blueprint.model.capacity.homes import offer_of_home
 from blueprint.model.plan import (
     PODS,
     Amounts,
@@ -23,8 +24,11 @@ from blueprint.model.plan import (
     service_path,
 )
 from blueprint.model.plan.load import PlacedService, at_minimum
+from blueprint.model.plan.names import COMMON
+from blueprint.model.plan.packing import nodes_for
 from blueprint.model.plan.placement import default_pool
 from blueprint.model.plan.pools import GpuKind
+from blueprint.model.plan.rounding import divide_up
 from blueprint.spec.pools import PodSize
 from blueprint.spec.reader import KeyPath
 from blueprint.spec.teams import Promise
@@ -38,7 +42,7 @@ def promise_broken(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     return (finding for finding in _doubts(compiled) if finding.rule == promise_broken.id)
 
 
-@RULES.warning("Set the pool's `podSize`, limit the other teams, or add nodes. `check --strict` fails on this.")
+@RULES.warning("Give the team `nodes` of its own, limit the other teams, or add nodes. `check --strict` fails on this.")
 def promise_not_proven(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     """A guarantee is a number of GPUs, and not whole nodes: other pods may be scattered over the nodes."""
     return (finding for finding in _doubts(compiled) if finding.rule == promise_not_proven.id)
@@ -108,6 +112,15 @@ def _doubt_about_node_loss(
         if verdict == "cannot fit":
             return report.broken(f"the rest of `{pool.name}` cannot hold the services' minimum replicas", fix)
         return report.unproven(f"the rest of `{pool.name}` is not proven to hold the services' minimum replicas", fix)
+    if pool.homes:
+        owner = pool.part_of(placed.team.name)
+        pods = at_minimum(load.placed_in(owner))
+        if (lacking := nodes_for(pool.schedulable, pods) + 1 - pool.parts[owner]) > 0:
+            message = "its replicas are guaranteed only on nodes of which none can be spared"
+            more = f"Write `nodes: {pool.parts[owner] + lacking}`."
+            return report.unproven(
+                message, add_nodes(pool, lacking, plan.cluster.currency) if owner == COMMON else more
+            )
     if not placed.service.spec.managed:
         return report.unproven("Blueprint does not place its replicas", "Remove `managed: false`.")
     return None
@@ -174,6 +187,8 @@ def _doubt_about_the_guarantee(
             f"it needs {amount_text(gpu_resource, needed)}{serving} and `{team.name}` is guaranteed "
             f"{quota.guaranteed[gpu_resource]}"
         )
+        if team.name in pool.homes:
+            return report.broken(message, f"Write `nodes: {divide_up(needed + peak, pool.gpus_per_node)}`.")
         return report.broken(message, f"Guarantee {needed + peak} in `{pool.name}`.")
     if resource := overreach(pool, pods.requests):
         share = amount_text(resource, pool.with_node_share({gpu_resource: pods.gpus})[resource])
@@ -210,9 +225,14 @@ def _doubt_in_the_worst_case(assured: Assurance, pods: _PromisedPods, report: _P
 
 
 def _remedy(assured: Assurance, pods: _PromisedPods) -> str:
-    """Returns the mildest change that is proven to keep the promise, or general advice if there is none."""
+    """Returns a home or else the mildest change that is proven to keep the promise, or failing those general advice."""
     pool = assured.pool
     gpu_kind = pods.gpu_kind
+    offer = offer_of_home(assured.plan, assured.team, pool)
+    if offer and offer.assured.places(gpu_kind, pods.requests, pods.number) >= pods.number:
+        return offer.line
+    if assured.owned_nodes is not None:
+        return f"Raise the `nodes` of `{assured.team.name}`, since its own services may be scattered over them."
     sizes: list[PodSize] = [assured.pod_size, assured.improved().pod_size]
     gpus_per_pod = {placed.placement.gpus for placed in assured.plan.loads[pool.name].placed}
     gpus_per_pod.add(pods.requests[gpu_kind.resource])
@@ -223,7 +243,7 @@ def _remedy(assured: Assurance, pods: _PromisedPods) -> str:
             changed = replace(assured, pod_size=size, by_node=by_node)
             if changed.places(gpu_kind, pods.requests, pods.number) >= pods.number:
                 return f"Write {changed.changes} on `{pool.name}`."
-    lending = "" if assured.plan.scheduler.reclaims_loans else " and `lend`"
+    lending = "" if assured.plan.scheduler.reclaims_in(pool) else " and `lend`"
     return (
         f"Give `{assured.team.name}` a pool of its own, lower the other teams' `max`{lending}, or promise pods that "
         "fill the nodes of a pool with `podSize: wholeNode`."

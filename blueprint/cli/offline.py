@@ -22,6 +22,7 @@ from blueprint.cli.output import (
     strict_option,
 )
 from blueprint.compiler.addons.releases import releases_of
+from blueprint.compiler.objects.nodes import notes_on_homes
 from blueprint.model.plan import Compiled
 from blueprint.model.plan.addon_catalogue import ADDONS
 from blueprint.model.plan.addons import AddonPlan, entry_of
@@ -95,6 +96,10 @@ def render(spec: Path, out: Path | None, at: int | None) -> None:
     click.echo(yaml_text.dump(*objects).encode(), nl=False)
     if any(item["kind"] == "Node" and "spec" in item for item in objects):
         click.echo("Note: `kubectl apply` of these Nodes replaces all their taints. `pulumi up` merges them.", err=True)
+    if any(pool.homes and pool.spec.nodes.names for pool in compiled.plan.pools.values()):
+        click.echo("Note: homes get their nodes by name here. `--out` and `pulumi up` keep them in place.", err=True)
+    for note in notes_on_homes(compiled.plan):
+        click.echo(f"Note: {note}", err=True)
 
 
 @click.command()

@@ -8,7 +8,7 @@ from blueprint.backends.schedulers import SCHEDULERS
 from blueprint.backends.schedulers.protocol import StatusReader
 from blueprint.base.kube.objects import Identity
 from blueprint.model.snapshot.nodes import LiveNode
-from blueprint.model.snapshot.queues import LiveShare, QueueEntry
+from blueprint.model.snapshot.queues import LiveShare, Misplaced, QueueEntry
 from blueprint.model.snapshot.snapshot import Snapshot
 
 
@@ -27,6 +27,14 @@ class Queues:
     @cached_property
     def entries(self) -> list[QueueEntry]:
         return [entry for entry, _ in self._entries]
+
+    @cached_property
+    def misplaced(self) -> dict[Identity, list[Misplaced]]:
+        """Returns what has to be requeued because a node has changed hands, by its job or service."""
+        by_owner = defaultdict(list)
+        for work in dict.fromkeys(work for reader in self._readers for work in reader.misplaced(self.snapshot)):
+            by_owner[work.owner].append(work)
+        return dict(by_owner)
 
     @cached_property
     def scheduler_of(self) -> dict[Identity, StatusReader]:

@@ -58,5 +58,6 @@ def groundwork_hash(compiled: Compiled) -> str:
         releases,
         [item for item in compiled.objects if not is_plain_object(item)],
         [(pool.spec, pool.labels, pool.taints) for pool in plan.pools.values() if pool.spec.nodes.selector],
+        [(pool.name, pool.parts) for pool in plan.pools.values() if pool.homes],
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -11,12 +11,11 @@ import pulumi
 from pulumi import dynamic
 
 from blueprint.base.kube.kubectl import KubectlError
-from blueprint.base.kube.objects import Object, labels_of
+from blueprint.base.kube.objects import Object, labels_of, present
 from blueprint.cluster.connection import Destination, connect_with
 from blueprint.compiler.objects.lifecycle import resource_name
 from blueprint.deployment.own_provider import OwnProvider
-from blueprint.model.plan import names
-from blueprint.model.snapshot.node_marks import ADDED, added_to, taint_key
+from blueprint.model.snapshot.node_marks import ADDED, added_to, is_narrowed, may_overwrite, taint_key
 
 _ATTEMPTS = 8
 
@@ -78,18 +77,20 @@ def _settle(props: dict[str, Any], labels: dict[str, str], taints: list[Object])
 def _merge(node: Object, labels: dict[str, str], taints: list[Object]) -> Object:
     """Returns a merge patch that applies only if nobody else has written the node since it was read."""
     before = added_to(node)
-    # The GPU Operator writes a MIG label of its own on every node that has none.
-    foreign_labels = labels_of(node).keys() - {*before["labels"], names.MIG_CONFIG_LABEL}
-    our_labels = {key: value for key, value in labels.items() if key not in foreign_labels}
+    live = labels_of(node)
+    our_labels = {key: value for key, value in labels.items() if key not in live or may_overwrite(node, key, labels)}
+    # Someone else's label that a home has narrowed is theirs again, with their value, when Blueprint lets go of it.
+    narrowed = {key: live[key] for key in our_labels.keys() - set(before["labels"]) if is_narrowed(node, key, labels)}
+    narrowed |= {key: value for key, value in before["narrowed"].items() if key in our_labels}
     foreign_taints = [taint for taint in node["spec"].get("taints", []) if taint_key(taint) not in before["taints"]]
     foreign_keys = [taint_key(taint) for taint in foreign_taints]
     our_taints = [taint for taint in taints if taint_key(taint) not in foreign_keys]
-    added = {"labels": sorted(our_labels), "taints": sorted(map(taint_key, our_taints))}
+    added = {"labels": sorted(our_labels), "taints": sorted(map(taint_key, our_taints))} | present(narrowed=narrowed)
     return {
         "metadata": {
             "resourceVersion": node["metadata"]["resourceVersion"],
             # A null removes a label that Blueprint added before and no longer wants.
-            "labels": dict.fromkeys(before["labels"]) | our_labels,
+            "labels": dict.fromkeys(before["labels"]) | before["narrowed"] | our_labels,
             "annotations": {ADDED: json.dumps(added) if our_labels or our_taints else None},
         },
         "spec": {"taints": foreign_taints + our_taints},

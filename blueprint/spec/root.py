@@ -84,6 +84,6 @@ class Spec(Model):
     crds: Annotated[list[Line], OrOne()] = []
     """The files with the CRDs of any kinds that `extras` use and that Blueprint has no schema for."""
     allow_deletion: Annotated[list[ObjectName], OrOne()] = []
-    """The namespaces, claims, node pools and history that an update may delete, such as `Namespace/search`."""
+    """The namespaces, claims, node pools, flavors and history that an update may delete, such as `Namespace/search`."""
     accept_defaults: Annotated[list[NewDefault], OrOne()] = []
     """The changed defaults that you accept, though they may cut off clients or restart pods. An update names them."""

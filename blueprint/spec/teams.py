@@ -68,14 +68,24 @@ class GpuShare(Share):
 
     guaranteed: Count = 0
     """The number of GPUs that the team can always get. In a pool with shared GPUs, it counts slices."""
+    nodes: Count = 0
+    """The number of whole nodes that the team owns, in place of `guaranteed`. Other teams only borrow on them."""
     max: Count | None = None
     """The most GPUs that the team may hold. The default is the whole pool, or under Volcano its guarantee, if any."""
     lend: Count | None = None
     """How many idle guaranteed GPUs other teams may borrow. The default is all under Kueue, none under Volcano."""
 
     @model_validator(mode="after")
+    def _has_one_guarantee(self) -> Self:
+        if self.nodes and self.guaranteed:
+            fix = "Keep one. If the other comes from `extends` or `teamDefaults`, set it to 0 here."
+            raise InvalidValueError("it has both `nodes` and `guaranteed`", fix)
+        return self
+
+    @model_validator(mode="after")
     def _lends_its_own(self) -> Self:
-        if (self.lend or 0) > self.guaranteed:
+        # A rule judges an owner of nodes, since only the pool says how many GPUs those are.
+        if not self.nodes and (self.lend or 0) > self.guaranteed:
             cause = f"it lends {self.lend} GPUs but is guaranteed {self.guaranteed}"
             raise InvalidValueError(cause, f"Write `lend: {self.guaranteed}`.")
         return self

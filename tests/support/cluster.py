@@ -11,7 +11,9 @@ from click.testing import CliRunner
 from blueprint.base.kube.objects import identity
 from blueprint.checks.verdict import load_valid
 from blueprint.cli import main
+from blueprint.cluster.preflight.nodes import match_nodes
 from blueprint.deployment.update import QUICK_STATE
+from blueprint.model.snapshot.snapshot import Snapshot
 from blueprint.offline.scaffold import write_project
 from blueprint.sandbox import metrics, nodes, shell
 from blueprint.sandbox.schedulers import kueue, volcano
@@ -80,6 +82,7 @@ class Cluster:
         known = self._applied if only_changes else {}
         changed = [each for key, each in objects.items() if each != known.get(key) or key.kind in _CLEARED_KINDS]
         self.admin.apply(*changed)
+        self._label_homes(compiled)
         self._applied = objects
         optional = self.admin.items(_OPTIONAL_KINDS, "-A", "-l=blueprint/owner")
         self.admin.delete(*(each for each in optional if identity(each) not in objects))
@@ -97,9 +100,16 @@ class Cluster:
         for namespace in self.admin.items("namespaces", "-l=blueprint/team"):
             self.await_namespace(namespace["metadata"]["name"])
 
+    def _label_homes(self, compiled):
+        """Gives the nodes their owners, which an update decides from the live nodes."""
+        if any(pool.homes for pool in compiled.plan.pools.values()):
+            patches, _ = match_nodes(compiled, Snapshot(self.admin.items("nodes")))
+            self.admin.apply(*patches)
+
     def count_resources_as(self, plan):
-        """Gives Kueue the resource transformations of a spec's departments, or takes them away."""
-        if self.scheduler == "kueue" and (plan.departments or self._has_departments):
+        """Gives Kueue the settings for a spec's departments and homes, or takes those of departments away."""
+        has_homes = any(pool.homes for pool in plan.pools.values())
+        if self.scheduler == "kueue" and (plan.departments or self._has_departments or has_homes):
             kueue.configure(self.sandbox, plan)
             self._has_departments = bool(plan.departments)
 

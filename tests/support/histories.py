@@ -12,11 +12,13 @@ from itertools import count
 
 from click.testing import CliRunner
 
+from blueprint.backends.schedulers.volcano import QUEUE_ANNOTATION
 from blueprint.base.kube.quantity import format_amounts
 from blueprint.checks import apply_rules
 from blueprint.checks.verdict import load_valid
 from blueprint.cli import main
 from blueprint.compiler.pipeline import compile_spec
+from blueprint.model.workloads.pods import amount_of, amounts_of
 from support import workloads
 from support.specs import write
 from support.waiting import PATIENCE, eventually, refusal, unsettled
@@ -58,11 +60,17 @@ def draw(seed, scheduler, folder):
         gangs = {team: each["alwaysStarts"]["gangs"] for team, each in _figures(path).items()}
         if owners := [team for team in gangs if gangs[team]]:
             break
-    owner = chance.choice(owners)
-    # The largest pod is the hardest promise to keep, so it is drawn most often.
-    gang = chance.choice([gangs[owner][-1], chance.choice(gangs[owner])])
-    steps = _draw_steps(chance, compile_spec(path).plan, owner)
-    return History(spec, steps, (owner, gang["pods"], gang["gpus"]))
+    plan = compile_spec(path).plan
+    pool = plan.pools["gpu"]
+    of_nodes = [team for team, home in pool.homes.items() if home.nodes and not plan.teams[team].services]
+    owner = chance.choice(owners + of_nodes * 2)
+    if owner in of_nodes:
+        # This is the promise itself, and not what `capacity` makes of it.
+        gang = {"pods": pool.homes[owner].nodes, "gpus": pool.gpus_per_node}
+    else:
+        # The largest pod is the hardest promise to keep, so it is drawn most often.
+        gang = chance.choice([gangs[owner][-1], chance.choice(gangs[owner])])
+    return History(spec, _draw_steps(chance, plan, owner), (owner, gang["pods"], gang["gpus"]))
 
 
 def _draw_spec(chance, scheduler):
@@ -88,7 +96,18 @@ def _draw_spec(chance, scheduler):
         for add, odds in _FEATURES:
             if chance.random() < odds:
                 add(chance, spec)
+    # Last, since the other features count in GPUs. The shortest spec may state a share in nodes too.
+    if chance.random() < (0.3 if is_shortest else 0.6):
+        _homes(chance, spec)
     return spec
+
+
+def _homes(chance, spec):
+    per_node = spec["pools"]["gpu"]["gpu"]["count"]
+    for team in spec["teams"].values():
+        share = team["gpus"]["gpu"]
+        if share["guaranteed"] >= per_node and chance.random() < 0.8:
+            share["nodes"] = share.pop("guaranteed") // per_node
 
 
 def _any_team(chance, spec):
@@ -206,20 +225,27 @@ def _draw_steps(chance, plan, owner):
     return steps
 
 
-def play(cluster, history, folder, deployed=None):
-    """Raises BrokenPromiseError if a promise fails. `deployed` is deployed in place of the promising spec."""
+def play(cluster, history, folder, deployed=None, tamper=None, before_claim=None):
+    """Raises BrokenPromiseError if a promise fails. `before_claim` is given the GPUs that are in use by then.
+
+    To take a cure out, `deployed` is deployed in place of the promising spec, or `tamper` changes the cluster.
+    """
     limits = {
         team: each["max"]["gpus"]
         for team, each in _figures(write(folder / "promised.yaml", json.dumps(history.spec))).items()
     }
     spec = write(folder / "deployed.yaml", json.dumps(deployed or history.spec))
     # Asking whether the controllers are at rest is slow, so it is put off unless a failure is expected.
-    player = _Player(cluster, load_valid(spec).plan, limits, 3 if deployed else 45)
+    player = _Player(cluster, load_valid(spec).plan, limits, 3 if deployed or tamper else 45)
     try:
         player.prepare(spec)
+        if tamper:
+            tamper(cluster)
         for action, *arguments in history.steps:
             getattr(player, action)(*arguments)
             player.pause()
+        if before_claim:
+            before_claim(player.gpus_in_use())
         player.claim(*history.claim)
     finally:
         # The latest first, so that work that still waits is not admitted on its way out.
@@ -244,6 +270,7 @@ class _Player:
         self.cluster, self.plan, self.limits, self.grace = cluster, plan, limits, grace
         # New names every time, because Volcano can lose an object that has the name of one just deleted.
         self.prefix, self.submitted = f"h{next(_runs)}", {}
+        self.asked = {}
         self.earlier_sizes = set()
         self.guaranteed_pods = set()
 
@@ -264,6 +291,10 @@ class _Player:
         if not tier:
             del template["spec"]["priorityClassName"]
         template["metadata"]["annotations"] = routing.annotations
+        settings = {}
+        if queue := self._borrowing_queue(name, own, gpus * pods):
+            template["metadata"]["annotations"] = {QUEUE_ANNOTATION: queue}
+            settings["queue"] = queue
         template["spec"]["containers"][0]["resources"] = {"limits": amounts}
         if manner != "only limits":
             template["spec"]["containers"][0]["resources"]["requests"] = amounts
@@ -277,14 +308,23 @@ class _Player:
             items = [workloads.job(app, template, pods)]
         else:
             restart = [{"event": "PodEvicted", "action": "RestartJob"}]
-            settings = {"policies": restart, "maxRetry": 100}
+            settings |= {"policies": restart, "maxRetry": 100}
             if tier:
                 settings["priorityClassName"] = f"blueprint-{tier}"
             items = [workloads.volcano_job(app, template, pods, **settings)]
-        if manner == "only limits" and kind == "gang" and self.cluster.scheduler == "kueue" and not self.plan.injects:
-            assert "add the same amount as a request" in refusal(self.cluster.member(team), *items)
+        member = self.cluster.member(team)
+        is_uncounted = manner == "only limits" and kind == "gang" and self.cluster.scheduler == "kueue"
+        if is_uncounted and (reason := refusal(member, *items)):
+            assert "add the same amount as a request" in reason
             return
-        self.submitted[name] = (team, kind, self.cluster.member(team).create(*items))
+        self.submitted[name] = (team, kind, member.create(*items))
+        self.asked[name] = 0 if queue else gpus * pods
+
+    def _borrowing_queue(self, name, team, gpus):
+        """Where a team has a second queue, its members name that one for what the first has no room for."""
+        quota = team.quotas["gpu"]
+        asked = sum(self.asked[other] for other, (owner, _, _) in self.submitted.items() if owner == team.name)
+        return team.borrowing_queue(quota) if name != "claim" and asked + gpus > quota.guaranteed[GPU] else None
 
     def finish(self, name):
         if name in self.submitted:
@@ -326,6 +366,19 @@ class _Player:
         )
         self._await(lambda: not self._partial_gangs(), "a gang is left partly running")
         self._await_quiet()
+        if self.cluster.scheduler == "kueue":
+            self._await(self._is_all_counted, "pods request more CPU than their queues count")
+
+    def _is_all_counted(self):
+        requested = sum(amounts_of(_resources(pod)["requests"])["cpu"] for pod in self._running())
+        queues = self.cluster.admin.items("clusterqueues")
+        flavors = [flavor for queue in queues for flavor in queue["status"].get("flavorsUsage", ())]
+        usage = [each["total"] for flavor in flavors for each in flavor["resources"] if each["name"] == "cpu"]
+        return requested <= sum(amount_of("cpu", total) for total in usage)
+
+    def gpus_in_use(self):
+        self._await_quiet()
+        return sum(map(_gpus, self._running()))
 
     def _await_quiet(self):
         """Fails if pods go on being evicted or started, although nothing new is submitted."""
@@ -383,8 +436,12 @@ class _Player:
         return pods
 
 
+def _resources(pod):
+    return pod["spec"]["containers"][0]["resources"]
+
+
 def _gpus(pod):
-    return int(pod["spec"]["containers"][0]["resources"].get("limits", {}).get(GPU, 0))
+    return int(_resources(pod).get("limits", {}).get(GPU, 0))
 
 
 def _size(job):

@@ -15,7 +15,7 @@ PARTS = {
     "kueue-histories-2": r"test_histories\.py.*(\[kueue-|packing_is_off)",
     "volcano-histories-1": r"test_histories\.py.*\[volcano-\d\d?\]",
     "volcano-histories-2": r"test_histories\.py",
-    "sharing": r"schedulers/loans/|test_by_node\.py|test_sharing\.py|test_fit\.py",
+    "sharing": r"schedulers/loans/|test_by_node\.py|test_owned_nodes\.py|test_sharing\.py|test_fit\.py",
     "lint": r"offline/lint/",
     "operators": r"test_operators\.py|test_groups\.py",
     "autoscalers": r"test_keda\.py|test_karpenter\.py",

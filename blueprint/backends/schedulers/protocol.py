@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from blueprint.model.snapshot.edits import Edit
     from blueprint.model.snapshot.nodes import LiveNode
     from blueprint.model.snapshot.objects import KubeObject
-    from blueprint.model.snapshot.queues import LiveQueue, LiveShare, Misconfiguration, QueueEntry
+    from blueprint.model.snapshot.queues import LiveQueue, LiveShare, Misconfiguration, Misplaced, QueueEntry
     from blueprint.model.snapshot.snapshot import Snapshot
     from blueprint.model.workloads import PodSet, Prediction, Target, Workload
     from blueprint.model.workloads.starters import Starter, StarterPods
@@ -154,6 +154,9 @@ class StatusReader(Protocol):
 
     def entries(self, snapshot: Snapshot) -> Iterable[QueueEntry]:
         """Yields the unfinished work in the queues. Waiting work comes in the order in which it is tried."""
+
+    def misplaced(self, snapshot: Snapshot) -> Iterable[Misplaced]:
+        """Yields the work that has to be requeued because a node has changed hands, by the nodes' labels."""
 
     def is_evictable(self, gpus: int, borrowed: int, excess: int) -> bool:
         """Says whether running work can be evicted, given how many of its GPUs and of its team's are borrowed."""

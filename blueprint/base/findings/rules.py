@@ -39,6 +39,9 @@ ADDON_IN_USE = _rule("addon-in-use", "error", "Uninstalling an add-on would dele
 ADDON_MISCONFIGURED = _rule("addon-misconfigured", "error", "The scheduler's settings void or weaken guarantees.")
 NODES_REPLACED = _rule("nodes-replaced", "warning", "The change makes a provisioner's running nodes outdated.")
 NODE_UNUSABLE = _rule("node-unusable", "error", "A node is missing, is in two pools, or clashes with the spec.")
+NEEDS_REQUEUE = _rule(
+    "needs-requeue", "error", "No owner can evict work on a node that changed hands. An update warns."
+)
 NODE_DIFFERS = _rule("node-differs", "warning", "Nodes are fewer, smaller or marked otherwise than in the spec.")
 RESERVE_TOO_SMALL = _rule("reserve-too-small", "error", "A node's DaemonSets request more than its pool's `reserve`.")
 CLUSTER_VERSION = _rule("cluster-version", "warning", "The cluster's Kubernetes version is not the spec's.")

@@ -9,10 +9,11 @@ from blueprint.base.kube import quantity
 from blueprint.base.kube.gpus import NVIDIA
 from blueprint.base.kube.objects import Object, labels_of
 from blueprint.base.text.prose import count, listed, suggest
-from blueprint.compiler.objects.nodes import node_patch
+from blueprint.compiler.objects.nodes import home_patch, node_patch
 from blueprint.model.plan import Compiled, Plan, PoolPlan, names
+from blueprint.model.plan.home_nodes import Candidate, owners_of
 from blueprint.model.snapshot.core_kinds import Node
-from blueprint.model.snapshot.node_marks import added_to, lacking_from
+from blueprint.model.snapshot.node_marks import added_to, lacking_from, may_overwrite
 from blueprint.model.snapshot.snapshot import Snapshot
 
 _Nodes = dict[str, Node]
@@ -33,11 +34,11 @@ def match_nodes(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], l
         members = members_of(pool, snapshot)
         findings += _absent_members(pool, nodes, unusable)
         findings += _absent_out_of_service(pool, nodes, differs)
-        for name, node in _nodes_to_patch(pool, nodes, members).items():
+        for name, patch in _patches(compiled.plan, pool, snapshot).items():
             if name in patches:
                 findings.append(unusable(f"node `{name}` is also in another pool", "Narrow the selector."))
-            patches[name] = node_patch(compiled.plan, pool, name)
-            findings += _label_clashes(node, patches[name], unusable)
+            patches[name] = patch
+            findings += _label_clashes(nodes[name], patch, unusable)
         findings += _too_few(pool, members, differs)
         findings += _too_small(compiled.plan, pool, members, differs)
         findings += _other_cards(pool, members, differs)
@@ -69,9 +70,32 @@ def _names_or_selects_nodes(pool: PoolPlan) -> bool:
     return bool(pool.spec.nodes.names or pool.spec.nodes.selector)
 
 
-def _nodes_to_patch(pool: PoolPlan, nodes: _Nodes, members: _Nodes) -> _Nodes:
-    out_of_service = {name: nodes[name] for name in pool.spec.out_of_service if name in nodes}
-    return out_of_service | members if _names_or_selects_nodes(pool) else out_of_service
+def owners_after_update(pool: PoolPlan, snapshot: Snapshot) -> dict[str, str]:
+    """Returns the owner that each node in service is to have, or nothing if no team owns nodes in the pool."""
+    if not pool.homes:
+        return {}
+    members = members_of(pool, snapshot)
+    candidates = [
+        Candidate(
+            node.name,
+            owner=node.labels.get(names.HOME_LABEL, names.COMMON),
+            works=not node.is_down and not node.unhealthy,
+            held_gpus=sum(sum(pod.gpus.values()) for pod in node.pods),
+            segment=node.labels.get(pool.fabric_label or "", ""),
+        )
+        for node in snapshot.nodes
+        if node.name in members
+    ]
+    return owners_of(pool, candidates)
+
+
+def _patches(plan: Plan, pool: PoolPlan, snapshot: Snapshot) -> dict[str, Object]:
+    owners = owners_after_update(pool, snapshot)
+    managed = [name for name in pool.spec.out_of_service if snapshot.find(Node, name)]
+    if _names_or_selects_nodes(pool):
+        managed += members_of(pool, snapshot)
+    of_homes = {name: home_patch(plan, pool, name, owner) for name, owner in owners.items()}
+    return of_homes | {name: node_patch(plan, pool, name, owners.get(name)) for name in managed}
 
 
 def _absent_members(pool: PoolPlan, nodes: _Nodes, report: _Report) -> Iterator[Finding]:
@@ -91,10 +115,10 @@ def _absent_out_of_service(pool: PoolPlan, nodes: _Nodes, report: _Report) -> It
 
 def _label_clashes(node: Node, patch: Object, report: _Report) -> Iterator[Finding]:
     """Reports the labels that the patch would overwrite, although someone else set them."""
-    may_overwrite = (set(added_to(node.item)["labels"]) - {names.OWNER_LABEL}) | {names.MIG_CONFIG_LABEL}
-    for key, value in labels_of(patch).items():
+    labels = labels_of(patch)
+    for key, value in labels.items():
         current = node.labels.get(key, value)
-        if current != value and key not in may_overwrite:
+        if current != value and (key == names.OWNER_LABEL or not may_overwrite(node.item, key, labels)):
             message = f"node `{node.name}` has {key}={current}, which this spec did not set, and would get {value}"
             yield report(message, f"Change the spec, or run `kubectl label node {node.name} {key}-`.")
 
@@ -158,8 +182,9 @@ def _fabric_faults(pool: PoolPlan, members: _Nodes, report: _Report) -> Iterator
 def _unprepared(pool: PoolPlan, members: _Nodes, report: _Report) -> Iterator[Finding]:
     """Reports the labels and taints that are missing from nodes which Blueprint does not patch."""
     taints = [taint.model_dump() for taint in pool.taints]
-    wanted = {"metadata": {"labels": pool.labels}, "spec": {"taints": taints}}
     for name, node in members.items():
+        labels = {key: value for key, value in pool.labels.items() if key not in added_to(node.item)["narrowed"]}
+        wanted = {"metadata": {"labels": labels}, "spec": {"taints": taints}}
         if lacking := lacking_from(node.item, wanted):
             message = f"node `{name}` lacks {listed(lacking)}"
             yield report(message, "Name or select it under `nodes`, and Blueprint adds them.")

@@ -57,7 +57,7 @@ def _cause_by_queue_totals(waiting: Waiting, queues: Queues) -> Cause | None:
         shares = queues.shares.get((pool, resource), {})
         share = shares.get(entry.team)
         free = open_to(entry.team, queues.total(pool, resource), shares.values())
-        if entry.is_admitted or not share or needed <= max(free, share.guaranteed - share.used):
+        if entry.is_admitted or not share or needed <= max(free, share.unused):
             message = (
                 "its queue has room for it, so the obstacle is on the nodes, where other teams' pods cannot be seen"
             )

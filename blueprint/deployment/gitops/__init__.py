@@ -14,10 +14,11 @@ from blueprint.cluster.preflight.addons import leaving_releases
 from blueprint.cluster.preflight.objects import immutable_differences
 from blueprint.compiler.addons.releases import installed_history
 from blueprint.compiler.objects.lifecycle import is_handed_back, is_patch, is_protected, is_retained
+from blueprint.compiler.objects.nodes import notes_on_homes, with_homes_kept
 from blueprint.compiler.objects.order import precedes_addons
 from blueprint.deployment.gitops import argocd, flux
 from blueprint.deployment.gitops.charts import ChartSource, charts
-from blueprint.deployment.gitops.earlier import history_in, obstacles, read_tree
+from blueprint.deployment.gitops.earlier import history_in, obstacles, read_file, read_tree
 from blueprint.model.plan import Compiled, Plan, names
 from blueprint.model.plan.manifest import team_of
 from blueprint.model.snapshot.snapshot import Snapshot
@@ -30,6 +31,7 @@ _HANDED_BACK = "handed-back.yaml"
 def write(compiled: Compiled, folder: Path) -> list[str]:
     """Writes the tree, and returns notes on what it leaves out and on what is left to do by hand."""
     plan = compiled.plan
+    compiled = with_homes_kept(compiled, read_file(folder / _PATCHES))
     grouped = _by_file(compiled)
     files = {name: yaml_text.dump(*items) for name, items in grouped.items()}
     earlier = read_tree(folder, files, grouped)
@@ -55,6 +57,7 @@ def write(compiled: Compiled, folder: Path) -> list[str]:
         )
     notes += [*_notes_on_addons(plan, earlier), *_notes_on_history(compiled, earlier)]
     notes += _notes_on_priorities(compiled, earlier)
+    notes += notes_on_homes(plan)
     return [f"Note: {note}" for note in notes]
 
 

@@ -22,6 +22,8 @@ from blueprint.model.plan import Compiled, names
 from blueprint.model.plan.manifest import team_of
 from blueprint.model.snapshot.snapshot import Snapshot
 
+_UNREADABLE = (yaml.YAMLError, LookupError, TypeError, AttributeError)
+
 
 def read_tree(folder: Path, files: dict[str, str], documents: dict[str, list[Object]]) -> Snapshot:
     """Returns the objects of the earlier tree. A file that is the same in the new one is not parsed again."""
@@ -34,9 +36,23 @@ def read_tree(folder: Path, files: dict[str, str], documents: dict[str, list[Obj
         try:
             is_same = name in files and text == files[name].encode()
             objects += _objects(documents[name] if is_same else yaml_text.load_documents(text))
-        except (yaml.YAMLError, LookupError, TypeError, AttributeError):
-            raise CannotRunError(f"{shown(path)} is not as Blueprint wrote it. Restore it, or delete it.") from None
+        except _UNREADABLE:
+            raise _not_as_written(path) from None
     return Snapshot(objects, is_saved=True)
+
+
+def read_file(path: Path) -> list[Object]:
+    """Returns all the objects in one file of the earlier tree, if it is there."""
+    if not path.is_file():
+        return []
+    try:
+        return [item for item in yaml_text.load_documents(path.read_bytes()) if identity(item).name]
+    except _UNREADABLE:
+        raise _not_as_written(path) from None
+
+
+def _not_as_written(path: Path) -> CannotRunError:
+    return CannotRunError(f"{shown(path)} is not as Blueprint wrote it. Restore it, or delete it.")
 
 
 def _objects(documents: Iterable[Object]) -> Iterator[Object]:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from blueprint.base.text.prose import listed
 from blueprint.model.plan import PODS, Amounts, Plan, PoolLoad, PoolPlan, TeamPlan, TeamQuota, add_up, copies_in
 from blueprint.model.plan.load import Limits
+from blueprint.model.plan.names import COMMON
 from blueprint.model.plan.pools import GpuKind
 from blueprint.spec.pools import PodSize
 
@@ -51,6 +52,8 @@ class Assurance:
     """The pods that the pool takes. Another value than the pool's own shows what a change would give."""
     by_node: bool
     """Whether the pool admits by node, which may also differ from its own setting."""
+    owned_nodes: int | None
+    """The nodes of the team's home, if it has one. Another number shows what a home would give."""
 
     @property
     def _load(self) -> PoolLoad:
@@ -63,9 +66,12 @@ class Assurance:
     @property
     def nodes(self) -> int:
         """Counts the nodes that the team can count on when every spare has failed."""
+        if self.owned_nodes is not None:
+            return self.owned_nodes
         # Admission by node waits for nodes that are up, so it never makes a pool grow.
         nodes = self.pool.fewest_nodes if self.by_node else self.pool.nodes
-        return max(nodes - self.pool.spare_nodes, 0)
+        in_homes = self.pool.nodes - self.pool.parts[COMMON]
+        return max(nodes - in_homes - self.pool.spare_nodes, 0)
 
     def improved(self) -> "Assurance":
         """Returns the assurance with the settings that help most, short of taking only whole-node pods."""
@@ -95,7 +101,10 @@ class Assurance:
 
     def others_keep(self, resource: str, needed: int = 0) -> int:
         """Counts the GPUs that other teams can hold on to while this team waits for `needed` of them."""
-        total = self.pool.total[resource]
+        if self.owned_nodes is not None:
+            # Whatever runs in another team's home is borrowed, and is evicted until the owner's pods have places.
+            return 0
+        total = self.pool.per_node[resource] * self.pool.parts[COMMON]
         limits = self._limits
         own_limit = limits.by_team[self.team.name][resource]
         all_that_others_may_hold = limits.of_all[resource] - own_limit
@@ -103,7 +112,7 @@ class Assurance:
         if self._pods_may_overreach:
             # A queue evicts borrowers for their GPUs, and may not see the CPU or memory that they take.
             kept = all_that_others_may_hold
-        elif not self.plan.scheduler.reclaims_loans:
+        elif not self.plan.scheduler.reclaims_in(self.pool):
             # A gang that is partly within its team's guarantee keeps all that it holds.
             # So each other team that has a guarantee can keep as much as its limit.
             kept = limits.of_owners[resource]
@@ -121,14 +130,15 @@ class Assurance:
     @property
     def _limits(self) -> Limits:
         """Returns the most that each team can hold in the pool."""
-        if self.plan.scheduler.reclaims_loans:
+        if self.plan.scheduler.reclaims_in(self.pool):
             return self._load.ceilings_after_lending
         return self.plan.held_for_good[self.pool.name]
 
     def _promised_to_others(self, resource: str) -> int:
-        """Counts the GPUs in the other teams' guarantees, and in the reserves of other departments."""
+        """Counts the GPUs of the common nodes in other teams' guarantees, and in the reserves of other departments."""
         load = self._load
-        guarantees = load.guaranteed[resource] - self._quota.guaranteed[resource]
+        in_homes = sum(load.quotas[owner].guaranteed[resource] for owner in self.pool.homes)
+        guarantees = load.guaranteed[resource] - in_homes - self._quota.guaranteed[resource]
         # What another department's teams borrow from its reserve is safe from this team too.
         own_departments = load.line_of(self.team)
         reserves = sum(reserve[resource] for name, reserve in load.reserves.items() if name not in own_departments)
@@ -219,7 +229,8 @@ class Assurance:
 
 def assurance(plan: Plan, team: TeamPlan, pool: PoolPlan) -> Assurance:
     """Returns the team's assurance under the pool's own settings."""
-    return Assurance(plan, team, pool, pool.pod_size, pool.admits_by_node)
+    home = pool.homes.get(team.name)
+    return Assurance(plan, team, pool, pool.pod_size, pool.admits_by_node, home.nodes if home else None)
 
 
 def largest_gang(pods_by_gpus: dict[int, int]) -> Gang:

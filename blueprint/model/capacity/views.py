@@ -8,8 +8,10 @@ from blueprint.base.text.prose import amount_text, count, listed, money_range, s
 from blueprint.base.text.times import timestamp
 from blueprint.model.capacity.assurance import Assurance, assurance, largest_gang
 from blueprint.model.capacity.fit import Fit
+from blueprint.model.capacity.homes import cost_sentences, costs_of, ownership
 from blueprint.model.capacity.overview import PoolOverview, monthly_cost, total_cost
 from blueprint.model.plan import Amounts, Plan, PoolLoad, PoolPlan, TeamQuota
+from blueprint.model.plan.names import COMMON
 from blueprint.model.plan.pools import GpuKind
 
 PACKING_VERDICTS = {
@@ -105,6 +107,7 @@ def _pool_json(plan: Plan, overview: PoolOverview) -> dict[str, Any]:
         "nodes": pool.nodes,
         "spareNodes": pool.spare_nodes,
         "outOfService": pool.spec.out_of_service,
+        "homes": _homes_json(load),
         "total": _by_spec_key(pool, pool.total),
         "guaranteed": _by_spec_key(pool, load.guaranteed),
         "unpromised": _by_spec_key(pool, load.unpromised),
@@ -118,6 +121,18 @@ def _pool_json(plan: Plan, overview: PoolOverview) -> dict[str, Any]:
             name: {"total": _by_spec_key(pool, share.total), "ofTeams": _by_spec_key(pool, share.of_teams)}
             for name, share in load.by_department.items()
         },
+    }
+
+
+def _homes_json(load: PoolLoad) -> dict[str, Any] | None:
+    if not load.pool.homes:
+        return None
+    costs = costs_of(load)
+    return {
+        "nodes": {team: home.nodes for team, home in load.pool.homes.items()},
+        "commonNodes": load.pool.parts[COMMON],
+        "largestGang": costs.largest_gangs,
+        "idleBesideGang": {"gang": costs.gang, "idle": costs.idle},
     }
 
 
@@ -163,6 +178,10 @@ def _pool_lines(plan: Plan, overview: PoolOverview) -> Iterator[str]:
         yield f"\n  {_ownership(load, resource)}"
         for line in _resource_lines(plan, overview, resource):
             yield f"    {line}" if line else ""
+    if pool.homes:
+        yield f"\n  {ownership(pool)}. Others only borrow on a team's own nodes, which has a cost:"
+        for sentence in cost_sentences(plan, load):
+            yield f"    {sentence[0].upper()}{sentence[1:]}."
     if load.placed:
         yield f"\n  {PACKING_VERDICTS[load.packing.verdict]}"
 

@@ -9,6 +9,8 @@ from blueprint.base.kube.gpus import NVIDIA, Vendor
 from blueprint.model.plan import names
 from blueprint.model.plan.addons import AddonPlan, plan_addons
 from blueprint.model.plan.departments import DepartmentPlan, plan_departments
+from blueprint.model.plan.homes import with_nodes_as_gpus
+from blueprint.model.plan.launchers import launcher_shares
 from blueprint.model.plan.load import Limits, PoolLoad
 from blueprint.model.plan.loans import (
     Gains,
@@ -23,7 +25,7 @@ from blueprint.model.plan.loans import (
 from blueprint.model.plan.pool_planning import plan_pool
 from blueprint.model.plan.pools import NodeTraits, PoolPlan
 from blueprint.model.plan.services import ServicePlan
-from blueprint.model.plan.shortfall import cuts_by_team
+from blueprint.model.plan.shortfall import cuts_by_team, with_working_homes
 from blueprint.model.plan.teams import SchedulerTraits, TeamPlan, plan_team
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.pools import Pool
@@ -74,7 +76,12 @@ class Plan:
                 team = by_loans[period.loans]
                 if not self.scheduler.reclaims_loans:
                     team = with_safe_borrowing(team, in_every_period)
-                teams[name] = plan_team(name, team, self.cluster, self.scheduler, self.pools, in_every_period)
+                stated = self.as_stated[name]
+                for_launchers = {pool: quota.for_launchers for pool, quota in stated.quotas.items()}
+                planned = plan_team(
+                    name, team, self.cluster, self.scheduler, self.pools, for_launchers, in_every_period
+                )
+                teams[name] = replace(planned, as_stated=stated.spec)
             self._by_loans[period.loans] = replace(self, teams=teams, loans_in_force=period.loans)
         return self._by_loans[period.loans]
 
@@ -86,7 +93,7 @@ class Plan:
         parties: dict[str, dict[tuple[str, ...], Team]] = {name: {} for name in sorted(changed)}
         for name, by_loans in parties.items():
             for loans, (gains, cuts) in changes.items():
-                team = with_gains(self.spec.teams[name], gains.get(name, Counter()), self.pools)
+                team = with_gains(self.as_stated[name].spec, gains.get(name, Counter()), self.pools)
                 by_loans[loans] = with_gains(team, cuts.get(name, Counter()), self.pools)
         return parties
 
@@ -252,11 +259,26 @@ def plan_cluster(
         name: plan_pool(name, spec, provisioners[name], scheduler.node_group_label, operator_is_ours, name in by_node)
         for name in sorted(spec.pools)
     }
-    teams = {name: plan_team(name, team, spec.cluster, scheduler, pools) for name, team in sorted(spec.teams.items())}
+    teams = _plan_teams(spec, scheduler, pools)
+    if any(pool.homes and pool.spec.out_of_service for pool in pools.values()):
+        pools = {name: with_working_homes(pool, teams) for name, pool in pools.items()}
+        teams = _plan_teams(spec, scheduler, pools)
     departments = plan_departments(spec, pools, teams)
     loans = plan_loans(spec, pools)
     before_loans = Plan(spec, scheduler, pools, teams, addons, departments, loans, at, as_stated=teams)
     return before_loans.during(before_loans.period)
+
+
+def _plan_teams(spec: Spec, scheduler: SchedulerTraits, pools: dict[str, PoolPlan]) -> dict[str, TeamPlan]:
+    teams = {
+        name: plan_team(name, with_nodes_as_gpus(team, pools), spec.cluster, scheduler, pools, for_launchers={})
+        for name, team in sorted(spec.teams.items())
+    }
+    if scheduler.counts_pods_by_pool:
+        for name, for_launchers in launcher_shares(pools, teams).items():
+            if any(any(amounts.values()) for amounts in for_launchers.values()):
+                teams[name] = plan_team(name, teams[name].spec, spec.cluster, scheduler, pools, for_launchers)
+    return teams
 
 
 def _admitted_by_node(spec: Spec) -> set[str]:

@@ -10,6 +10,7 @@ sums over the pool:
     withheld     what no other team can get: for each team, the larger of its `kept` and its `serving`
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from typing import NamedTuple
 
 from blueprint.base.text.prose import amount_text
 from blueprint.model.plan.departments import DepartmentPlan
+from blueprint.model.plan.homes import by_part
 from blueprint.model.plan.packing import Packing, Shape, copies_in, nodes_for, pack, shape_of
 from blueprint.model.plan.placement import Placement
 from blueprint.model.plan.pools import PODS, Amounts, PoolPlan
@@ -233,7 +235,47 @@ class PoolLoad:
             # If a pod gets only one such GPU, the nodes may run out of pods first.
             if gpu_kind.per_pod == 1:
                 most[gpu_kind.resource] = min(most[gpu_kind.resource], pods_in_pool)
+        if self.pool.homes and not self._has_one_limit:
+            (resource,) = self.pool.gpu_resources
+            most[resource] = min(most[resource], sum(self.gpus_by_part(team).values()))
         return most
+
+    @property
+    def _has_one_limit(self) -> bool:
+        """Says whether a queue's limit spans the parts of a pool with homes."""
+        return bool(self.teams[0].scheduler.borrowing_queue)
+
+    @cached_property
+    def _withheld_by_part(self) -> Counter[str]:
+        (resource,) = self.pool.gpu_resources
+        gpus: Counter[str] = Counter()
+        for name, quota in self.quotas.items():
+            gpus[self.pool.part_of(name)] += quota.withheld[resource]
+        return gpus
+
+    def gpus_by_part(self, team: str) -> dict[str, int]:
+        """Returns the most GPUs that a team can hold on each owner's nodes, where each part has a limit of its own."""
+        pool = self.pool
+        (resource,) = pool.gpu_resources
+        gpus = {}
+        for owner, quota in by_part(team, self.quotas[team]).items():
+            of_others = self._withheld_by_part[owner]
+            if owner == pool.part_of(team):
+                of_others -= quota.withheld[resource]
+            gpus[owner] = max(min(quota.admissible[resource], pool.parts[owner] * pool.gpus_per_node - of_others), 0)
+        return gpus
+
+    def rooms(self, team: TeamPlan) -> list[int]:
+        """Returns the amounts of GPUs that are open to a team in a pool with homes. A gang must fit in one of them."""
+        if not self._has_one_limit:
+            return list(self.gpus_by_part(team.name).values())
+        (resource,) = self.pool.gpu_resources
+        guaranteed = self.quotas[team.name].guaranteed[resource]
+        return [guaranteed, max(self.most(team.name)[resource] - guaranteed, 0)]
+
+    def placed_in(self, owner: str) -> list[PlacedService]:
+        """Returns the sets of replicas whose guarantee lies on one owner's nodes."""
+        return [placed for placed in self.placed if self.pool.part_of(placed.team.name) == owner]
 
     @cached_property
     def packing(self) -> Packing:
@@ -310,12 +352,19 @@ class PoolLoad:
 
     def replica_limit(self, team: TeamPlan, placement: Placement) -> ReplicaLimit:
         """Returns the lowest limit on a service's replicas, while the other services stay at their minimum."""
-        return min(self._replica_limits(self.quotas[team.name], placement), key=lambda limit: limit.replicas)
+        return min(self._replica_limits(team, placement), key=lambda limit: limit.replicas)
 
-    def _replica_limits(self, quota: TeamQuota, placement: Placement) -> Iterator[ReplicaLimit]:
+    def _replica_limits(self, team: TeamPlan, placement: Placement) -> Iterator[ReplicaLimit]:
         """Yields every limit on a service's replicas. Of equal limits, a user is told of the first."""
         pool = self.pool
+        quota = self.quotas[team.name]
         yield ReplicaLimit(placement.in_pool, f"all that the nodes of `{pool.name}` hold")
+
+        if placement.gpu_kind and team.borrowing_queue(quota):
+            resource = placement.gpu_kind.resource
+            unused = quota.guaranteed[resource] - quota.serving_floor[resource]
+            cause = f"in a pool where teams own nodes, {team.scheduler.title} keeps services within the guarantee"
+            yield ReplicaLimit(placement.fewest + unused // placement.replica[resource], cause)
 
         # What is left is counted with this service at its minimum too, so each limit below adds to that minimum.
         if placement.pods > 1 and (free_nodes := self.segments_left(self.placed)) is not None:

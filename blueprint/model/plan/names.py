@@ -19,6 +19,10 @@ TIMETABLE_ANNOTATION = "blueprint/timetable"
 NAMESPACES_ANNOTATION = "blueprint/namespaces"
 """A team's queue lists the team's namespaces here, unless there is just one with the team's name."""
 OUT_OF_SERVICE_TAINT = "blueprint/out-of-service"
+HOME_LABEL = "blueprint/home"
+"""In a pool where teams own nodes, each node has its owner's name in this label, or `COMMON`."""
+COMMON = "no.team"
+"""This stands for the owner of the nodes that no team owns. A team's name has no dot."""
 
 DEVICE_PLUGIN_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
@@ -89,6 +93,11 @@ def namespace_selector(namespaces: list[str]) -> dict[str, object]:
 
 def priority_class(tier: Tier) -> str:
     return f"blueprint-{tier}"
+
+
+def node_group(pool: str, owner: str) -> str:
+    """Returns the value of the scheduler's node group label on one owner's nodes of a pool."""
+    return pool if owner == COMMON else f"{pool}.{owner}"
 
 
 def addon_record(addon: str) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from blueprint.base.kube.gpus import MIG_PREFIX, NVIDIA_GPU
 from blueprint.model.plan import names
+from blueprint.model.plan.homes import stated_homes
 from blueprint.model.plan.pools import GpuKind, NodeTraits, PoolPlan, profile_size, shareable
 from blueprint.spec.base import WHOLE
 from blueprint.spec.cluster import Cluster
@@ -37,7 +38,9 @@ def plan_pool(
         gpu_kinds=_gpu_kinds(pool.gpu, card.memory if card else 0, resource, cluster) if pool.gpu else {},
         provisioner=provisioner,
         admits_by_node=admits_by_node,
+        homes={},
     )
+    planned = replace(planned, homes=stated_homes(planned, spec.teams))
     if not operator_is_ours:
         # An operator that someone else installed has other configurations, and fails on one that it does not know.
         return planned

@@ -16,6 +16,7 @@ from typing import NamedTuple
 from blueprint.base.kube.gpus import NVIDIA_GPU
 from blueprint.base.kube.quantity import GI, MI, format_amount
 from blueprint.base.text.prose import amount_text, count, listed
+from blueprint.model.plan.names import COMMON
 from blueprint.model.plan.rounding import round_down
 from blueprint.spec.base import MIG_PROFILE, WHOLE
 from blueprint.spec.gpu_models import GpuModel
@@ -43,6 +44,14 @@ class GpuKind:
     """The GPU memory of one such GPU, or 0 if the model is unknown."""
     weight: int
     """One such GPU's claim on the node's CPU and memory, relative to the node's other kinds."""
+
+
+class Home(NamedTuple):
+    """A home is the nodes that one team owns in a pool."""
+
+    nodes: int
+    kept: int
+    """The GPUs of those nodes that the team never lends."""
 
 
 class ProfileSize(NamedTuple):
@@ -120,6 +129,18 @@ class PoolPlan:
     provisioner: NodeTraits | None
     admits_by_node: bool
     """This is true if work is admitted only once each of its pods has a place on a node that is up."""
+    homes: dict[str, Home]
+    """The home of each team that owns nodes. It is smaller than stated while broken nodes leave too few."""
+
+    @cached_property
+    def parts(self) -> dict[str, int]:
+        """Returns the number of nodes in service by their owner, first those of `COMMON`."""
+        owned = {team: home.nodes for team, home in self.homes.items()}
+        return {COMMON: max(self.nodes - sum(owned.values()), 0), **owned}
+
+    def part_of(self, team: str) -> str:
+        """Returns the owner of the nodes on which a team's guarantee lies."""
+        return team if team in self.homes else COMMON
 
     @property
     def is_nvidia(self) -> bool:

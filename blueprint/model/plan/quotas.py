@@ -1,7 +1,7 @@
 """Resolves a team's share of one pool, as the spec states it, into amounts of each resource."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from blueprint.model.plan.placement import Placement
 from blueprint.model.plan.pools import Amounts, GpuKind, PoolPlan
@@ -25,6 +25,8 @@ class TeamQuota:
     """The amounts that the team's services hold at their maximum replicas."""
     is_closed: bool = False
     """This is true for a retired team, which keeps its ceiling so that running jobs can replace their pods."""
+    for_launchers: Amounts = field(default_factory=dict)
+    """The part of a guarantee in a CPU pool that comes with the team's guaranteed GPUs."""
 
     @property
     def gpu_kinds(self) -> list[GpuKind]:
@@ -66,7 +68,7 @@ class TeamQuota:
     def closed(self) -> "TeamQuota":
         """Returns the quota as it is once the team has retired."""
         nothing = dict.fromkeys(self.guaranteed, 0)
-        return replace(self, guaranteed=nothing, kept=nothing, is_closed=True)
+        return replace(self, guaranteed=nothing, kept=nothing, is_closed=True, for_launchers={})
 
     def has_spare_replica(self, placement: Placement) -> bool:
         """Says whether one more replica can start. With GPUs, it must start on the team's own guarantee."""
@@ -100,14 +102,16 @@ def times(amounts: Amounts, factor: int) -> Amounts:
     return {resource: amount * factor for resource, amount in amounts.items()}
 
 
-def plan_quota(team: Team, pool: PoolPlan, placements: list[Placement], reclaims_loans: bool) -> TeamQuota:
+def plan_quota(
+    team: Team, pool: PoolPlan, placements: list[Placement], reclaims_loans: bool, for_launchers: Amounts
+) -> TeamQuota:
     """Returns the team's quota in a pool, given the placements of its services there."""
     nothing = dict.fromkeys(pool.total, 0)
     floor = nothing | add_up(times(placement.replica, placement.fewest) for placement in placements)
     peak = nothing | add_up(times(placement.replica, placement.most) for placement in placements)
     if pool.gpu_kinds:
         return _gpu_quota(team, pool, floor, peak, reclaims_loans)
-    return _cpu_quota(team, pool, floor, peak, placements)
+    return _cpu_quota(team, pool, floor, peak, placements, for_launchers)
 
 
 def _widest(pool: PoolPlan) -> Amounts:
@@ -115,8 +119,11 @@ def _widest(pool: PoolPlan) -> Amounts:
     return dict(pool.per_node if pool.spec.out_of_service and not pool.nodes else pool.total)
 
 
-def _cpu_quota(team: Team, pool: PoolPlan, floor: Amounts, peak: Amounts, placements: list[Placement]) -> TeamQuota:
-    """Returns a quota in a CPU pool, where a team that states no guarantee gets what its services need."""
+def _cpu_quota(
+    team: Team, pool: PoolPlan, floor: Amounts, peak: Amounts, placements: list[Placement], for_launchers: Amounts
+) -> TeamQuota:
+    """Returns a quota in a CPU pool, where a team that states no guarantee gets what its services and gangs need."""
+    added = dict.fromkeys(pool.total, 0)
     guaranteed: Amounts = {}
     ceiling = _widest(pool)
     shares: dict[str, Share | None] = {"cpu": team.cpu.get(pool.name), "memory": team.memory.get(pool.name)}
@@ -128,9 +135,11 @@ def _cpu_quota(team: Team, pool: PoolPlan, floor: Amounts, peak: Amounts, placem
         else:
             # One replica more than the minimum, so that a rollout can start.
             largest_replica = max((placement.footprint[resource] for placement in placements), default=0)
-            guaranteed[resource] = min(floor[resource] + largest_replica, ceiling[resource])
+            for_services = min(floor[resource] + largest_replica, ceiling[resource])
+            added[resource] = min(for_launchers.get(resource, 0), ceiling[resource] - for_services)
+            guaranteed[resource] = for_services + added[resource]
     kept = dict.fromkeys(pool.total, 0)
-    return TeamQuota(pool, guaranteed, ceiling, kept, floor, peak)
+    return TeamQuota(pool, guaranteed, ceiling, kept, floor, peak, for_launchers=added)
 
 
 def _gpu_quota(team: Team, pool: PoolPlan, floor: Amounts, peak: Amounts, reclaims_loans: bool) -> TeamQuota:

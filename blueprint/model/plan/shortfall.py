@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from blueprint.model.plan.loans import Gains
+from blueprint.model.plan.names import COMMON
 from blueprint.model.plan.pools import GpuKind, PoolPlan
+from blueprint.model.plan.rounding import divide_up
 from blueprint.model.plan.teams import TeamPlan
 
 
@@ -28,20 +31,47 @@ def cuts_by_team(pools: Iterable[PoolPlan], teams: Mapping[str, TeamPlan], gains
     return dict(cuts)
 
 
+def with_working_homes(pool: PoolPlan, teams: Mapping[str, TeamPlan]) -> PoolPlan:
+    """Returns the pool with its working nodes shared between the homes and the guarantees on the common nodes."""
+    if not pool.homes or not pool.spec.out_of_service:
+        return pool
+    (resource,) = pool.gpu_resources
+    guaranteed: Counter[str] = Counter()
+    serving: Counter[str] = Counter()
+    for name, team in teams.items():
+        if quota := team.quotas.get(pool.name):
+            guaranteed[pool.part_of(name)] += quota.guaranteed[resource]
+            serving[pool.part_of(name)] += quota.serving_floor[resource]
+    nodes = _services_first(
+        pool.nodes,
+        {owner: divide_up(guaranteed[owner], pool.gpus_per_node) for owner in pool.parts},
+        {owner: divide_up(serving[owner], pool.gpus_per_node) for owner in pool.parts},
+    )
+    return replace(pool, homes={team: home._replace(nodes=nodes[team]) for team, home in pool.homes.items()})
+
+
 def _meanwhile(
     pool: PoolPlan, gpu_kind: GpuKind, guaranteed: dict[str, int], serving: dict[str, int]
 ) -> dict[str, int]:
-    """Returns each team's GPUs: first those of its services' minimum replicas, and then its part of the rest."""
-    working = pool.total[gpu_kind.resource]
-    if sum(guaranteed.values()) <= working:
-        return guaranteed
+    """Returns each team's GPUs. An owner of nodes has those of its home, and the others share the common nodes."""
+    of_owners = {team: home.nodes * gpu_kind.per_node for team, home in pool.homes.items()}
+    of_others = {name: number for name, number in guaranteed.items() if name not in pool.homes}
+    working = pool.parts[COMMON] * gpu_kind.per_node
+    if sum(of_others.values()) <= working:
+        return of_owners | of_others
     # The shares are counted in the smallest pods that the pool takes, since less than one is of no use.
     unit = pool.smallest_pod(gpu_kind)
-    for_services = {name: min(serving[name], number) // unit for name, number in guaranteed.items()}
-    first = _in_proportion(working // unit, for_services)
-    still_wanted = {name: number // unit - first[name] for name, number in guaranteed.items()}
-    rest = _in_proportion(working // unit - sum(first.values()), still_wanted)
-    return {name: (first[name] + rest[name]) * unit for name in guaranteed}
+    wanted = {name: number // unit for name, number in of_others.items()}
+    given = _services_first(working // unit, wanted, {name: serving[name] // unit for name in of_others})
+    return of_owners | {name: units * unit for name, units in given.items()}
+
+
+def _services_first(available: int, wanted: dict[str, int], serving: dict[str, int]) -> dict[str, int]:
+    """Gives each party what its services' minimum replicas need, and then its part of the rest."""
+    first = _in_proportion(available, {name: min(serving[name], number) for name, number in wanted.items()})
+    still_wanted = {name: number - first[name] for name, number in wanted.items()}
+    rest = _in_proportion(available - sum(first.values()), still_wanted)
+    return {name: first[name] + rest[name] for name in wanted}
 
 
 def _in_proportion(available: int, wanted: dict[str, int]) -> dict[str, int]:

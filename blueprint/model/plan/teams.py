@@ -1,6 +1,6 @@
 """Plans one team: its quota in each pool, and its services. Nothing here depends on another team's share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -57,6 +57,18 @@ class SchedulerTraits:
 
     It is None if the scheduler cannot run a replica of several nodes.
     """
+    counts_pods_by_pool: bool = False
+    """This is true if each pod of a gang counts against its team's share of the pool that the pod runs in."""
+    borrowing_queue: Callable[[str, str], str] | None = None
+    """Names a team's second queue for a pool with homes, through which it borrows.
+
+    It is None if one queue does both. A gang then has to fit on one owner's nodes.
+    """
+
+    def reclaims_in(self, pool: PoolPlan) -> bool:
+        """Says whether an owner always gets lent GPUs of this pool back."""
+        # All the work in a queue that only borrows can be evicted.
+        return self.reclaims_loans or bool(pool.homes)
 
 
 @dataclass(frozen=True)
@@ -72,6 +84,8 @@ class TeamPlan:
     services: list[ServicePlan]
     widest_ceiling: Amounts
     """The sum of the team's ceilings over its pools, each resource in the period in which loans make it largest."""
+    as_stated: Team
+    """The team's spec before any loan or broken node."""
 
     @property
     def namespace(self) -> str:
@@ -147,6 +161,15 @@ class TeamPlan:
         fallback = next(iter(self.gpu_quotas + self.cpu_quotas), None)
         return self.quotas.get(self.spec.default_pool or "", fallback)
 
+    def borrowing_queue(self, quota: TeamQuota) -> str | None:
+        """Names the second queue through which the team borrows in a pool, if it has one there."""
+        pool = quota.pool
+        if not pool.homes or not self.scheduler.borrowing_queue:
+            return None
+        # By the stated share, so that neither a broken node nor retirement takes a queue from its running work.
+        is_guaranteed = any(share.guaranteed for share in self.as_stated.gpus[pool.name].values())
+        return self.scheduler.borrowing_queue(self.name, pool.name) if is_guaranteed else None
+
     def path_of(self, service: ServicePlan) -> str:
         """Returns the prefix under which a service answers at its host, which is empty if it has the host alone."""
         hosts = [other.spec.host for other in self.services if other.spec.managed]
@@ -185,20 +208,21 @@ def plan_team(
     cluster: Cluster,
     scheduler: SchedulerTraits,
     pools: dict[str, PoolPlan],
+    for_launchers: Mapping[str, Amounts],
     in_every_period: Sequence[Team] = (),
 ) -> TeamPlan:
     """Plans a team for one period. If it lends or borrows, `in_every_period` has its shares in all periods."""
     placed = _place_services(team, pools)
     placements = list(chain.from_iterable(placed.values()))
     usable = _usable_pools(team, pools)
-    quotas = _plan_quotas(team, usable, placements, scheduler)
+    quotas = _plan_quotas(team, usable, placements, scheduler, for_launchers)
 
     # Only queues change when a loan starts or ends, so the rest must suit the team in every period.
     # Its services count on its smallest guarantees, and its ResourceQuotas allow for its largest ceilings.
     leanest_quotas = quotas
     widest_ceiling = _total_ceiling(quotas)
     for team_in_period in in_every_period:
-        in_period = _plan_quotas(team_in_period, usable, placements, scheduler)
+        in_period = _plan_quotas(team_in_period, usable, placements, scheduler, for_launchers)
         leanest_quotas = {pool: _with_lower_guarantee(quota, in_period[pool]) for pool, quota in leanest_quotas.items()}
         widest_ceiling = _by_resource(max, widest_ceiling, _total_ceiling(in_period))
 
@@ -206,7 +230,7 @@ def plan_team(
         plan_service(service, team.services[service], placed[service], leanest_quotas, team.model_store, cluster.mirror)
         for service in placed
     ]
-    return TeamPlan(name, team, cluster, scheduler, quotas, services, widest_ceiling)
+    return TeamPlan(name, team, cluster, scheduler, quotas, services, widest_ceiling, as_stated=team)
 
 
 def _place_services(team: Team, pools: dict[str, PoolPlan]) -> dict[str, list[Placement]]:
@@ -230,12 +254,16 @@ def _usable_pools(team: Team, pools: dict[str, PoolPlan]) -> list[PoolPlan]:
 
 
 def _plan_quotas(
-    team: Team, pools: list[PoolPlan], placements: list[Placement], scheduler: SchedulerTraits
+    team: Team,
+    pools: list[PoolPlan],
+    placements: list[Placement],
+    scheduler: SchedulerTraits,
+    for_launchers: Mapping[str, Amounts],
 ) -> dict[str, TeamQuota]:
     quotas = {}
     for pool in pools:
         in_pool = [placement for placement in placements if placement.pool is pool]
-        quota = plan_quota(team, pool, in_pool, scheduler.reclaims_loans)
+        quota = plan_quota(team, pool, in_pool, scheduler.reclaims_in(pool), for_launchers.get(pool.name, {}))
         quotas[pool.name] = quota.closed() if team.retired else quota
     return quotas
 

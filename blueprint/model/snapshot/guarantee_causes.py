@@ -12,14 +12,17 @@ from blueprint.model.plan import copies_in
 from blueprint.model.snapshot.causes import Cause, Waiting, amount, cause, tally
 from blueprint.model.snapshot.moves import MoveSearch, Rooms, is_open_to, needs_only_room, without
 from blueprint.model.snapshot.nodes import LiveNode
-from blueprint.model.snapshot.queues import LiveShare, QueueEntry
+from blueprint.model.snapshot.queues import LiveShare, QueueEntry, nodes_of_guarantee
 from blueprint.model.snapshot.snapshot import Snapshot
 from blueprint.model.snapshot.tenants import QueueReader, Tenant, tenants_of
 from blueprint.model.workloads import PodSpec
 
 _FOR_LACK_OF_ROOM = (rules.WAITING_FULL.id, rules.WAITING_FRAGMENTATION.id, rules.WAITING_STRANDED.id)
 _NO_MOVE = "No move was found that is sure to make room, so wait for that work to end."
-_WHOLE_NODES = "With `podSize: wholeNode` on the pool, no smaller pod could split a node."
+_WHOLE_NODES = (
+    "No other team's pod could split a node if the team's share were stated in `nodes`, or with `podSize: wholeNode` "
+    "on the pool."
+)
 
 
 class _Claim(NamedTuple):
@@ -99,7 +102,7 @@ class GuaranteeCauses:
         pods = sum(number for pod, number in needs if pod.requests() == largest.requests())
         for pool in entry.pools:
             share = self._shares[pool, resource].get(entry.team)
-            if share and share.used + (0 if entry.is_admitted else gpus) <= share.guaranteed:
+            if share and (0 if entry.is_admitted else gpus) <= share.unused:
                 return _Claim(entry, share, gpus, largest, pods)
         return None
 
@@ -138,18 +141,22 @@ class GuaranteeCauses:
             fix = "If that lasts beyond the borrowers' grace period, ask an administrator why they are not evicted."
             return replace(reason, rule=rules.WAITING_GUARANTEED.id, message=message, fix=fix)
         move = self._move_text(claim, obstacle.move)
+        owns_nodes = any(node.owner == claim.share.team for node in self._pool(claim.share).nodes)
+        cure = "" if owns_nodes else _WHOLE_NODES
         if reason.rule == rules.WAITING_FULL.id:
-            fix = f"{move or _NO_MOVE} {_WHOLE_NODES}"
+            fix = f"{move or _NO_MOVE} {cure}".rstrip()
             return replace(reason, rule=rules.WAITING_GUARANTEED.id, message=message, fix=fix)
         # There are GPUs enough without the borrowers', so what was found on the nodes stays the cause.
         message = f"{reason.message}. {message[0].upper()}{message[1:]}"
-        return replace(reason, message=message, fix=" ".join(filter(None, (reason.fix, move, _WHOLE_NODES))))
+        return replace(reason, message=message, fix=" ".join(filter(None, (reason.fix, move, cure))))
 
     def _pool(self, share: LiveShare) -> _Pool:
         key = (share.pool, share.resource)
         if key not in self._pools:
             nodes = self.reader.pools(self.snapshot).get(share.pool, [])
-            tenants = tenants_of(self.reader, nodes, share.resource, list(self._shares[key].values()), self._entries)
+            shares = list(self._shares[key].values())
+            misplaced = {work.owner for work in self.reader.misplaced(self.snapshot)}
+            tenants = tenants_of(self.reader, nodes, share.resource, shares, self._entries, misplaced)
             free = {node.name: node.free(but_for=lambda pod: pod.is_being_deleted) for node in nodes}
             self._pools[key] = _Pool(nodes, tenants, free)
         return self._pools[key]
@@ -167,7 +174,8 @@ class GuaranteeCauses:
     def _obstacle(self, claim: _Claim) -> _Obstacle | None:
         """Says what is in the way, or returns None if it is not where other work runs that keeps the claim waiting."""
         pool, resource, requests = self._pool(claim.share), claim.share.resource, claim.pod.requests()
-        usable = [node.name for node in pool.nodes if is_open_to(claim.pod, node)]
+        own_nodes = nodes_of_guarantee(claim.share.team, pool.nodes)
+        usable = [node.name for node in own_nodes if is_open_to(claim.pod, node)]
         # A queue evicts nothing for work that it has already admitted.
         evicted = [] if claim.entry.is_admitted else [tenant for tenant in pool.tenants if tenant.is_evictable]
         rooms = without(pool.free, evicted)
@@ -191,7 +199,7 @@ class GuaranteeCauses:
         # Only a guarantee makes sure that stopped work starts again.
         borrowers = self._borrowed(claim.share)
         guaranteed = [tenant for tenant in in_the_way if tenant.is_queued and tenant.team not in borrowers]
-        move = MoveSearch(self.snapshot, pool.nodes, rooms, claim.pod, claim.pods).cheapest(guaranteed)
+        move = MoveSearch(self.snapshot, own_nodes, rooms, claim.pod, claim.pods).cheapest(guaranteed)
         return _Obstacle(words, would_fit=False, move=move)
 
     def _move_text(self, claim: _Claim, move: list[Tenant]) -> str:

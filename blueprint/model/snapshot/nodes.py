@@ -151,9 +151,19 @@ class LiveNode:
             return "out of service"
         if self.is_cordoned:
             return "cordoned"
+        return "not ready" if self.is_down else None
+
+    @property
+    def is_down(self) -> bool:
+        """Says whether the node takes no new work, whatever the spec records."""
         ready = self.status.condition("Ready")
         # A saved node may have been trimmed of its conditions.
-        return "not ready" if ready.status and not ready.is_true else None
+        return self.is_cordoned or bool(ready.status and not ready.is_true)
+
+    @property
+    def owner(self) -> str | None:
+        """Returns the team that owns the node, or `COMMON`. It is None unless the node's pool has homes."""
+        return self.labels.get(names.HOME_LABEL)
 
     @property
     def taints(self) -> list[Object]:

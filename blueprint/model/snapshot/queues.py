@@ -1,5 +1,6 @@
 """Describes a live queue in terms that any scheduler's can be put in."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import NamedTuple
@@ -52,10 +53,51 @@ class LiveShare(NamedTuple):
     kept: int
     used: int
     namespaces: tuple[str, ...]
+    away: int = 0
+    """The part of `used` that no guarantee covers, because of where it runs in a pool with homes."""
+
+    @property
+    def unused(self) -> int:
+        """Returns what is left of the guarantee, which is negative if the team holds more than that there."""
+        return self.guaranteed - (self.used - self.away)
 
     @property
     def borrowed(self) -> int:
-        return max(self.used - self.guaranteed, 0)
+        return self.away + max(-self.unused, 0)
+
+
+def merged(shares: Iterable[LiveShare]) -> list[LiveShare]:
+    """Returns one share for each team, pool and resource. Beside homes, a team has several quotas in a pool."""
+    grouped: defaultdict[tuple[str, str, str], list[LiveShare]] = defaultdict(list)
+    for share in shares:
+        grouped[share.team, share.pool, share.resource].append(share)
+    return [parts[0] if len(parts) == 1 else _sum_of(parts) for parts in grouped.values()]
+
+
+def _sum_of(parts: list[LiveShare]) -> LiveShare:
+    ceilings = [part.ceiling for part in parts if part.ceiling is not None]
+    return parts[0]._replace(
+        guaranteed=sum(part.guaranteed for part in parts),
+        ceiling=sum(ceilings) if len(ceilings) == len(parts) else None,
+        kept=sum(part.kept for part in parts),
+        used=sum(part.used for part in parts),
+        away=sum(part.used for part in parts if not part.guaranteed),
+    )
+
+
+class Misplaced(NamedTuple):
+    """This is running work that its queue counts on other nodes than it is on, so that no owner can evict it."""
+
+    owner: Identity
+    pool: str
+    requeue: str
+    """The command that stops it, and puts it back in its queue."""
+
+
+def nodes_of_guarantee(team: str, nodes: list[LiveNode]) -> list[LiveNode]:
+    """Returns those of a pool's nodes on which a team's guarantee lies."""
+    own = [node for node in nodes if node.owner == team]
+    return own or [node for node in nodes if node.owner in (None, names.COMMON)]
 
 
 class QueueEntry(NamedTuple):
@@ -73,6 +115,8 @@ class QueueEntry(NamedTuple):
     """The pods, each with its number, that must find nodes before any more of it runs."""
     terms: AdmissionTerms
     deadline: int | None = None
+    away: int = 0
+    """The GPUs that it holds outside its team's guarantee, because of where it runs in a pool with homes."""
 
 
 class Misconfiguration(NamedTuple):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from blueprint.checks.secrets import secret_texts
 from blueprint.compiler.objects.lifecycle import is_handed_back
+from blueprint.compiler.objects.nodes import with_homes_kept
 from blueprint.model.capacity.overview import monthly_cost, total_cost
 from blueprint.model.plan import Compiled
 from blueprint.offline.diff.access import AccessChange, changed_access
@@ -63,6 +64,7 @@ def _compare(old: Compiled | None, new: Compiled) -> Change:
     after = new.plan
     if old:
         old = replace(old, objects=[item for item in old.objects if not is_handed_back(item, after)])
+        new = with_homes_kept(new, old.objects)
     resources = changed_resources(old, new)
     shares = changed_shares(before, after)
     return Change(

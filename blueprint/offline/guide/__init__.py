@@ -4,9 +4,10 @@ from blueprint.backends.schedulers import scheduler_of
 from blueprint.base.kube.objects import present
 from blueprint.base.kube.quantity import format_amount, format_amounts, format_bytes
 from blueprint.base.text import templates, yaml_text
-from blueprint.base.text.prose import amount_text, listed
+from blueprint.base.text.prose import amount_text, count, listed
 from blueprint.base.text.times import date_text, duration_text
 from blueprint.model.capacity.assurance import Assurance, assurance
+from blueprint.model.capacity.homes import gang_rule
 from blueprint.model.plan import Plan, TeamPlan, TeamQuota, names
 from blueprint.model.plan.restricted import container_context, pod_context
 from blueprint.model.workloads.starters import RESULTS_SIZE, Starter, StarterPods, limit_job
@@ -44,6 +45,7 @@ def _readme(plan: Plan, team: TeamPlan, pods: StarterPods | None, starters: list
         team=team,
         shares=[row for quota in team.quotas.values() for row in _share_rows(plan, team, quota)],
         assured=[row for quota in team.gpu_quotas for row in _assured_rows(assurance(plan, team, quota.pool))],
+        homes=[_home_facts(plan, team, quota) for quota in team.gpu_quotas if quota.pool.homes],
         gpu_pools={quota.pool.name: _example_pod(team, quota) for quota in team.gpu_quotas if quota.gpu_kinds},
         queue_entries=plan.scheduler.queue_entries,
         injects=plan.injects,
@@ -90,6 +92,18 @@ def _assured_rows(assured: Assurance) -> list[dict[str, str]]:
         pool = f"{assured.pool.name}, {profile}" if profile else assured.pool.name
         rows.append({"pool": pool, "pod": largest, "gangs": listed(shown)})
     return rows
+
+
+def _home_facts(plan: Plan, team: TeamPlan, quota: TeamQuota) -> dict[str, object]:
+    pool = quota.pool
+    home = pool.homes.get(team.name)
+    return {
+        "pool": pool.name,
+        "owned": count(home.nodes, "node") if home else None,
+        "rule": gang_rule(plan),
+        "largest_gang": max(plan.loads[pool.name].rooms(team)),
+        "borrowing_queue": team.borrowing_queue(quota),
+    }
 
 
 def _share_rows(plan: Plan, team: TeamPlan, quota: TeamQuota) -> list[dict[str, str]]:

@@ -177,14 +177,15 @@ def _weight(live: float, namespace: str, notes: list[str]) -> float | None:
     return int(allowed) if allowed == int(allowed) else allowed
 
 
-def _shares(draft: TeamDraft, pools: dict[str, DraftPool], scheduler: SchedulerTraits) -> Object:
+def _shares(draft: TeamDraft, team: str, pools: dict[str, DraftPool], scheduler: SchedulerTraits) -> Object:
     """Returns the team's `gpus`, `cpu` and `memory`."""
     shares: Object = {"gpus": {}, "cpu": {}, "memory": {}}
     for (name, resource), claim in sorted(draft.claims.items()):
         pool = pools[name]
         share: Object = {"guaranteed": claim.guaranteed}
         is_of_gpus = resource in pool.profiles
-        by_default = default_max(claim.guaranteed, pool.total(resource), scheduler.reclaims_loans or not is_of_gpus)
+        reclaims = scheduler.reclaims_loans or any(node.owner for node in pool.nodes)
+        by_default = default_max(claim.guaranteed, pool.total(resource), reclaims or not is_of_gpus)
         if claim.ceiling is not None and min(claim.ceiling, pool.total(resource)) != by_default:
             share["max"] = max(claim.ceiling, claim.guaranteed)
         if not is_of_gpus:
@@ -192,7 +193,9 @@ def _shares(draft: TeamDraft, pools: dict[str, DraftPool], scheduler: SchedulerT
             if claim.guaranteed or "max" in share or draft.services:
                 shares[resource][name] = {key: format_amount(resource, amount) for key, amount in share.items()}
             continue
-        share |= _lending(claim, scheduler)
+        share |= _lending(claim, reclaims)
+        if owned := sum(node.owner == team for node in pool.nodes):
+            share = {"nodes": owned} | {key: value for key, value in share.items() if key != "guaranteed"}
         written = claim.guaranteed if share.keys() == {"guaranteed"} else share
         if profile := pool.profiles[resource]:
             shares["gpus"].setdefault(name, {})[profile] = written
@@ -201,12 +204,12 @@ def _shares(draft: TeamDraft, pools: dict[str, DraftPool], scheduler: SchedulerT
     return shares
 
 
-def _lending(claim: Claim, scheduler: SchedulerTraits) -> Object:
+def _lending(claim: Claim, reclaims: bool) -> Object:
     """Returns the share's `lend`, unless that would be the default."""
     if claim.kept is None:
         return {}
     lent = max(claim.guaranteed - claim.kept, 0)
-    default = claim.guaranteed if scheduler.reclaims_loans else 0
+    default = claim.guaranteed if reclaims else 0
     return {} if lent == default else {"lend": lent}
 
 
@@ -216,7 +219,7 @@ def _team(draft: TeamDraft, name: str, pools: dict[str, DraftPool], scheduler: S
         namespace=None if name == draft.namespace else draft.namespace,
         groups=_without_system_groups(groups_with(WRITING_ROLES, bindings)),
         viewers=_without_system_groups(groups_with((names.VIEWER_ROLE,), bindings)),
-        **_shares(draft, pools, scheduler),
+        **_shares(draft, name, pools, scheduler),
         services=draft.services,
     )
 

@@ -22,6 +22,7 @@ def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
     findings = [workload.cause.finding() for workload in waiting]
     findings += exhaustion(snapshot, waiting)
     findings += unhealthy_cards(snapshot)
+    findings += guarantees.misplaced_work(snapshot)
     findings += hygiene.findings(snapshot, compiled.plan if compiled else None)
     # What a member cannot see would look as if it were missing.
     if compiled and snapshot.only_namespaces is None:

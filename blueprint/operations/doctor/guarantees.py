@@ -5,13 +5,23 @@ from collections.abc import Iterator
 
 from blueprint.base.findings import Finding, rules
 from blueprint.base.text.prose import amount_text, listed
+from blueprint.cluster.preflight.homes import requeue_advice
 from blueprint.cluster.preflight.nodes import members_of
+from blueprint.cluster.queues import Queues
 from blueprint.model.plan import Compiled, PoolLoad, PoolPlan
+from blueprint.model.plan.names import COMMON
 from blueprint.model.snapshot.causes import held_by, tally
 from blueprint.model.snapshot.nodes import LiveNode
 from blueprint.model.snapshot.snapshot import Snapshot
 
 _FIX = "Repair the nodes, or list them under `outOfService`, which shares the loss among the teams."
+_HOME_FIX = "Repair a broken node or list it under `outOfService`, and run `pulumi up`: another takes its place."
+
+
+def misplaced_work(snapshot: Snapshot) -> Iterator[Finding]:
+    for owner, pieces in Queues(snapshot).misplaced.items():
+        message = f"it started before nodes of `{pieces[0].pool}` changed hands, so no owner can evict it"
+        yield rules.NEEDS_REQUEUE.about(owner, message, f"To restore the guarantees, {requeue_advice(pieces)}")
 
 
 def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
@@ -21,6 +31,24 @@ def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
         for resource in load.pool.gpu_resources:
             if message := _shortfall(load, nodes, resource):
                 yield compiled.finding(rules.GUARANTEES_AT_RISK, ("pools", load.pool.name), message, _FIX)
+            elif load.pool.homes:
+                for message in _short_parts(load, nodes, resource):
+                    yield compiled.finding(rules.GUARANTEES_AT_RISK, ("pools", load.pool.name), message, _HOME_FIX)
+
+
+def _short_parts(load: PoolLoad, nodes: list[LiveNode], resource: str) -> Iterator[str]:
+    """Says which home, or the common nodes, have fewer working GPUs than are guaranteed there."""
+    pool = load.pool
+    for owner in pool.parts:
+        own = [node for node in nodes if node.owner == owner]
+        usable = sum(_working_gpus(node, resource) for node in own)
+        guaranteed = sum(
+            quota.guaranteed[resource] for team, quota in load.quotas.items() if pool.part_of(team) == owner
+        )
+        if usable < guaranteed:
+            faults = listed(_node_faults(pool, own, resource), 6) or "too few nodes have the label of their owner"
+            whose = "the common nodes" if owner == COMMON else f"the nodes of `{owner}`"
+            yield f"{faults}, so in `{pool.name}` {whose} have {usable} of the {guaranteed} GPUs guaranteed there"
 
 
 def _working_gpus(node: LiveNode, resource: str) -> int:

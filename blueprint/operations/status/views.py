@@ -74,6 +74,7 @@ def _work_json(work: Work, at: int) -> dict[str, Any]:
         "secondsLeft": None if work.deadline is None else max(work.deadline - at, 0),
         "borrowed": work.borrowed,
         "evictable": work.is_evictable,
+        "onNodesOf": list(work.hosts),
         "reason": work.reason,
         "fix": work.fix,
     }
@@ -149,7 +150,7 @@ def _work_cells(work: Work, columns: list[str], at: int) -> list[str]:
         "GPUs": str(sum(work.gpus.values())),
         "Age": "?" if work.since is None else duration_text(at - work.since, 2),
         "Time left": "no limit" if work.deadline is None else duration_text(work.deadline - at, 2),
-        "Borrowed": _borrowing(work),
+        "Borrowed": _borrowing(work) + (f", on nodes of {listed(work.hosts)}" if work.hosts else ""),
     }
     return [cells[column] for column in columns]
 
@@ -157,6 +158,8 @@ def _work_cells(work: Work, columns: list[str], at: int) -> list[str]:
 def _borrowing(work: Work) -> str:
     if work.is_evictable:
         return f"{work.borrowed}, can be evicted" if work.borrowed else "can be evicted"
+    if work.is_misplaced:
+        return f"{sum(work.gpus.values())}, cannot be evicted"
     return f"{work.borrowed}, too few to evict it" if work.borrowed else "no"
 
 

@@ -9,9 +9,10 @@ from blueprint.base.findings import rules
 from blueprint.base.kube.gpus import is_gpu
 from blueprint.base.kube.objects import Identity, Object, field_at
 from blueprint.base.text.times import instant_of
+from blueprint.cluster.preflight.homes import requeue_advice
 from blueprint.cluster.queues import Queues
 from blueprint.cluster.waiting import waiting_workloads
-from blueprint.model.plan import Amounts, add_up
+from blueprint.model.plan import Amounts, add_up, names
 from blueprint.model.snapshot import edits
 from blueprint.model.snapshot.causes import Waiting
 from blueprint.model.snapshot.nodes import LivePod
@@ -36,6 +37,9 @@ class Work:
     deadline: int | None = None
     borrowed: int = 0
     is_evictable: bool = False
+    is_misplaced: bool = False
+    hosts: tuple[str, ...] = ()
+    """The other teams on whose own nodes it runs."""
     place: int | None = None
     """Its place among the waiting work of its team in its pool, from 1."""
     reason: str = ""
@@ -91,7 +95,9 @@ def _running_in_pool(queues: Queues, owner: Identity, team: str, pool: str, pods
     deadlines = [entry.deadline for entry in admitted]
     for pod in pods:
         deadlines += _deadlines(snapshot, pod)
-    warned_at = edits.mark(snapshot.run_of(pods[0].item) or {}, edits.WARNED)
+    node_names = {pod.spec.node_name for pod in pods}
+    owners = {node.owner for node in queues.pools.get(pool, ()) if node.owner and node.name in node_names}
+    reason, fix = _warning(queues, owner, pods[0])
     return Work(
         owner,
         team,
@@ -101,9 +107,22 @@ def _running_in_pool(queues: Queues, owner: Identity, team: str, pool: str, pods
         since=_earliest(starts),
         priority=max((entry.priority for entry in admitted), default=0),
         deadline=_earliest(deadlines),
-        reason=f"it was warned at {warned_at} that its idle GPUs are wanted" if warned_at else "",
-        fix="Use them or stop it, or `blueprint reclaim` will stop it." if warned_at else "",
+        is_misplaced=owner in queues.misplaced,
+        hosts=tuple(sorted(owners - {team, names.COMMON})),
+        reason=reason,
+        fix=fix,
     )
+
+
+def _warning(queues: Queues, owner: Identity, pod: LivePod) -> tuple[str, str]:
+    """Returns what is amiss with running work and the fix, or two empty texts."""
+    if warned_at := edits.mark(queues.snapshot.run_of(pod.item) or {}, edits.WARNED):
+        reason = f"it was warned at {warned_at} that its idle GPUs are wanted"
+        return reason, "Use them or stop it, or `blueprint reclaim` will stop it."
+    if pieces := queues.misplaced.get(owner):
+        reason = "it started before nodes changed hands, so no owner can evict it"
+        return reason, f"To restore the guarantees, {requeue_advice(pieces)}"
+    return "", ""
 
 
 def _earliest(instants: Iterable[int | None]) -> int | None:
@@ -129,7 +148,7 @@ def _deadlines(snapshot: Snapshot, pod: LivePod) -> Iterator[int]:
 def _with_borrowing(queues: Queues, running: list[Work]) -> Iterator[Work]:
     """Counts a team's borrowed GPUs against the work that would be evicted first."""
     borrowed_by_team = {
-        (share.team, pool, resource): share.borrowed
+        (share.team, pool, resource): share.borrowed - share.away
         for (pool, resource), shares in queues.shares.items()
         for share in shares.values()
     }
@@ -137,18 +156,19 @@ def _with_borrowing(queues: Queues, running: list[Work]) -> Iterator[Work]:
     # The lowest priority goes first, and of equals the newest.
     for work in sorted(running, key=lambda work: (work.priority, -(work.since or 0))):
         scheduler = queues.scheduler_of.get(work.owner)
-        borrowed = 0
-        is_evictable = False
+        away = sum(entry.away for entry in queues.by_owner[work.owner] if work.pool in entry.pools)
+        borrowed = min(away, sum(work.gpus.values()))
+        is_evictable = bool(borrowed)
         for resource, gpus in work.gpus.items():
             key = (work.team, work.pool, resource)
             if not scheduler or key not in uncounted:
                 continue
-            its_part = min(gpus, uncounted[key])
+            its_part = min(max(gpus - away, 0), uncounted[key])
             uncounted[key] -= its_part
             borrowed += its_part
-            if scheduler.is_evictable(gpus, its_part, borrowed_by_team[key]):
+            if gpus > away and scheduler.is_evictable(gpus, its_part, borrowed_by_team[key]):
                 is_evictable = True
-        yield replace(work, borrowed=borrowed, is_evictable=is_evictable)
+        yield replace(work, borrowed=borrowed, is_evictable=is_evictable and not work.is_misplaced)
 
 
 def _places(queues: Queues) -> dict[Identity, int]:

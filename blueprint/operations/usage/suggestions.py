@@ -78,8 +78,8 @@ def _wanted(plan: Plan, load: PoolLoad, gpu_kind: GpuKind, history: RecordedUsag
     in_a_loan = {team for loan in plan.loans.values() if loan.spec.end > plan.at for team in loan.parties}
     wanted = {}
     for team, quota in load.quotas.items():
-        # A guarantee that a promise or a coming loan rests on is left as it is.
-        if team in in_a_loan or plan.teams[team].spec.promises or quota.is_closed:
+        # A home, and a guarantee that a promise or a coming loan rests on, are left as they are.
+        if team in load.pool.homes or team in in_a_loan or plan.teams[team].spec.promises or quota.is_closed:
             continue
         demand = _demand(history, ShareKey(team, load.pool.name, resource))
         if demand is None:

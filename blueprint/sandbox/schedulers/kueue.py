@@ -63,15 +63,17 @@ def start(sandbox: Sandbox, plan: Plan) -> None:
 
 
 def configure(sandbox: Sandbox, plan: Plan) -> None:
-    """Restarts Kueue if another spec needs it to count other resources. It reads its configuration only once."""
+    """Restarts Kueue if another spec needs other resources or more feature gates. It reads them only once."""
     (running,) = yaml_text.load_documents((sandbox.folder / _SETTINGS).read_bytes())
-    resources = configuration(plan)["resources"]
-    if running["resources"] == resources:
+    wanted = configuration(plan)
+    gates = running["featureGates"] | wanted.get("featureGates", {})
+    changed = running | {"resources": wanted["resources"], "featureGates": gates}
+    if changed == running:
         return
     name, key = CONFIG
     sandbox.kubectl.apply(core_object("ConfigMap", name, _NAMESPACE, data={key: yaml_text.dump(configuration(plan))}))
     sandbox.processes.stop_one("kueue")
-    _run(sandbox, running | {"resources": resources})
+    _run(sandbox, changed)
 
 
 def _run(sandbox: Sandbox, settings: Object) -> None:

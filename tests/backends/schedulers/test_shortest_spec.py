@@ -1,6 +1,7 @@
 """With no key for it in the spec, the real Kueue keeps a guarantee. Some tests also take a cure out."""
 
 import json
+import time
 
 import pytest
 
@@ -8,7 +9,7 @@ from blueprint.compiler.pipeline import compile_spec
 from support import workloads
 from support.corpus import sized
 from support.specs import overlay, write
-from support.waiting import await_policies, await_scheduling_cycle, eventually, refusal
+from support.waiting import await_policies, await_scheduling_cycle, condition, eventually, refusal
 from support.workloads import cpu_template, gang, gpu_template
 
 # This group has a sandbox with Kueue too, and less to do than `kueue`.
@@ -162,3 +163,67 @@ def test_a_department_shields_no_borrower_from_an_owner_outside(kueue, base, dep
     eventually(lambda: kueue.count("b"), 8)
     kueue.member("a").create(gang("kueue", "owner", 4))
     kueue.settles_on(lambda: (kueue.count("a"), kueue.count("b")), (4, 4) if is_cured else (0, 8))
+
+
+def with_launcher(name, gpus):
+    """A gang whose launcher runs in the CPU pool."""
+    item = workloads.job_set(name, gpu_template("kueue", gpus))
+    launcher = item["spec"]["replicatedJobs"][0]["template"]["spec"]["template"]
+    launcher["spec"]["containers"][0]["resources"] = {"requests": {"cpu": 4, "memory": "1Gi"}}
+    return item
+
+
+def cpu_job(name, cpu):
+    template = cpu_template()
+    template["spec"]["containers"][0]["resources"] = {"requests": {"cpu": cpu, "memory": "1Gi"}}
+    return workloads.job(name, template)
+
+
+def is_admitted(cluster, namespace, name):
+    """Kueue alone decides this, so it needs no controller for the gang's kind."""
+    owned = [
+        each for each in cluster.admin.items("workloads", f"-n={namespace}") if f"-{name}-" in each["metadata"]["name"]
+    ]
+    return [condition(each, "QuotaReserved") for each in owned] == ["True"]
+
+
+THREE_TEAMS = "teams: {c: {groups: c-eng, gpus: {l40s: 0}}}\npools: {l40s: {cpu: 16}}"
+NO_CPU_GUARANTEE = "teamDefaults: {cpu: {general: 0}}\n"
+
+
+@pytest.mark.parametrize(("change", "stays"), [("", True), (NO_CPU_GUARANTEE, False)])
+def test_a_cpu_job_does_not_evict_a_guaranteed_gang_for_its_launchers_cpu(kueue, deploy, change, stays):
+    idlers = "".join(f"  t{number}: {{groups: t{number}-eng}}\n" for number in range(9))
+    deploy(f"teams:\n{idlers}{change}")
+    kueue.member("a").create(with_launcher("train", 4))
+    eventually(lambda: is_admitted(kueue, "a", "train"))
+    for number in range(9):
+        kueue.member(f"t{number}").create(cpu_job("fill", 3))
+    eventually(lambda: all(kueue.count(f"t{number}") for number in range(9)))
+    kueue.member("b").create(cpu_job("small", 1))
+    eventually(lambda: kueue.count("b"), 1)
+    kueue.settles_on(lambda: is_admitted(kueue, "a", "train"), stays)
+
+
+@pytest.mark.parametrize("has_ballast", [True, False])
+def test_gpus_come_back_from_their_borrower_and_not_from_a_team_that_borrows_cpu(kueue, deploy, has_ballast):
+    deploy(THREE_TEAMS)
+    if not has_ballast:
+        cohort = kueue.admin.get("cohort", "blueprint")
+        flavors = cohort["spec"]["resourceGroups"][0]["flavors"]
+        kueue.admin.patch(cohort, [("/spec/resourceGroups/0/flavors", flavors[:-1])])
+        await_scheduling_cycle(kueue.admin, "kueue")
+    kueue.member("b").create(cpu_job("etl", 27))
+    eventually(lambda: kueue.count("b"), 1)
+    # Kueue evicts a team's newest work first, and its timestamps count seconds.
+    time.sleep(1)
+    kueue.member("b").create(gang("kueue", "guaranteed", 1, 4))
+    eventually(lambda: kueue.count("b"), 2)
+    kueue.member("c").create(gang("kueue", "borrowed", 1, 1))
+    eventually(lambda: kueue.count("c"), 1)
+    kueue.member("a").create(with_launcher("train", 4))
+    eventually(lambda: is_admitted(kueue, "a", "train"))
+    preempted = [each for each in kueue.admin.items("workloads", "-A") if condition(each, "Preempted")]
+    assert {each["metadata"]["namespace"] for each in preempted} == ({"c"} if has_ballast else {"b"})
+    if not has_ballast:
+        kueue.admin.patch(kueue.admin.get("cohort", "blueprint"), [("/spec/resourceGroups/0/flavors", flavors)])

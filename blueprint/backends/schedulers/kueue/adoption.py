@@ -69,7 +69,8 @@ def quotas_of(snapshot: Snapshot, queue: ClusterQueue) -> list[QueueQuota]:
 
 def _reach(flavor: FlavorSpec, node: LiveNode) -> NodeMatch:
     """Says how well a flavor reaches a node, given that Kueue adds its labels and tolerations to each pod."""
-    if not flavor.has_node(node):
+    # A home is a part of its pool.
+    if not node.has_labels({key: value for key, value in flavor.node_labels.items() if key != names.HOME_LABEL}):
         return NodeMatch.NEVER
     declared = {taint_text(taint) for taint in flavor.node_taints}
     reach = NodeMatch.OPEN
@@ -151,7 +152,9 @@ def _department(snapshot: Snapshot, queue: ClusterQueue, notes: list[str]) -> tu
 
 
 def pool_labels(snapshot: Snapshot) -> list[str]:
-    return sorted({key for flavor in snapshot.find_all(ResourceFlavor) for key in flavor.spec.node_labels})
+    return sorted(
+        {key for flavor in snapshot.find_all(ResourceFlavor) for key in flavor.spec.node_labels} - {names.HOME_LABEL}
+    )
 
 
 def _flavors_of(snapshot: Snapshot, nodes: list[LiveNode]) -> list[FlavorSpec]:

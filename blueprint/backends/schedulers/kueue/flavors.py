@@ -15,6 +15,7 @@ from blueprint.base.kube.objects import Identity
 from blueprint.base.kube.quantity import format_amount
 from blueprint.base.text.prose import listed
 from blueprint.model.plan import Amounts
+from blueprint.model.plan.names import HOME_LABEL
 from blueprint.model.snapshot.causes import NO_NODE_HELPS, Cause, amount, cause, held_by, tally
 from blueprint.model.snapshot.snapshot import Snapshot
 from blueprint.model.workloads import PodSpec
@@ -54,6 +55,7 @@ def _quota_cause(
     snapshot: Snapshot, owner: Identity, queue: ClusterQueue, flavor: FlavorQuotas, needed: Amounts
 ) -> Cause | None:
     nodes = list(filter(flavor_named(snapshot, flavor.name).has_node, snapshot.nodes))
+    is_a_part = HOME_LABEL in flavor_named(snapshot, flavor.name).node_labels
     causes = []
     gpus_first = sorted(flavor.resources, key=lambda quota: not is_gpu(quota.name))
     for quota in gpus_first:
@@ -73,6 +75,11 @@ def _quota_cause(
             )
             fix = f"Ask for at most {format_amount(resource, ceiling)}, or ask an administrator to raise the quota."
             return cause(rules.WAITING_QUEUE, owner, message, f"{fix} {NO_NODE_HELPS}")
+        on_nodes = sum(node.capacity.get(resource, 0) for node in nodes)
+        if is_a_part and is_gpu(resource) and needed[resource] > on_nodes:
+            message = f"it can never start: {lead} at once, and those nodes have {on_nodes}"
+            fix = "Ask for less: a gang must fit on one team's nodes or on the common ones."
+            return cause(rules.WAITING_QUEUE, owner, message, fix)
         if ceiling is not None and wanted > ceiling:
             message = f"{figures} of the {format_amount(resource, ceiling)} that it may"
             fix = f"Wait for the queue's other work to end, ask for less, or ask for a higher ceiling. {NO_NODE_HELPS}"

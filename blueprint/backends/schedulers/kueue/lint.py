@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from blueprint.backends.schedulers.gangs_beside_homes import longer_wait, too_large
 from blueprint.backends.schedulers.kueue import (
     BY_NODE_ANNOTATION,
     LOCAL_QUEUE,
@@ -14,7 +15,7 @@ from blueprint.backends.schedulers.kueue import (
 from blueprint.backends.schedulers.kueue.refusals import refusals, topology_faults
 from blueprint.base.findings import rules
 from blueprint.base.text.prose import amount_text, listed
-from blueprint.model.plan import Amounts, PoolPlan, TeamPlan, TeamQuota, times
+from blueprint.model.plan import Amounts, PoolLoad, PoolPlan, TeamPlan, TeamQuota, copies_in, times
 from blueprint.model.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
 from blueprint.model.workloads.fields import dotted, value_at
 from blueprint.model.workloads.pods import amount_of, toleration_lines
@@ -114,7 +115,36 @@ def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], t
     # Each pod of a Deployment is a Workload of its own.
     together = pods.count if workload.kind in requests.COUNTED or is_gang(workload) else min(pods.count, 1)
     of_topology = list(topology_faults(pods, together, usable, target))
-    return of_topology or list(_flavor_faults(pods, usable, target))
+    of_homes = _home_faults(pods, together, usable, target, target.team)
+    return of_topology or [*_flavor_faults(pods, usable, target), *of_homes]
+
+
+def _home_faults(
+    pods: PodSet, together: int, usable: list[PoolPlan], target: Target, team: TeamPlan
+) -> Iterator[Prediction]:
+    """Predicts that a set of pods, which Kueue gives one flavor, fits on no one owner's nodes."""
+    if not pods.pod.gpus or not usable or not all(pool.homes for pool in usable):
+        return
+    gpus = together * sum(pods.pod.gpus.values())
+    loads = [target.plan.loads[pool.name] for pool in usable]
+    fitting = {load.pool.name: _most_on_one_owners_nodes(pods, load, target, team) for load in loads}
+    load = max(loads, key=lambda load: fitting[load.pool.name])
+    (resource,) = load.pool.gpu_resources
+    if fitting[load.pool.name] >= together:
+        yield from longer_wait(gpus, load.pool, target, team)
+    # What is too large for the whole pool is reported anyway.
+    elif gpus <= load.most(team.name)[resource] - team.quotas[load.pool.name].serving_floor[resource]:
+        most = fitting[load.pool.name] * gpus // together
+        yield too_large(gpus, most, load.pool, target, "Use fewer pods, or ask for more `nodes` of your own.")
+
+
+def _most_on_one_owners_nodes(pods: PodSet, load: PoolLoad, target: Target, team: TeamPlan) -> int:
+    pool = load.pool
+    (resource,) = pool.gpu_resources
+    per_node = copies_in(pool.schedulable, target.counted_requests(pods))
+    gpus = load.gpus_by_part(team.name)
+    gpus[pool.part_of(team.name)] -= team.quotas[pool.name].serving_floor[resource]
+    return max(min(gpus[owner] // pods.pod.gpus[resource], per_node * nodes) for owner, nodes in pool.parts.items())
 
 
 def _flavor_faults(pods: PodSet, usable: list[PoolPlan], target: Target) -> Iterator[Prediction]:

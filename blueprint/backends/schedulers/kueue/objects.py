@@ -18,6 +18,7 @@ from blueprint.base.kube.objects import Object, present
 from blueprint.base.kube.quantity import format_amount
 from blueprint.base.text import yaml_text
 from blueprint.model.plan import DISK, Amounts, Plan, PoolPlan, TeamPlan, TeamQuota, names
+from blueprint.model.plan.homes import by_part
 from blueprint.model.plan.manifest import DatedQueue, ObjectKind, in_each_namespace, manifest, team_queue
 from blueprint.model.plan.teams import Routing, SchedulerTraits
 from blueprint.model.workloads import Trait, kinds_with
@@ -30,6 +31,13 @@ QUEUE_SETTINGS: Object = {
     "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
     "flavorFungibility": {"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "TryNextFlavor"},
 }
+# A team takes back its own nodes before it borrows another's, on which its work would not be safe.
+_BESIDE_HOMES: Object = {"flavorFungibility": {"whenCanBorrow": "TryNextFlavor", "whenCanPreempt": "MayStopSearch"}}
+MOST_FLAVORS = 64
+# Kueue evicts first from the queue that borrows the largest part of any resource. With this much CPU and memory in a
+# flavor that no queue has, that is a queue that borrows GPUs, and not one whose GPUs are all guaranteed.
+BALLAST_FLAVOR = "blueprint.ballast"
+_BALLAST = {"cpu": "256M", "memory": "1Ei"}
 _FRAMEWORKS = sorted(
     kind.name.lower() if kind.group in ("", "apps") else f"{kind.group}/{kind.name.lower()}"
     for kind in kinds_with(Trait.QUEUED)
@@ -56,6 +64,7 @@ TRAITS = SchedulerTraits(
     by_node_annotation=BY_NODE_ANNOTATION,
     time_limit_label=TIME_LIMIT_LABEL,
     in_one_segment=_in_one_segment,
+    counts_pods_by_pool=True,
 )
 CONFIG = ("kueue-manager-config", "controller_manager_config.yaml")
 KINDS = [
@@ -121,6 +130,9 @@ def configuration(plan: Plan) -> Object:
     # Without it, Kueue moves a running replica to another node on paper, and then overfills the real one.
     by_node = any(pool.admits_by_node for pool in plan.pools.values())
     gates = {"SkipReassignmentForPodOwnedWorkloads": True} if by_node else {}
+    if any(pool.homes for pool in plan.pools.values()):
+        # Without it, Kueue does not see the work on a node that has changed hands, and overfills the node.
+        gates["TASHandleOverlappingFlavors"] = True
     return {
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",
@@ -158,6 +170,11 @@ def flavor_name(pool: PoolPlan) -> str:
     return f"{pool.name}.{hashlib.sha256(frozen.encode()).hexdigest()[:6]}"
 
 
+def part_flavor_name(pool: PoolPlan, owner: str) -> str:
+    """Names the flavor of one owner's nodes, which without homes is the pool's own."""
+    return f"{flavor_name(pool)}.{owner}" if pool.homes else flavor_name(pool)
+
+
 def _flavor(pool: PoolPlan) -> Iterator[Object]:
     name = flavor_name(pool)
     if pool.admits_by_node:
@@ -171,36 +188,62 @@ def _flavor(pool: PoolPlan) -> Iterator[Object]:
         topologyName=name if pool.admits_by_node else None,
     )
     yield manifest(_API, "ResourceFlavor", name, spec=spec)
+    for owner in pool.parts if pool.homes else ():
+        of_part = copy.deepcopy(spec) | {"nodeLabels": pool.selector | {names.HOME_LABEL: owner}}
+        yield manifest(_API, "ResourceFlavor", part_flavor_name(pool, owner), spec=of_part)
+
+
+def _by_flavor(team: TeamPlan) -> dict[str, TeamQuota]:
+    """Returns the team's quota in each flavor, in the order in which Kueue is to try them."""
+    quotas: dict[str, TeamQuota] = {}
+    for quota in team.quotas.values():
+        pool = quota.pool
+        if pool.homes:
+            quotas |= {part_flavor_name(pool, owner): part for owner, part in by_part(team.name, quota).items()}
+            # Nobody has quota in the pool's own flavor. It stays for the work that started before there were homes.
+            quotas[flavor_name(pool)] = quota.closed()
+        else:
+            quotas[flavor_name(pool)] = quota
+    return quotas
 
 
 def _cohort(department: str | None) -> str:
     return f"{ROOT_COHORT}-{department}" if department else ROOT_COHORT
 
 
-def _resource_groups(plan: Plan, by_pool: dict[str, Amounts], is_root: bool) -> list[Object]:
+def _resource_groups(plan: Plan, by_flavor: dict[str, Amounts], is_root: bool) -> list[Object]:
     resources = ["cpu", "memory", *plan.gpu_resources]
     shadows = departments.shadows(plan)
     flavors = []
-    for pool, amounts in by_pool.items():
+    for flavor, amounts in by_flavor.items():
         quotas = [{"name": name, "nominalQuota": format_amount(name, amounts.get(name, 0))} for name in resources]
         for resource, shadow in shadows.items():
             if is_root:
                 quotas.append({"name": shadow, "nominalQuota": str(departments.ROOT_QUOTA)})
             else:
                 quotas.append(departments.own_quota(shadow, amounts.get(resource, 0)))
-        flavors.append({"name": flavor_name(plan.pools[pool]), "resources": quotas})
+        flavors.append({"name": flavor, "resources": quotas})
+    if is_root and plan.gpu_resources and plan.has_cpu_pool and len(flavors) < MOST_FLAVORS:
+        ballast = [{"name": name, "nominalQuota": _BALLAST.get(name, "0")} for name in [*resources, *shadows.values()]]
+        flavors.append({"name": BALLAST_FLAVOR, "resources": ballast})
     return [{"coveredResources": [*resources, *shadows.values()], "flavors": flavors}] if flavors else []
 
 
 def _root_cohort(plan: Plan) -> Object:
     # A cohort's quota adds to its queues' and to that of the cohorts in it, so this holds only what is nobody's.
-    groups = _resource_groups(plan, {pool: load.unpromised for pool, load in plan.loads.items()}, is_root=True)
+    unpromised = {
+        part_flavor_name(load.pool, owner): load.unpromised if owner == names.COMMON else {}
+        for load in plan.loads.values()
+        for owner in load.pool.parts
+    }
+    groups = _resource_groups(plan, unpromised, is_root=True)
     return manifest(_API, "Cohort", ROOT_COHORT, spec={"resourceGroups": groups})
 
 
 def _department_cohort(plan: Plan, name: str) -> Object:
     department = plan.spec.departments[name]
-    reserves = {pool: load.reserves[name] for pool, load in plan.loads.items() if name in load.reserves}
+    loads = [load for load in plan.loads.values() if name in load.reserves]
+    reserves = {part_flavor_name(load.pool, names.COMMON): load.reserves[name] for load in loads}
     spec = present(
         parentName=_cohort(department.department),
         fairSharing=_weight(department.weight),
@@ -216,14 +259,15 @@ def _cluster_queue(team: TeamPlan, all_shadows: dict[str, str]) -> Object:
     # Disk is covered but not shared out: the scheduler finds a node with room.
     disk = {"name": DISK, "nominalQuota": "1Pi"}
     flavors = []
-    for quota in team.quotas.values():
+    for flavor, quota in _by_flavor(team).items():
         resources = [_resource_quota(quota, resource) for resource in counted]
         resources += [departments.own_quota(name, quota.guaranteed.get(gpu, 0)) for gpu, name in shadows.items()]
-        flavors.append({"name": flavor_name(quota.pool), "resources": [*resources, disk]})
+        flavors.append({"name": flavor, "resources": [*resources, disk]})
+    has_homes = any(quota.pool.homes for quota in team.gpu_quotas)
     spec = present(
         cohortName=_cohort(team.spec.department),
         namespaceSelector=names.namespace_selector(team.namespaces),
-        **copy.deepcopy(QUEUE_SETTINGS),
+        **copy.deepcopy(QUEUE_SETTINGS | (_BESIDE_HOMES if has_homes else {})),
         fairSharing=_weight(team.spec.weight),
         # One group: flavors of different groups are chosen apart, and their node labels would clash.
         resourceGroups=[{"coveredResources": [*counted, *shadows.values(), DISK], "flavors": flavors}]

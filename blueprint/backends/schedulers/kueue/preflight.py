@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from blueprint.backends.schedulers.kueue import departments
 from blueprint.backends.schedulers.kueue.models import ClusterQueue, ResourceFlavor, Workload
-from blueprint.backends.schedulers.kueue.objects import flavor_name
+from blueprint.backends.schedulers.kueue.objects import flavor_name, part_flavor_name
+from blueprint.backends.schedulers.kueue.status import pool_of
 from blueprint.backends.schedulers.kueue.waiting import WORKLOADS
 from blueprint.base.findings import Finding, rules
 from blueprint.base.kube.kubectl import Kubectl
@@ -20,7 +21,8 @@ def read_queues(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> list[Object
     if _FLAVORS not in snapshot.resources:
         return []
     flavors = kubectl.items(_FLAVORS, f"--selector={names.OWNER_LABEL}={plan.cluster.name}")
-    if not _switching_by_default(plan, Snapshot(flavors)):
+    deployed = Snapshot(flavors)
+    if not _switching_by_default(plan, deployed) and not _leaving_parts(plan, deployed):
         return flavors
     return flavors + kubectl.items(WORKLOADS, "--all-namespaces")
 
@@ -28,6 +30,7 @@ def read_queues(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> list[Object
 def obstacles(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     for pool in _switching_by_default(compiled.plan, snapshot):
         yield from _work_on_the_old_flavor(compiled, pool, snapshot)
+    yield from _work_that_would_be_lost_sight_of(compiled, snapshot)
     yield from _queues_that_would_stop(compiled, snapshot)
 
 
@@ -52,7 +55,7 @@ def _switching_by_default(plan: Plan, snapshot: Snapshot) -> list[PoolPlan]:
 
 def _deployed_flavors(pool: PoolPlan, snapshot: Snapshot) -> list[ResourceFlavor]:
     ours = [flavor for flavor in snapshot.find_all(ResourceFlavor) if names.OWNER_LABEL in flavor.labels]
-    return [flavor for flavor in ours if flavor.name.partition(".")[0] == pool.name]
+    return [flavor for flavor in ours if pool_of(snapshot, flavor.name) == pool.name]
 
 
 def _work_on_the_old_flavor(compiled: Compiled, pool: PoolPlan, snapshot: Snapshot) -> Iterator[Finding]:
@@ -60,7 +63,7 @@ def _work_on_the_old_flavor(compiled: Compiled, pool: PoolPlan, snapshot: Snapsh
     if snapshot.is_saved:
         # A tree does not show what runs.
         harms.append("any jobs that run there count against no share and cannot be preempted until they end")
-    elif running := _running_in(pool, snapshot):
+    elif running := _running_in({flavor.name for flavor in _deployed_flavors(pool, snapshot)}, snapshot):
         harms.append(f"this work counts against no share and cannot be preempted until it ends: {listed(running, 20)}")
     placed = compiled.plan.loads[pool.name].placed
     services = dict.fromkeys(f"{team.name}/{service.name}" for team, service, _ in placed if service.spec.managed)
@@ -79,8 +82,34 @@ def _work_on_the_old_flavor(compiled: Compiled, pool: PoolPlan, snapshot: Snapsh
     )
 
 
-def _running_in(pool: PoolPlan, snapshot: Snapshot) -> list[str]:
-    flavors = {flavor.name for flavor in _deployed_flavors(pool, snapshot)}
+def _leaving_parts(plan: Plan, snapshot: Snapshot) -> list[tuple[PoolPlan, str]]:
+    """Returns the deployed flavors of an owner's nodes that the update deletes without having been told to."""
+    leaving = []
+    for pool in plan.pools.values():
+        staying = {part_flavor_name(pool, owner) for owner in pool.parts}
+        for flavor in _deployed_flavors(pool, snapshot):
+            is_allowed = f"{flavor.kind}/{flavor.name}" in plan.spec.allow_deletion
+            if names.HOME_LABEL in flavor.spec.node_labels and flavor.name not in staying and not is_allowed:
+                leaving.append((pool, flavor.name))
+    return leaving
+
+
+def _work_that_would_be_lost_sight_of(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
+    for pool, flavor in _leaving_parts(compiled.plan, snapshot):
+        # A tree does not show what runs.
+        running = ["any work that runs there"] if snapshot.is_saved else _running_in({flavor}, snapshot)
+        if running:
+            yield compiled.finding(
+                rules.CUTS_OFF,
+                ("pools", pool.name),
+                f"the flavor `{flavor}` goes with the home, and Kueue would then take the GPUs of this work for free: "
+                f"{listed(running, 20)}",
+                f"Wait until that work has ended. Or list `ResourceFlavor/{flavor}` under `allowDeletion`, and right "
+                "after the update requeue the work, with the commands that the update and `blueprint doctor` print.",
+            )
+
+
+def _running_in(flavors: set[str], snapshot: Snapshot) -> list[str]:
     owners = set()
     for workload in snapshot.find_all(Workload):
         assigned = {flavor for assignment in workload.assignments for flavor in assignment.flavors.values()}

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from blueprint.backends.schedulers.kueue import BY_NODE_ANNOTATION
-from blueprint.backends.schedulers.kueue.objects import flavor_name
+from blueprint.backends.schedulers.kueue.objects import MOST_FLAVORS, flavor_name, part_flavor_name
 from blueprint.base.findings import Finding
 from blueprint.base.text.prose import listed
 from blueprint.model.capacity.advice import admit_by_totals
 from blueprint.model.plan import Compiled, Plan, PoolPlan, Reporter, RuleSet, service_path
 
 RULES = RuleSet("Kueue")
-_MOST_FLAVORS = 64
 
 
 @RULES.error("Write `admitByNode: true` or `admitByNode: false` on the pool.")
@@ -93,11 +92,16 @@ def unusable_names(plan: Plan, report: Reporter) -> Iterator[Finding]:
         flavor = flavor_name(pool)
         if len(flavor) > 63:
             yield report(("pools", pool.name), f"flavor `{flavor}` is over 63 characters", "Shorten the pool's name.")
+            continue
+        for team in pool.homes:
+            if len(flavor := part_flavor_name(pool, team)) > 63:
+                fix = "Shorten the team's or the pool's name."
+                yield report(("teams", team, "gpus", pool.name), f"flavor `{flavor}` is over 63 characters", fix)
 
 
 @RULES.error("Merge pools whose nodes are alike.")
 def too_many_pools(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
-    """Each pool is a flavor, and Kueue accepts at most 64 in one queue or cohort."""
+    """Each pool and each home is a flavor, and Kueue accepts at most 64 in one queue or cohort."""
     queues = (
         item
         for item in compiled.objects
@@ -105,6 +109,13 @@ def too_many_pools(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     )
     groups = (group for queue in queues for group in queue.get("spec", {}).get("resourceGroups", ()))
     most = max((len(group["flavors"]) for group in groups), default=0)
-    if most > _MOST_FLAVORS:
-        message = f"one of Kueue's queues would hold {most} pools, and its limit is {_MOST_FLAVORS}"
-        yield report(("pools", list(compiled.plan.pools)[_MOST_FLAVORS]), message)
+    if most <= MOST_FLAVORS:
+        return
+    pools = list(compiled.plan.pools.values())
+    if len(pools) > MOST_FLAVORS:
+        message = f"one of Kueue's queues would hold {most} pools, and its limit is {MOST_FLAVORS}"
+        yield report(("pools", pools[MOST_FLAVORS].name), message)
+    else:
+        message = f"with the homes, one of Kueue's queues would hold {most} flavors, and its limit is {MOST_FLAVORS}"
+        fix = f"Guarantee GPUs in place of `nodes` to {most - MOST_FLAVORS} of the teams that own nodes."
+        yield report(("pools", max(pools, key=lambda pool: len(pool.homes)).name), message, fix)

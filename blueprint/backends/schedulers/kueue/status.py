@@ -1,5 +1,6 @@
 """Reads who holds what from Kueue's queues, and the order of its Workloads."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from blueprint.backends.schedulers.kueue.adoption import quotas_of
@@ -18,30 +19,36 @@ from blueprint.base.kube.objects import Object, identity
 from blueprint.base.text.times import instant_of
 from blueprint.model.plan import names
 from blueprint.model.snapshot.edits import Edit
-from blueprint.model.snapshot.nodes import LiveNode
-from blueprint.model.snapshot.queues import LiveShare, QueueEntry, team_and_namespaces
+from blueprint.model.snapshot.nodes import LiveNode, LivePod
+from blueprint.model.snapshot.queues import LiveShare, Misplaced, QueueEntry, merged, team_and_namespaces
 from blueprint.model.snapshot.snapshot import Snapshot
+from blueprint.model.workloads.pods import amounts_of
 
 # Kueue sends a Workload that was evicted for one of these reasons to the back of its priority.
 _REQUEUED = ("PodsReadyTimeout", "AdmissionCheck")
+_WORKLOAD_ANNOTATION = "kueue.x-k8s.io/workload"
 
 
-def _pool_of(snapshot: Snapshot, flavor_name: str) -> str:
+def pool_of(snapshot: Snapshot, flavor_name: str) -> str:
     flavor = snapshot.find(ResourceFlavor, flavor_name)
     if flavor and names.OWNER_LABEL not in flavor.labels:
         return flavor_name
-    # A flavor of ours has its pool's name, and under a topology also a hash.
+    # A flavor of ours has its pool's name, and under a topology also a hash and perhaps an owner.
     return flavor_name.partition(".")[0]
 
 
-def shares(snapshot: Snapshot) -> Iterator[LiveShare]:
+def shares(snapshot: Snapshot) -> list[LiveShare]:
+    return merged(_shares_by_flavor(snapshot))
+
+
+def _shares_by_flavor(snapshot: Snapshot) -> Iterator[LiveShare]:
     for queue in snapshot.find_all(ClusterQueue):
         team, namespaces = team_and_namespaces(queue.item)
         for quota in quotas_of(snapshot, queue):
             if is_gpu(quota.resource):
                 yield LiveShare(
                     team=team,
-                    pool=_pool_of(snapshot, quota.flavor),
+                    pool=pool_of(snapshot, quota.flavor),
                     resource=quota.resource,
                     guaranteed=quota.guaranteed,
                     ceiling=quota.ceiling,
@@ -52,10 +59,47 @@ def shares(snapshot: Snapshot) -> Iterator[LiveShare]:
 
 
 def pools(snapshot: Snapshot) -> dict[str, list[LiveNode]]:
+    flavors_by_pool = defaultdict(list)
+    for flavor in snapshot.find_all(ResourceFlavor):
+        flavors_by_pool[pool_of(snapshot, flavor.name)].append(flavor.spec)
     return {
-        _pool_of(snapshot, flavor.name): [node for node in snapshot.nodes if flavor.spec.has_node(node)]
-        for flavor in snapshot.find_all(ResourceFlavor)
+        pool: [node for node in snapshot.nodes if any(flavor.has_node(node) for flavor in flavors)]
+        for pool, flavors in flavors_by_pool.items()
     }
+
+
+def _pools_with_homes(snapshot: Snapshot) -> set[str]:
+    flavors = snapshot.find_all(ResourceFlavor)
+    return {pool_of(snapshot, flavor.name) for flavor in flavors if names.HOME_LABEL in flavor.spec.node_labels}
+
+
+def misplaced(snapshot: Snapshot) -> Iterator[Misplaced]:
+    owners = {node.name: node.owner for node in snapshot.nodes if node.owner}
+    for pod in snapshot.pods:
+        if not (workload := _workload_of(snapshot, pod)) or pod.is_being_deleted or not pod.spec.node_name:
+            continue
+        # Kueue copies its flavor's labels to a pod's selector.
+        if pod.spec.node_selector.get(names.HOME_LABEL) != owners.get(pod.spec.node_name):
+            pool = pool_of(snapshot, _assigned_flavor(workload) or "")
+            yield Misplaced(pod.owner, pool, f"kubectl delete workload -n {workload.namespace} {workload.name}")
+
+
+def _workload_of(snapshot: Snapshot, pod: LivePod) -> Workload | None:
+    """Returns the Workload that admitted a pod by node."""
+    name = pod.annotations.get(_WORKLOAD_ANNOTATION)
+    workload = snapshot.find(Workload, name, pod.namespace) if name else None
+    return workload if workload and workload.assignments and not workload.wants_nothing else None
+
+
+def _gpus_away(workload: Workload, queue: ClusterQueue) -> int:
+    """Counts the workload's GPUs in the flavors where its queue is guaranteed none."""
+    away = 0
+    for assignment in workload.assignments:
+        for resource, amount in amounts_of(assignment.resource_usage).items():
+            quota = queue.spec.quota(assignment.flavors.get(resource, ""), resource)
+            if is_gpu(resource) and quota and not quota.nominal:
+                away += amount
+    return away
 
 
 def _queued_at(workload: Workload) -> int | None:
@@ -72,6 +116,7 @@ def _order(workload: Workload) -> tuple[int, int, str]:
 def entries(snapshot: Snapshot) -> Iterator[QueueEntry]:
     offered = _offered_by_flavors(snapshot)
     cohorts = Cohorts(snapshot)
+    with_homes = _pools_with_homes(snapshot)
     for workload in sorted(snapshot.find_all(Workload), key=_order):
         if workload.wants_nothing or not workload.spec.active:
             continue
@@ -89,7 +134,8 @@ def entries(snapshot: Snapshot) -> Iterator[QueueEntry]:
             terms=WorkloadTerms(snapshot, cohorts, workload, queue),
         )
         if workload.status.admission:
-            yield _as_admitted(snapshot, workload, entry)
+            admitted = _as_admitted(snapshot, workload, entry)
+            yield admitted._replace(away=_gpus_away(workload, queue) if with_homes & set(admitted.pools) else 0)
         else:
             yield _as_waiting(snapshot, workload, entry, _likely_flavors(snapshot, workload, queue, offered))
 
@@ -119,7 +165,7 @@ def _likely_flavors(
 def _as_waiting(snapshot: Snapshot, workload: Workload, entry: QueueEntry, flavor_names: list[str]) -> QueueEntry:
     flavors = [flavor_named(snapshot, name) for name in flavor_names]
     return entry._replace(
-        pools=[_pool_of(snapshot, name) for name in flavor_names],
+        pools=list(dict.fromkeys(pool_of(snapshot, name) for name in flavor_names)),
         needs=[(with_tolerations(pod, flavors), number) for pod, number in workload.pod_counts],
     )
 
@@ -135,7 +181,7 @@ def _as_admitted(snapshot: Snapshot, workload: Workload, entry: QueueEntry) -> Q
     size = sum(number for _, number in workload.pod_counts)
     flavor = _assigned_flavor(workload)
     return entry._replace(
-        pools=[] if flavor is None else [_pool_of(snapshot, flavor)],
+        pools=[] if flavor is None else [pool_of(snapshot, flavor)],
         is_admitted=True,
         since=since,
         needs=[(pod, 1) for pod in unplaced[:size]],

@@ -23,7 +23,7 @@ from blueprint.base.findings import rules
 from blueprint.base.kube.gpus import is_gpu
 from blueprint.base.kube.objects import Identity, identity, labels_of
 from blueprint.base.text.prose import count, listed
-from blueprint.model.plan import Amounts, add_up, times
+from blueprint.model.plan import Amounts, add_up, names, times
 from blueprint.model.snapshot.causes import NO_NODE_HELPS, Cause, Waiting, amount, as_reported, cause
 from blueprint.model.snapshot.guarantee_causes import GuaranteeCauses
 from blueprint.model.snapshot.node_causes import node_cause
@@ -228,6 +228,9 @@ def _room_cause(
         return cause(rules.WAITING_SELECTOR, owner, message, "Correct the selector or the affinity.")
     # The obstacle in a flavor whose nodes are of the other kind, with or without GPUs, explains nothing.
     suitable = _with_nodes_for(snapshot, suitable, resource) or suitable
+    # Nor does that in a flavor which has been divided among the owners of its nodes.
+    divided = {name for flavor in suitable for name in _wider_flavors(snapshot, flavor)}
+    suitable = [flavor for flavor in suitable if flavor.name not in divided]
     # Each replica of a service is a Workload, and Kueue admits them one by one.
     needed = _total_requests([pods for pods in workload.pod_counts if bool(pods.pod.gpus) == bool(pod.gpus)])
     in_queue = flavors_cause(snapshot, owner, queue, suitable, pod, needed)
@@ -241,6 +244,12 @@ def _room_cause(
             return replace(in_queue, can_wait=in_queue.can_wait and on_nodes.can_wait)
         return on_nodes
     return in_queue or on_nodes
+
+
+def _wider_flavors(snapshot: Snapshot, flavor: FlavorQuotas) -> list[str]:
+    """Names the flavor of the whole pool, if this one is that of one owner's nodes."""
+    owner = flavor_named(snapshot, flavor.name).node_labels.get(names.HOME_LABEL)
+    return [flavor.name.removesuffix(f".{owner}")] if owner else []
 
 
 def _with_nodes_for(snapshot: Snapshot, flavors: list[FlavorQuotas], resource: str) -> list[FlavorQuotas]:

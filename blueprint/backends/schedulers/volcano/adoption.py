@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from blueprint.backends.schedulers.volcano import QUEUE_ANNOTATION
-from blueprint.backends.schedulers.volcano.models import NODE_GROUP_LABEL, ROOT_QUEUE, HyperNode, Queue
+from blueprint.backends.schedulers.volcano.models import NODE_GROUP_LABEL, ROOT_QUEUE, HyperNode, Queue, is_in_pool
 from blueprint.base.findings import Finding
 from blueprint.base.kube.objects import Identity, Object, field_at
 from blueprint.base.text.prose import listed
@@ -58,7 +58,8 @@ def _as_live_queue(snapshot: Snapshot, queue: Queue) -> LiveQueue:
         notes.append(f"Of Queue `{queue.name}`, the draft leaves out {listed(others)}.")
 
     def reach(node: LiveNode) -> NodeMatch:
-        return NodeMatch.OPEN if queue.may_use(node) else NodeMatch.NEVER
+        is_beside_a_home = node.owner is not None and is_in_pool(node, queue.pool)
+        return NodeMatch.OPEN if queue.may_use(node) or is_beside_a_home else NodeMatch.NEVER
 
     quotas = [
         QueueQuota(
@@ -86,7 +87,8 @@ def _by_weight(snapshot: Snapshot, queue: Queue) -> Amounts:
 
 
 def pool_labels(snapshot: Snapshot) -> list[str]:
-    return [NODE_GROUP_LABEL]
+    # A home has a node group of its own, and is a part of its pool.
+    return [] if any(node.owner for node in snapshot.nodes) else [NODE_GROUP_LABEL]
 
 
 def segment_labels(snapshot: Snapshot, nodes: list[LiveNode]) -> list[str]:

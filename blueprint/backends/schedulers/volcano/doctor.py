@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from blueprint.backends.schedulers.unscheduled import unscheduled
-from blueprint.backends.schedulers.volcano import status
+from blueprint.backends.schedulers.volcano import BORROWING_SUFFIX, status
 from blueprint.backends.schedulers.volcano.models import Configuration, HyperNode, Plugin, PodGroup, Queue, group_name
 from blueprint.backends.schedulers.volcano.objects import scheduler_configuration
 from blueprint.base.findings import rules
@@ -117,6 +117,8 @@ def _queue_cause(snapshot: Snapshot, owner: Identity, group: PodGroup, needed: A
         return cause(rules.WAITING_QUEUE, owner, f"Queue `{name}` does not exist", fix)
     if queue.status.state not in (None, "Open"):
         return cause(rules.WAITING_QUEUE, owner, f"Queue `{name}` is {queue.status.state}", fix)
+    second = snapshot.find(Queue, name + BORROWING_SUFFIX)
+    or_borrow = f" To borrow, submit it to the queue `{second.name}`." if second else ""
     for resource, ceiling in queue.ceilings.items():
         limit = format_amount(resource, ceiling)
         at_once = _needed_at_once(snapshot, owner, group, resource)
@@ -124,7 +126,7 @@ def _queue_cause(snapshot: Snapshot, owner: Identity, group: PodGroup, needed: A
             message = (
                 f"it can never start: it needs {amount(resource, at_once)} at once, and Queue `{name}` may hold {limit}"
             )
-            fix = f"Ask for at most {limit}, or ask an administrator to raise the quota. {NO_NODE_HELPS}"
+            fix = f"Ask for at most {limit}, or ask an administrator to raise the quota. {NO_NODE_HELPS}{or_borrow}"
             return cause(rules.WAITING_QUEUE, owner, message, fix)
         used = queue.used.get(resource, 0)
         if resource in needed and used + needed[resource] > ceiling:
@@ -133,7 +135,7 @@ def _queue_cause(snapshot: Snapshot, owner: Identity, group: PodGroup, needed: A
                 f"{format_amount(resource, used)} of the {limit} that it may"
             )
             fix = f"Wait for the queue's other work to end, ask for less, or ask for a higher ceiling. {NO_NODE_HELPS}"
-            return cause(rules.WAITING_QUEUE, owner, message, fix, can_wait=True)
+            return cause(rules.WAITING_QUEUE, owner, message, fix + or_borrow, can_wait=True)
     return None
 
 

@@ -40,7 +40,8 @@ _NOT_PREEMPTABLE = f"Other teams could not take back what this borrows. Remove t
 
 
 def grants(team: TeamPlan) -> dict[str, list[str]]:
-    lists = {QUEUES: [queue_name(team.name, pool) for pool in team.quotas]}
+    borrowing = filter(None, map(team.borrowing_queue, team.gpu_quotas))
+    lists = {QUEUES: [*(queue_name(team.name, pool) for pool in team.quotas), *borrowing]}
     if any(share.max for share in [*team.spec.cpu.values(), *team.spec.memory.values()]):
         # Volcano counts only the pods in a queue, so a ceiling needs CPU-only work to name one.
         lists[CPU_QUEUES] = [queue_name(team.name, quota.pool.name) for quota in team.cpu_quotas]

@@ -3,12 +3,21 @@
 from collections.abc import Iterator
 
 from blueprint.backends.admission.grants import QUEUES
-from blueprint.backends.schedulers.volcano import CPU_QUEUES, PREEMPTABLE, QUEUE_ANNOTATION, RAY_QUEUE_LABEL, queue_name
+from blueprint.backends.schedulers.gangs_beside_homes import longer_wait, too_large
+from blueprint.backends.schedulers.volcano import (
+    BORROWING_SUFFIX,
+    CPU_QUEUES,
+    PREEMPTABLE,
+    QUEUE_ANNOTATION,
+    RAY_QUEUE_LABEL,
+    queue_name,
+)
 from blueprint.backends.schedulers.volcano.guardrails import SERVING_CLASSES, grants
 from blueprint.base.findings import rules
 from blueprint.base.kube.objects import field_at
 from blueprint.model.plan import PoolPlan, TeamPlan
 from blueprint.model.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
+from blueprint.model.workloads.fields import number_at
 
 POOL_NOUN = "pool"
 OTHER_POOL_FIX = "Name the queue of a pool that does."
@@ -85,7 +94,7 @@ def narrowed_pools(
     if is_variable(queue):
         return None
     by_queue = {queue_name(team.name, pool): quota for pool, quota in team.quotas.items()}
-    quota = by_queue.get(queue, team.default_quota)
+    quota = by_queue.get(queue.removesuffix(BORROWING_SUFFIX), team.default_quota)
     if not quota:
         return None
     pools = [quota.pool]
@@ -103,4 +112,37 @@ def is_gang(workload: Workload) -> bool:
 
 def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], target: Target) -> list[Prediction]:
     # Volcano admits a pod only as it places it, so it never sends one to a pool that does not suit.
-    return []
+    team = target.team
+    queue = _named_queue(workload, pods)
+    pool = next((pool for pool in usable if pool.homes), None)
+    if not team or not pool or not pods.pod.gpus or is_variable(queue):
+        return []
+    quota = team.quotas[pool.name]
+    if not (second := team.borrowing_queue(quota)):
+        return []
+    (resource,) = pool.gpu_resources
+    guaranteed, borrowable = target.plan.loads[pool.name].rooms(team)
+    guaranteed -= quota.serving_floor[resource]
+    gpus = _gpus_at_once(workload, pods, resource)
+    most = borrowable if queue == second else guaranteed
+    if gpus <= most:
+        return list(longer_wait(gpus, pool, target, team))
+    # What is too large for the whole pool is reported anyway.
+    if gpus > guaranteed + borrowable:
+        return []
+    fix = "Use fewer pods, or ask for a higher guarantee."
+    if gpus <= max(guaranteed, borrowable):
+        fix = f"Submit it to the queue `{queue_name(team.name, pool.name) if queue == second else second}`."
+    return [too_large(gpus, most, pool, target, fix)]
+
+
+def _gpus_at_once(workload: Workload, pods: PodSet, resource: str) -> int:
+    """Counts the GPUs without which some of the workload's pods wait for ever."""
+    all_pods = sum(pod_set.count for pod_set in workload.pod_sets)
+    if workload.kind.job_settings:
+        needs_all = number_at(workload.item, workload.setting_path("minAvailable"), all_pods) >= all_pods
+    else:
+        needs_all = is_gang(workload) or workload.has(Trait.SERVICE)
+    if not needs_all:
+        return pods.pod.gpus.get(resource, 0)
+    return sum(pod_set.count * pod_set.pod.gpus.get(resource, 0) for pod_set in workload.pod_sets)

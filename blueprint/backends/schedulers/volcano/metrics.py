@@ -1,5 +1,6 @@
 """Says where Volcano's metrics are scraped, and gives the PromQL that reads its queues from them."""
 
+from blueprint.backends.schedulers.volcano import BORROWING_SUFFIX
 from blueprint.model.plan import Plan
 from blueprint.model.plan.series import MetricsService, QueueMetrics, relabelled
 
@@ -11,6 +12,8 @@ SERVICES = [
 def queue_metrics(plan: Plan) -> QueueMetrics:
     # The shortest team goes with the longest pool, as in `a-big-h100` if there are the pools `h100` and `big-h100`.
     pattern = f"(.+?)-({'|'.join(plan.pools)})"
+    if any(pool.homes for pool in plan.pools.values()):
+        pattern += f"(?:{BORROWING_SUFFIX.replace('.', '[.]')})?"
 
     def with_team_and_pool(series: str) -> str:
         with_team = relabelled(series, "team", "queue_name", pattern)

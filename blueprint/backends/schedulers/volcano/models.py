@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from blueprint.backends.schedulers.volcano import GROUP_ANNOTATION
+from blueprint.backends.schedulers.volcano import BORROWING_SUFFIX, GROUP_ANNOTATION
 from blueprint.backends.schedulers.volcano.objects import TRAITS
-from blueprint.model.plan import Amounts
+from blueprint.model.plan import Amounts, names
 from blueprint.model.snapshot.nodes import LiveNode, LivePod
 from blueprint.model.snapshot.objects import AnyMap, KubeObject, NamespacedMeta, ObjectStatus, Quantities, Text, TextMap
 from blueprint.model.workloads.pods import KubeModel, amounts_of
@@ -23,8 +23,8 @@ def group_name(pod: LivePod) -> str:
 
 
 def is_in_pool(node: LiveNode, pool: str) -> bool:
-    """Says whether the node is in a node group. Empty text stands for all nodes."""
-    return not pool or node.labels.get(NODE_GROUP_LABEL) == pool
+    """Says whether the node is in a node group, or in a home within it. Empty text stands for all nodes."""
+    return not pool or node.labels.get(NODE_GROUP_LABEL) in (pool, names.node_group(pool, node.owner or names.COMMON))
 
 
 class _NodeGroups(KubeModel):
@@ -80,7 +80,14 @@ class Queue(KubeObject):
     @property
     def pool(self) -> str:
         """Names the first node group that the queue is kept to, or is empty if it may use any node."""
-        return next(iter(self.spec.affinity.node_group_affinity.required), "")
+        group = next(iter(self.spec.affinity.node_group_affinity.required), "")
+        team = self.labels.get(names.TEAM_LABEL)
+        return group.removesuffix(f".{team}") if team else group
+
+    @property
+    def only_borrows(self) -> bool:
+        """Says whether this is a team's second queue in a pool with homes."""
+        return names.TEAM_LABEL in self.labels and self.name.endswith(BORROWING_SUFFIX)
 
     def may_use(self, node: LiveNode) -> bool:
         """Says whether the queue's affinity to node groups lets it use the node."""

@@ -1,13 +1,14 @@
 """Generates Volcano's queues, and the configuration that its scheduler, controllers and webhooks need."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from blueprint.backends.schedulers.volcano import QUEUE_ANNOTATION, queue_name
+from blueprint.backends.schedulers.volcano import QUEUE_ANNOTATION, borrowing_queue_name, queue_name
 from blueprint.backends.schedulers.volcano.guardrails import pod_group_policy
 from blueprint.base.kube.objects import Object, present
 from blueprint.base.kube.quantity import format_amounts
 from blueprint.base.text import yaml_text
-from blueprint.model.plan import Plan, PoolPlan, TeamPlan, TeamQuota, names
+from blueprint.model.plan import Amounts, Plan, PoolPlan, TeamPlan, TeamQuota, names
 from blueprint.model.plan.manifest import DatedQueue, ObjectKind, team_queue
 from blueprint.model.plan.teams import Routing, SchedulerTraits
 from blueprint.spec.teams import Tier
@@ -39,6 +40,7 @@ TRAITS = SchedulerTraits(
     pod_scheduler="volcano",
     reclaims_loans=False,
     node_group_label="volcano.sh/nodegroup-name",
+    borrowing_queue=borrowing_queue_name,
 )
 CONFIG = ("volcano-scheduler-configmap", "volcano-scheduler.conf")
 KINDS = [
@@ -64,6 +66,8 @@ def objects(plan: Plan) -> Iterator[Object]:
     for team in plan.teams.values():
         for quota in team.quotas.values():
             yield _queue(plan, team, quota)
+            if name := team.borrowing_queue(quota):
+                yield _borrowing_queue(plan, team, quota, name)
 
 
 def dated_queues(plan: Plan) -> Iterator[DatedQueue]:
@@ -123,29 +127,52 @@ def _binpack_gpus(resources: list[str]) -> Object:
 
 def _queue(plan: Plan, team: TeamPlan, quota: TeamQuota) -> Object:
     pool = quota.pool
+    name = queue_name(team.name, pool.name)
+    if team.borrowing_queue(quota):
+        # Volcano never evicts a gang that is partly within a guarantee, so this queue borrows nothing.
+        own_group = names.node_group(pool.name, pool.part_of(team.name))
+        return _queue_object(team, name, replace(quota, ceiling=quota.guaranteed), [own_group])
+    return _queue_object(team, name, replace(quota, ceiling=_ceiling(plan, team, quota)), _lent_groups(team, pool))
+
+
+def _borrowing_queue(plan: Plan, team: TeamPlan, quota: TeamQuota, name: str) -> Object:
+    nothing = dict.fromkeys(quota.guaranteed, 0)
+    ceiling = _ceiling(plan, team, quota)
+    beyond = {resource: max(ceiling[resource] - amount, 0) for resource, amount in quota.guaranteed.items()}
+    borrowing = replace(quota, guaranteed=nothing, kept=nothing, ceiling=beyond)
+    return _queue_object(team, name, borrowing, _lent_groups(team, quota.pool))
+
+
+def _ceiling(plan: Plan, team: TeamPlan, quota: TeamQuota) -> Amounts:
     # Volcano takes unlent guarantees out of a total that includes broken nodes, so it would lend too much.
-    most = (
-        plan.loads[pool.name].ceilings_after_lending.by_team[team.name]
-        if pool.spec.out_of_service
-        else quota.admissible
-    )
+    if quota.pool.spec.out_of_service:
+        return plan.loads[quota.pool.name].ceilings_after_lending.by_team[team.name]
+    return quota.admissible
+
+
+def _lent_groups(team: TeamPlan, pool: PoolPlan) -> list[str]:
+    """Names the node groups on which the team may borrow, first the pool's own."""
+    lenders = [owner for owner, home in pool.homes.items() if not home.kept and owner != team.name]
+    return [names.node_group(pool.name, owner) for owner in (names.COMMON, *lenders)]
+
+
+def _queue_object(team: TeamPlan, name: str, quota: TeamQuota, groups: list[str]) -> Object:
+    pool = quota.pool
     if pool.gpu_kinds:
         # GPUs only: a queue under its share of any one resource may evict others, so borrowers would
         # take turns evicting each other on the strength of their CPU.
         shared = pool.gpu_resources
         # A gang has one queue, and its launcher or head needs a CPU node.
-        groups = [pool.name, *(cpu_quota.pool.name for cpu_quota in team.cpu_quotas)]
+        groups = [*groups, *(cpu_quota.pool.name for cpu_quota in team.cpu_quotas)]
     else:
         shared = ["cpu", "memory"]
-        groups = [pool.name]
     kept = format_amounts({resource: quota.kept[resource] for resource in pool.gpu_resources})
     spec = present(
         reclaimable=True,
         deserved=format_amounts({resource: quota.guaranteed[resource] for resource in shared}),
-        capability=format_amounts({resource: most[resource] for resource in shared}),
+        capability=format_amounts({resource: quota.ceiling[resource] for resource in shared}),
         # Stated even if zero, so that an update takes back what the loans' CronJob has written there.
         guarantee=present(resource=kept),
         affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": groups}},
     )
-    name = queue_name(team.name, pool.name)
     return team_queue(team, "scheduling.volcano.sh/v1beta1", "Queue", name, spec)

@@ -21,6 +21,22 @@ def read_queues(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> list[Object
 
 
 def obstacles(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
+    yield from _borrowers_without_a_max(compiled, snapshot)
+    yield from _borrowers_without_a_queue(compiled, snapshot)
+
+
+def _borrowers_without_a_queue(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
+    """Reports each queue for borrowing that goes while it holds work, since Volcano refuses to delete it."""
+    plan = compiled.plan
+    staying = {team.borrowing_queue(quota) for team in plan.teams.values() for quota in team.gpu_quotas}
+    for queue in snapshot.find_all(Queue):
+        if queue.only_borrows and queue.name not in staying and any(queue.used.values()):
+            message = f"the queue `{queue.name}` is needed only beside homes, and goes while work runs in it"
+            fix = "Wait until that work has ended, or have its team stop it. `blueprint status` lists it."
+            yield compiled.finding(rules.CUTS_OFF, ("pools", queue.pool), message, fix)
+
+
+def _borrowers_without_a_max(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     """Reports each team that borrows today, and would no longer be allowed to because it states no `max`."""
     for team in compiled.plan.teams.values():
         for quota in team.gpu_quotas:
@@ -28,7 +44,7 @@ def obstacles(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
             queue = snapshot.find(Queue, queue_name(team.name, pool.name))
             for profile, share in team.spec.gpus[pool.name].items():
                 gpu_kind = pool.gpu_kind(profile)
-                if not queue or not gpu_kind or share.max is not None or not share.guaranteed:
+                if not queue or not gpu_kind or pool.homes or share.max is not None or not share.guaranteed:
                     continue
                 resource = gpu_kind.resource
                 used = queue.used.get(resource, 0)
@@ -40,7 +56,7 @@ def obstacles(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
                 if ceiling <= deserved or used <= share.guaranteed:
                     continue
                 # A `max` may not be below the stated guarantee, which a loan or a broken node may have reduced.
-                stated = compiled.plan.spec.teams[team.name].gpus[pool.name][profile].guaranteed
+                stated = team.as_stated.gpus[pool.name][profile].guaranteed
                 holds = "may now hold" if snapshot.is_saved else "holds"
                 yield compiled.finding(
                     rules.CUTS_OFF,

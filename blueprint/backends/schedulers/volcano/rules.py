@@ -18,7 +18,12 @@ def volcano_keeps_guarantees(compiled: Compiled, report: Reporter) -> Iterator[F
     keeping = [
         team.name
         for team in compiled.plan.teams.values()
-        if any(share.guaranteed and share.lend is None for pool in team.spec.gpus.values() for share in pool.values())
+        if any(
+            share.guaranteed and share.lend is None
+            for quota in team.gpu_quotas
+            for share in team.spec.gpus[quota.pool.name].values()
+            if not quota.pool.homes
+        )
     ]
     if keeping:
         yield report(
@@ -83,7 +88,8 @@ def volcano_borrowers_stay(compiled: Compiled, report: Reporter) -> Iterator[Fin
     plan = compiled.plan
     for load in plan.loads.values():
         pool = load.pool
-        for resource in pool.gpu_resources:
+        # Beside homes, teams borrow through queues that have no guarantee.
+        for resource in () if pool.homes else pool.gpu_resources:
             working = pool.per_node[resource] * (pool.nodes - pool.spare_nodes)
             unclaimed = working - load.guaranteed[resource]
             guarantees = {name: quota.guaranteed[resource] for name, quota in load.quotas.items()}
@@ -137,8 +143,8 @@ def volcano_counts_no_preemptions(compiled: Compiled, report: Reporter) -> Itera
 
 def unusable_names(plan: Plan, report: Reporter) -> Iterator[Finding]:
     for team in plan.teams.values():
-        for pool in team.quotas:
-            queue = queue_name(team.name, pool)
+        for pool, quota in team.quotas.items():
+            queue = team.borrowing_queue(quota) or queue_name(team.name, pool)
             if len(queue) > 63:
                 message = f"queue `{queue}` has {len(queue)} characters, and a label holds 63"
                 yield report(("teams", team.name), message, "Shorten the team's or the pool's name.")

@@ -1,6 +1,6 @@
 """Reads who holds what from Volcano's queues, and the order of its PodGroups."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
@@ -11,14 +11,25 @@ from blueprint.base.kube.objects import Object, identity
 from blueprint.base.text.times import instant_of
 from blueprint.model.snapshot.edits import Edit
 from blueprint.model.snapshot.nodes import LiveNode, LivePod
-from blueprint.model.snapshot.queues import LiveShare, QueueEntry, team_and_namespaces
+from blueprint.model.snapshot.queues import (
+    LiveShare,
+    Misplaced,
+    QueueEntry,
+    merged,
+    nodes_of_guarantee,
+    team_and_namespaces,
+)
 from blueprint.model.snapshot.snapshot import Snapshot
 from blueprint.model.workloads import Trait, kinds_with
 from blueprint.model.workloads.fields import entries_at
 from blueprint.spec.reader import KeyPath
 
 
-def shares(snapshot: Snapshot) -> Iterator[LiveShare]:
+def shares(snapshot: Snapshot) -> list[LiveShare]:
+    return merged(_shares_by_queue(snapshot))
+
+
+def _shares_by_queue(snapshot: Snapshot) -> Iterator[LiveShare]:
     for queue in snapshot.find_all(Queue):
         if queue.name == ROOT_QUEUE:
             continue
@@ -43,6 +54,33 @@ def pools(snapshot: Snapshot) -> dict[str, list[LiveNode]]:
 
 
 def entries(snapshot: Snapshot) -> Iterator[QueueEntry]:
+    for gang in sorted(_gangs(snapshot), key=_order):
+        yield from _entries_of(gang)
+
+
+def misplaced(snapshot: Snapshot) -> Iterator[Misplaced]:
+    with_homes = {pool: nodes for pool, nodes in pools(snapshot).items() if any(node.owner for node in nodes)}
+    held: Counter[str] = Counter()
+    for gang in sorted(_gangs(snapshot) if with_homes else [], key=lambda gang: _created_at(gang) or 0):
+        queue = gang.queue
+        team = team_and_namespaces(queue.item).team
+        nodes = with_homes.get(queue.pool, [])
+        own = nodes_of_guarantee(team, nodes)
+        at_home = sum(sum(node.gpus.values()) for node in own if node.owner == team)
+        guaranteed = at_home or sum(gpus for resource, gpus in queue.deserved.items() if is_gpu(resource))
+        # All the work of a queue without a guarantee can be evicted, wherever it runs.
+        if not nodes or not guaranteed or queue.only_borrows:
+            continue
+        elsewhere = {node.name for node in nodes} - {node.name for node in own}
+        gpus = sum(sum(pod.gpus.values()) for pod in gang.placed)
+        if any(pod.spec.node_name in elsewhere for pod in gang.placed) or held[queue.name] + gpus > guaranteed:
+            pods = " ".join(pod.name for pod in gang.placed)
+            yield Misplaced(gang.pods[0].owner, queue.pool, f"kubectl delete pod -n {gang.group.namespace} {pods}")
+        else:
+            held[queue.name] += gpus
+
+
+def _gangs(snapshot: Snapshot) -> list[GroupTerms]:
     members: defaultdict[tuple[str, str], list[LivePod]] = defaultdict(list)
     for pod in chain.from_iterable(snapshot.pods_by_owner.values()):
         members[pod.namespace, group_name(pod)].append(pod)
@@ -53,8 +91,7 @@ def entries(snapshot: Snapshot) -> Iterator[QueueEntry]:
         pods = members[group.namespace, group.name]
         if queue and pods:
             gangs.append(GroupTerms(snapshot, quotas, group, queue, pods))
-    for gang in sorted(gangs, key=_order):
-        yield from _entries_of(gang)
+    return gangs
 
 
 def _priority(gang: GroupTerms) -> int:
@@ -85,7 +122,8 @@ def _entries_of(gang: GroupTerms) -> Iterator[QueueEntry]:
     )
     if gang.placed:
         starts = filter(None, (pod.started_at for pod in gang.placed))
-        yield entry._replace(is_admitted=True, since=min(starts, default=entry.since))
+        away = sum(sum(pod.gpus.values()) for pod in gang.placed) if gang.queue.only_borrows else 0
+        yield entry._replace(is_admitted=True, since=min(starts, default=entry.since), away=away)
     if gang.unplaced:
         yield entry._replace(needs=[(pod.spec, 1) for pod in gang.unplaced[: gang.next_step]])
 
