@@ -9,11 +9,11 @@ from blueprint.base.kube import quantity
 from blueprint.base.kube.gpus import NVIDIA
 from blueprint.base.kube.objects import Object, labels_of
 from blueprint.base.text.prose import count, listed, suggest
-from blueprint.compiler.objects.nodes import home_patch, node_patch
+from blueprint.compiler.objects.nodes import home_labels, home_patch, node_patch
 from blueprint.model.plan import Compiled, Plan, PoolPlan, names
 from blueprint.model.plan.home_nodes import Candidate, owners_of
 from blueprint.model.snapshot.core_kinds import Node
-from blueprint.model.snapshot.node_marks import added_to, lacking_from, may_overwrite
+from blueprint.model.snapshot.node_marks import lacking_from, may_overwrite
 from blueprint.model.snapshot.snapshot import Snapshot
 
 _Nodes = dict[str, Node]
@@ -44,7 +44,7 @@ def match_nodes(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], l
         findings += _other_cards(pool, members, differs)
         findings += _fabric_faults(pool, members, differs)
         if not _names_or_selects_nodes(pool) and not pool.provisioner:
-            findings += _unprepared(pool, members, differs)
+            findings += _unprepared(compiled.plan, pool, members, differs)
     return list(patches.values()), findings
 
 
@@ -179,11 +179,12 @@ def _fabric_faults(pool: PoolPlan, members: _Nodes, report: _Report) -> Iterator
         yield report(message, "Give the segment another name.")
 
 
-def _unprepared(pool: PoolPlan, members: _Nodes, report: _Report) -> Iterator[Finding]:
+def _unprepared(plan: Plan, pool: PoolPlan, members: _Nodes, report: _Report) -> Iterator[Finding]:
     """Reports the labels and taints that are missing from nodes which Blueprint does not patch."""
     taints = [taint.model_dump() for taint in pool.taints]
     for name, node in members.items():
-        labels = {key: value for key, value in pool.labels.items() if key not in added_to(node.item)["narrowed"]}
+        owner = node.labels.get(names.HOME_LABEL)
+        labels = pool.labels | (home_labels(plan, pool, owner) if owner else {})
         wanted = {"metadata": {"labels": labels}, "spec": {"taints": taints}}
         if lacking := lacking_from(node.item, wanted):
             message = f"node `{name}` lacks {listed(lacking)}"

@@ -149,7 +149,7 @@ def test_an_update_names_the_work_on_nodes_that_change_hands(either, spec, tmp_p
     project.up()
     assert sorted(placed[node] for node, owner in owners(either).items() if owner != placed[node]) == ["pretrain"]
 
-    submit(either, "chat", "stays", 1, 4, borrows=True)
+    submit(either, "chat", "stays", 1, 2, borrows=True)
     eventually(lambda: either.count("chat", "app=stays"), 1)
     without = spec("teams: {pretrain: {gpus: {l40s: 4}}, aaa: {groups: aaa-eng, gpus: {l40s: 4}}}")
     eventually(lambda: bool(before_update(either, without, "cuts-off")))

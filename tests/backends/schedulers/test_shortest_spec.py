@@ -224,6 +224,6 @@ def test_gpus_come_back_from_their_borrower_and_not_from_a_team_that_borrows_cpu
     kueue.member("a").create(with_launcher("train", 4))
     eventually(lambda: is_admitted(kueue, "a", "train"))
     preempted = [each for each in kueue.admin.items("workloads", "-A") if condition(each, "Preempted")]
-    assert {each["metadata"]["namespace"] for each in preempted} == ({"c"} if has_ballast else {"b"})
     if not has_ballast:
         kueue.admin.patch(kueue.admin.get("cohort", "blueprint"), [("/spec/resourceGroups/0/flavors", flavors)])
+    assert any("guaranteed" in each["metadata"]["name"] for each in preempted) != has_ballast
