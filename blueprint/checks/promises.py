@@ -225,12 +225,13 @@ def _doubt_in_the_worst_case(assured: Assurance, pods: _PromisedPods, report: _P
 
 
 def _remedy(assured: Assurance, pods: _PromisedPods) -> str:
-    """Returns a home or else the mildest change that is proven to keep the promise, or failing those general advice."""
+    """Returns the mildest change that is proven to keep the promise, which for whole-node pods is a home."""
     pool = assured.pool
     gpu_kind = pods.gpu_kind
     offer = offer_of_home(assured.plan, assured.team, pool)
-    if offer and offer.assured.places(gpu_kind, pods.requests, pods.number) >= pods.number:
-        return offer.line
+    home = offer.line if offer and offer.assured.places(gpu_kind, pods.requests, pods.number) >= pods.number else None
+    if home and pods.gpus == gpu_kind.per_node:
+        return home
     if assured.owned_nodes is not None:
         return f"Raise the `nodes` of `{assured.team.name}`, since its own services may be scattered over them."
     sizes: list[PodSize] = [assured.pod_size, assured.improved().pod_size]
@@ -244,7 +245,7 @@ def _remedy(assured: Assurance, pods: _PromisedPods) -> str:
             if changed.places(gpu_kind, pods.requests, pods.number) >= pods.number:
                 return f"Write {changed.changes} on `{pool.name}`."
     lending = "" if assured.plan.scheduler.reclaims_in(pool) else " and `lend`"
-    return (
+    return home or (
         f"Give `{assured.team.name}` a pool of its own, lower the other teams' `max`{lending}, or promise pods that "
         "fill the nodes of a pool with `podSize: wholeNode`."
     )

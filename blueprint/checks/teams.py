@@ -125,8 +125,8 @@ def _unstated_guarantees(team: TeamPlan, quota: TeamQuota, resources: list[str])
     for resource in resources:
         share = shares[resource]
         is_stated = share is not None and (share.guaranteed is not None or share.max is not None)
-        if not is_stated and quota.guaranteed[resource]:
-            unstated[resource] = quota.guaranteed[resource]
+        if not is_stated and quota.own_guarantee[resource]:
+            unstated[resource] = quota.own_guarantee[resource]
     return unstated
 
 

@@ -233,6 +233,19 @@ CASES = [
     ("promise-broken", service("survivesNodeLoss: true"), "Run at least 5, which no node holds"),
     ("overcommitted", "pools: {l40s: {spareNodes: 1}}", "4 GPUs on nodes that are not spare"),
     ("overcommitted", BROKEN + "teams: {research: {gpus: {l40s: 5}}}", "has 8 GPUs, and teams are guaranteed 9"),
+    ("nodes-not-ownable", "teams: {research: {gpus: {l40s: {guaranteed: 0, nodes: 1, max: 2}}}}", "Write `max: 4`"),
+    (
+        "home-too-small",
+        "pools: {l40s: {nodes: 5}}\n"
+        + service("gpus: 3, replicas: {min: 4, max: 4}").replace("{services", "{gpus: {l40s: {nodes: 3}}, services"),
+        "Write `nodes: 4`",
+    ),
+    (
+        "max-is-divided",
+        "teams: {captions: {gpus: {l40s: {nodes: 1}}}, research: {gpus: {l40s: {max: 4}}}}",
+        "none on the nodes of `captions`",
+    ),
+    ("whole-nodes-not-assured", "teams: {research: {gpus: {l40s: 4}}}", "Write `l40s: {nodes: 1}`"),
     ("guarantees-reduced", BROKEN, "`captions` 3 of its 4, `research` 1 of its 2"),
     ("guarantee-starts-nothing", "pools: {l40s: {podSize: wholeNode}}", "Write `guaranteed: 4`"),
     ("guarantee-starts-nothing", "pools: {l40s: {admitByNode: true, nodes: {max: 2}}}", "grow past 0 nodes"),
@@ -458,4 +471,5 @@ def test_all_findings_come_at_once_each_at_its_line(tmp_path):
         """,
     )
     found = [(finding.rule, finding.line) for finding in apply_rules(compile_spec(spec))]
-    assert found == [("unknown-name", 6), ("kueue-topology", 10), ("tier-not-given", 10), ("overcommitted", 13)]
+    assert found[0] == ("whole-nodes-not-assured", 5)
+    assert found[1:] == [("unknown-name", 6), ("kueue-topology", 10), ("tier-not-given", 10), ("overcommitted", 13)]

@@ -103,7 +103,7 @@ teams:
     groups: captions-eng
     gpus:
       named: {guaranteed: 4, max: 6, lend: 1}
-      selected: {1g.10gb: 6, 3g.40gb: {max: 2}}
+      selected: {1g.10gb: 6, 3g.40gb: {max: 2, nodes: 1}}
     cpu: {azure: {guaranteed: 1.5, max: 4}}
     memory: {azure: {guaranteed: 0, max: 8Gi}}
     promises:

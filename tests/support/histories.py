@@ -336,6 +336,13 @@ class _Player:
             team, _, items = self.submitted[name]
             self.cluster.member(team).delete(*(item for index, item in enumerate(items) if index % every))
 
+    def one_on_each_node(self, name):
+        """Ends all of a sweep's pods but one on each node."""
+        team, _, items = self.submitted[name]
+        self._await_quiet()
+        kept = {pod["spec"]["nodeName"]: pod["metadata"]["name"] for pod in self._running()}
+        self.cluster.member(team).delete(*(item for item in items if item["metadata"]["name"] not in kept.values()))
+
     def resize(self, name, pods):
         team, kind, items = self.submitted.get(name, (None, "pods", None))
         if kind == "service":

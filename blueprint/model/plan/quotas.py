@@ -46,6 +46,11 @@ class TeamQuota:
         return any(self.guaranteed.values())
 
     @property
+    def own_guarantee(self) -> Amounts:
+        """Returns the guarantee in a CPU pool without the part that comes with the team's GPUs."""
+        return {resource: amount - self.for_launchers.get(resource, 0) for resource, amount in self.guaranteed.items()}
+
+    @property
     def lendable(self) -> Amounts:
         """Returns the part of the guarantee that other teams may borrow while it is idle."""
         return {resource: amount - self.kept[resource] for resource, amount in self.guaranteed.items()}

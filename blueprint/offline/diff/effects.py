@@ -12,7 +12,7 @@ from blueprint.base.text.times import duration_text
 from blueprint.compiler.addons.history import loss_between
 from blueprint.compiler.addons.releases import installed_history
 from blueprint.compiler.objects.lifecycle import HOLDS_DATA, how_to_remove, is_precious, is_protected, is_retained
-from blueprint.model.plan import Plan, PoolPlan, TeamQuota, names
+from blueprint.model.plan import Plan, PoolPlan, names
 from blueprint.model.plan.manifest import team_of
 from blueprint.offline.diff.homes import changes_of_homes
 from blueprint.offline.diff.resources import RELEASE, ResourceChange
@@ -206,7 +206,8 @@ def _of_cpu_shares(old: Plan, new: Plan) -> Iterator[Effect]:
             earlier = old.teams[name].quotas.get(pool) if name in old.teams else None
             gains = []
             for resource in ("cpu", "memory"):
-                more = _own_guarantee(quota, resource) - (_own_guarantee(earlier, resource) if earlier else 0)
+                # What comes with guaranteed GPUs is left out, since their change is an effect already.
+                more = quota.own_guarantee[resource] - (earlier.own_guarantee.get(resource, 0) if earlier else 0)
                 if more < 0:
                     yield Effect("evicts", f"`{name}` is guaranteed {amount_text(resource, -more)} less in `{pool}`")
                 elif more:
@@ -214,11 +215,6 @@ def _of_cpu_shares(old: Plan, new: Plan) -> Iterator[Effect]:
             if gains and pool in old.pools:
                 gained = " and ".join(gains)
                 yield Effect("evicts", f"`{name}` is guaranteed {gained} more in `{pool}`, and borrowers give way")
-
-
-def _own_guarantee(quota: TeamQuota, resource: str) -> int:
-    """Leaves out what comes with the team's guaranteed GPUs, whose change is an effect already."""
-    return quota.guaranteed.get(resource, 0) - quota.for_launchers.get(resource, 0)
 
 
 def _of_history(old: Plan, new: Plan) -> Iterator[Effect]:

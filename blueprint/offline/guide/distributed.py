@@ -19,9 +19,10 @@ def starters(pods: StarterPods, scheduler: Starters) -> Iterator[Starter]:
     has_launchers = not pods.always_needs_a_gpu
     if has_launchers:
         yield Starter("ray", "A Ray job with a GPU worker. It needs KubeRay", [_ray(pods, scheduler.ray_labels(pods))])
-    if quota.ceiling[resource] < WORKERS:
-        return
     free = quota.guaranteed[resource] - quota.serving_floor[resource]
+    # The starters name the team's first queue, which borrows nothing if there is a second.
+    if (free if pods.team.borrowing_queue(quota) else quota.ceiling[resource]) < WORKERS:
+        return
     gpus = 1
     if quota.pool.has_whole_gpus:
         gpus = max(min(pods.gpu_kind.per_pod, free // WORKERS), 1)

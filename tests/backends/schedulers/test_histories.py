@@ -7,7 +7,11 @@ import re
 
 import pytest
 
-from support.histories import BrokenPromiseError, History, draw, play, shrink
+from blueprint.compiler.pipeline import compile_spec
+from blueprint.sandbox.schedulers import kueue as kueue_sandbox
+from support.histories import GPU, BrokenPromiseError, History, draw, play, shrink
+from support.specs import MINIMAL
+from support.waiting import await_policies, await_scheduling_cycle
 
 HISTORIES, SAMPLE, WORKERS = 200, 2, 2
 
@@ -84,3 +88,130 @@ def test_an_owner_starts_only_if_the_pool_admits_by_node(kueue, tmp_path, pool, 
     play(kueue, history, tmp_path)
     with pytest.raises(BrokenPromiseError, match="alpha could not start"):
         play(kueue, history, tmp_path, unpacked(history))
+
+
+def shared_pool(scheduler, shares, nodes=2, **top):
+    spec = two_teams_and_a_borrower(scheduler, nodes) | top
+    for team, share in zip(spec["teams"].values(), shares, strict=True):
+        team |= {"gpus": {"gpu": share}, "quota": {"backlog": 100}}
+    return spec
+
+
+def changed(spec, *path, value):
+    spec = copy.deepcopy(spec)
+    *parents, key = path
+    holder = spec
+    for parent in parents:
+        holder = holder[parent]
+    holder[key] = value
+    return spec
+
+
+def without_homes(history):
+    spec = copy.deepcopy(history.spec)
+    for team in spec["teams"].values():
+        if nodes := team["gpus"]["gpu"].pop("nodes", 0):
+            team["gpus"]["gpu"]["guaranteed"] = nodes * spec["pools"]["gpu"]["gpu"]["count"]
+    return spec
+
+
+def scattered_pods(scheduler):
+    spec = shared_pool(scheduler, [{"nodes": 1}, {"guaranteed": 4}, {"guaranteed": 0}])
+    steps = [
+        ("submit", "first", "beta", "pods", 1, 1, None, "usual"),
+        ("submit", "gap", "gamma", "pods", 3, 1, None, "usual"),
+        ("submit", "second", "beta", "pods", 1, 1, None, "usual"),
+    ]
+    history = History(spec, steps, ("alpha", 1, 4))
+    return history, {"deployed": without_homes(history)}, "alpha could not start"
+
+
+def greedy_pods(scheduler):
+    spec = shared_pool(scheduler, [4, 4, 0])
+    history = History(spec, [("submit", "greedy", "beta", "pods", 2, 1, None, "greedy")], ("alpha", 4, 1))
+    return history, {"deployed": changed(spec, "pools", "gpu", "podSize", value="any")}, "alpha could not start"
+
+
+def a_class_that_preempts(scheduler):
+    def let_it_preempt(cluster):
+        old = cluster.admin.get("priorityclass", "blueprint-serving")
+        cluster.admin.delete(old)
+        cluster.admin.create(
+            old
+            | {
+                "metadata": {"name": "blueprint-serving", "labels": old["metadata"]["labels"]},
+                "preemptionPolicy": "PreemptLowerPriority",
+            }
+        )
+
+    spec = changed(shared_pool(scheduler, [4, 4, 0]), "pools", "gpu", "admitByNode", value=False)
+    steps = [
+        ("submit", "modest", "beta", "pods", 4, 1, "training", "usual"),
+        ("submit", "large", "alpha", "service", 1, 4, "serving", "usual"),
+        ("gpus_in_use",),
+    ]
+    return History(spec, steps, ("alpha", 1, 1)), {"tamper": let_it_preempt}, "were evicted"
+
+
+def limits_without_requests(scheduler):
+    def admit_them(cluster):
+        cluster.admin.delete(cluster.admin.get("validatingadmissionpolicybinding", "blueprint-counted-jobs"))
+        await_policies(cluster.admin)
+
+    steps = [("submit", "uncounted", "beta", "gang", 2, 1, None, "only limits")]
+    return (
+        History(shared_pool(scheduler, [4, 4, 0]), steps, ("alpha", 1, 1)),
+        {"tamper": admit_them},
+        "request more CPU",
+    )
+
+
+def a_department_as_a_shield(scheduler):
+    spec = shared_pool(scheduler, [4, 4, 0], departments={"lab": {}})
+    for team in ("beta", "gamma"):
+        spec["teams"][team]["department"] = "lab"
+
+    def count_gpus_once(cluster):
+        kueue_sandbox.configure(cluster.sandbox, compile_spec(MINIMAL).plan)
+        await_scheduling_cycle(cluster.admin, "kueue")
+
+    # This leaves one pod on each node, which together are within the department's GPUs.
+    steps = [("submit", "sweep", "gamma", "pods", 8, 1, None, "usual"), ("one_on_each_node", "sweep")]
+    return History(spec, steps, ("alpha", 1, 4)), {"tamper": count_gpus_once}, "alpha could not start"
+
+
+def an_owner_that_borrows(scheduler):
+    def let_it_borrow(cluster):
+        for team in ("alpha", "beta"):
+            queue = cluster.admin.get("queue", f"{team}-gpu")
+            cluster.admin.patch(queue, [("/spec/capability", {GPU: "8"}), ("/spec/guarantee", {})])
+
+    spec = shared_pool(scheduler, [4, 4, 0])
+    history = History(spec, [("submit", "large", "beta", "gang", 2, 4, None, "usual")], ("alpha", 4, 1))
+    return history, {"tamper": let_it_borrow}, "beta holds 8 GPUs"
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("either", "fault"),
+    [
+        ("kueue", scattered_pods),
+        ("kueue", greedy_pods),
+        ("kueue", limits_without_requests),
+        ("kueue", a_department_as_a_shield),
+        ("kueue", a_class_that_preempts),
+        ("volcano", scattered_pods),
+        ("volcano", greedy_pods),
+        ("volcano", an_owner_that_borrows),
+    ],
+    indirect=["either"],
+    scope="module",
+)
+def test_a_history_catches_each_fault_when_its_cure_is_taken_out(either, fault, tmp_path):
+    history, without_the_cure, words = fault(either.scheduler)
+    play(either, history, tmp_path)
+    try:
+        with pytest.raises(BrokenPromiseError, match=words):
+            play(either, history, tmp_path, **without_the_cure)
+    finally:
+        either.reset()

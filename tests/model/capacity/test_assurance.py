@@ -90,7 +90,12 @@ def test_capacity_and_the_guide_show_them_and_what_would_raise_them(cli, spec, t
 
 def test_a_whole_node_promise_is_offered_the_setting_that_keeps_it(cli, spec):
     promised = "teams: {a: {promises: {run: {gpus: 8}}}}\n"
-    assert "fix: Write `podSize: wholeNode` on `h100`." in cli("check", spec(promised)).stdout
+    offered = "[promise-not-proven]\n  fix: Write `h100: {nodes: 1}` under the `gpus` of `a`."
+    assert offered in cli("check", spec(promised)).stdout
+    assert (
+        cli("check", "--strict", spec(promised.replace("{promises", "{gpus: {h100: {nodes: 1}}, promises"))).exit_code
+        == 0
+    )
     assert cli("check", "--strict", spec(promised + "pools: {h100: {podSize: wholeNode}}")).exit_code == 0
 
 

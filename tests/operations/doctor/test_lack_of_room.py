@@ -59,7 +59,8 @@ def test_guaranteed_work_is_told_who_is_in_the_way_and_what_to_move(scheduler):
     )
     assert finding.fix == (
         "The cheapest move is to restart StatefulSet/chat/c1 (1 GPU on n1) on another node: stop that until this work "
-        "has started. With `podSize: wholeNode` on the pool, no smaller pod could split a node."
+        "has started. No other team's pod could split a node if the team's share "
+        "were stated in `nodes`, or with `podSize: wholeNode` on the pool."
     )
     assert not advises_a_node(objects)
     assert finding.message[1:] in views.as_text(status_of(Snapshot(objects), NOW), None, is_saved=False)

@@ -153,6 +153,7 @@ def test_running_work_is_listed_by_team_and_age():
         "ageSeconds": HOUR,
         "secondsLeft": None,
         "borrowed": 2,
+        "onNodesOf": [],
         "evictable": True,
         "reason": "",
         "fix": "",

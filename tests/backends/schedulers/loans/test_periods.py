@@ -90,7 +90,11 @@ def test_only_the_days_on_which_two_loans_overlap_fail(tmp_path):
 
 def test_a_loan_that_has_ended_no_longer_has_to_add_up(tmp_path):
     spec = overlay(tmp_path, loan("from: gone, start: 2020-01-01, end: 2020-02-01"), OPERATIONS)
-    assert {each.rule for each in blueprint.check(spec)} == {"loan-ended", "time-limit-not-injected"}
+    assert {each.rule for each in blueprint.check(spec)} == {
+        "loan-ended",
+        "time-limit-not-injected",
+        "whole-nodes-not-assured",
+    }
 
 
 @pytest.mark.parametrize("scheduler", ["kueue", "volcano"])
