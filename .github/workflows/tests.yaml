@@ -16,7 +16,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./.github/actions/setup
       - run: .ci/run
 
@@ -26,7 +26,7 @@ jobs:
     outputs:
       parts: ${{ steps.list.outputs.parts }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - id: list
         run: echo "parts=$(python3 tests/support/long_parts.py)" >> "$GITHUB_OUTPUT"
 
@@ -40,7 +40,7 @@ jobs:
       matrix:
         part: ${{ fromJSON(needs.list-long-parts.outputs.parts) }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - uses: ./.github/actions/setup
       - run: make test-long PART="$PART"
         env:

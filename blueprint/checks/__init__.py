@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from blueprint.backends.schedulers import SCHEDULERS, scheduler_of
 from blueprint.base.findings import Finding, in_reading_order
+from blueprint.base.text.repeats import folded
 from blueprint.checks import (
     access,
     addons,
@@ -65,7 +66,7 @@ def apply_rules(compiled: Compiled, only: list[SpecRule] | None = None) -> list[
     chosen = only or _COMMON + scheduler_of(plan).rules.RULES.rules
     findings = _findings_in_every_period(compiled, chosen)
     if not any(pool.spec.out_of_service for pool in plan.pools.values()):
-        return in_reading_order(findings)
+        return _each_once(findings, plan)
     repaired = _findings_in_every_period(replace(compiled, plan=_repaired(plan)), chosen)
     lasting = {_rule_and_place(finding) for finding in repaired}
     for finding in findings:
@@ -73,7 +74,15 @@ def apply_rules(compiled: Compiled, only: list[SpecRule] | None = None) -> list[
             repaired.append(finding)
         elif finding.severity != "info" and _rule_and_place(finding) not in lasting:
             repaired.append(guarantees.until_repaired(finding, plan))
-    return in_reading_order(repaired)
+    return _each_once(repaired, plan)
+
+
+def _each_once(findings: list[Finding], plan: Plan) -> list[Finding]:
+    """Returns the findings in reading order, and those that one line causes for many teams as one."""
+    groups = folded(
+        in_reading_order(findings), plan.team_names, lambda finding: (_rule_and_place(finding), finding.message)
+    )
+    return [replace(finding, message=finding.message + others) for finding, others in groups]
 
 
 def _repaired(plan: Plan) -> Plan:

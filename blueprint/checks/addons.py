@@ -12,6 +12,7 @@ from blueprint.model.plan.addons import AddonPlan, entry_of, needs_of_features
 from blueprint.spec.reader import KeyPath
 
 RULES = RuleSet("Add-ons")
+_IN_KSERVE = ("kserve", "kserve-llm")
 
 
 class _Dependent(NamedTuple):
@@ -74,6 +75,9 @@ def _unusable_settings(plan: Plan, addon: AddonPlan, report: Reporter) -> Iterat
         yield report(path, message, "Give it an older `version`.")
     if settings.namespace not in (None, addon.namespace):
         yield report((*path, "namespace"), f"`cluster` puts it in `{addon.namespace}`", "Set its namespace there.")
+    if addon.name in _IN_KSERVE and addon.namespace != addon.default_namespace and plan.installs("kserve-llm"):
+        message = f"the presets and the conversion webhook of `kserve-llm` work only in `{addon.default_namespace}`"
+        yield report((*path, "namespace"), message, "Remove `namespace`.")
     if settings.callers and not (addon.installed and addon.entry.fence):
         message = f"Blueprint puts no NetworkPolicy around `{addon.name}`, so `callers` would limit nothing"
         yield report((*path, "callers"), message, "Remove `callers`.")

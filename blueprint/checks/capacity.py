@@ -87,7 +87,12 @@ def _holders(load: PoolLoad, resources: list[str]) -> str:
     promised = {name: quota.guaranteed for name, quota in load.quotas.items()}
     promised |= {f"the rest of department {name}": rest for name, rest in load.reserves.items()}
     totals = {holder: sum(amounts[resource] for resource in resources) for holder, amounts in promised.items()}
-    return listed(f"{holder} {format_amount(resources[0], total)}" for holder, total in totals.items() if total)
+    as_nodes = {team: f" in {count(home.nodes, 'node')}" for team, home in load.pool.homes.items()}
+    return listed(
+        f"{holder} {format_amount(resources[0], total)}{as_nodes.get(holder, '')}"
+        for holder, total in totals.items()
+        if total
+    )
 
 
 @RULES.error("Lower its teams' guarantees, or raise the department's `gpus`.")

@@ -44,8 +44,11 @@ def name_collision(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
             continue
         if key.kind == "Namespace":
             shared_namespaces.add(key.name)
+            # `reserved-namespace` reports a team in an add-on's namespace.
+            if any(addon.namespace == key.name for addon in compiled.plan.addons.values()) and team_of(item):
+                continue
         origin = compiled.origin(first)
-        whose = f" for team `{team_of(first)}`" if team_of(first) != team_of(item) else ""
+        whose = f" for team `{team_of(first)}`" if team_of(first) not in ("", team_of(item)) else ""
         yield report(item, f"{key} is already generated{whose}, from {origin.file}:{origin.line}")
 
 

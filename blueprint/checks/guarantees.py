@@ -21,6 +21,8 @@ def guarantee_starts_nothing(compiled: Compiled, report: Reporter) -> Iterator[F
             assured = assurance(plan, team, quota.pool)
             if quota.pool.pod_size == "any" or quota.pool.spec.out_of_service or assured.loophole:
                 continue
+            if quota.pool.homes and plan.loads[quota.pool.name].is_overcommitted:
+                continue
             for gpu_kind in quota.gpu_kinds:
                 guaranteed = quota.guaranteed[gpu_kind.resource]
                 # Other rules prove that a team's services start.

@@ -55,6 +55,17 @@ def home_too_small(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
                 yield report(("teams", owner, "gpus", pool.name), f"{lead}, and the team owns {nodes}", fix)
 
 
+@RULES.warning("Let a home lend its GPUs, add a node, or take the pool out of the team's `gpus`.")
+def nothing_to_borrow(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
+    """A team without a guarantee runs only on GPUs that are lent or nobody's."""
+    for load in compiled.plan.loads.values():
+        for team in load.teams if load.pool.homes else ():
+            quota = load.quotas.get(team.name)
+            if quota and not quota.is_closed and not max(load.rooms(team)):
+                message = f"`{team.name}` can never get a GPU of `{load.pool.name}`, where all are kept by their owners"
+                yield report(("teams", team.name, "gpus", load.pool.name), message)
+
+
 @RULES.info("Remove `max`, and the team can borrow on any idle node.")
 def max_is_divided(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     """Kueue has a limit for the common nodes and one for each home, and none for their sum. So what a `max` lets a team
@@ -89,6 +100,8 @@ def whole_nodes_not_assured(compiled: Compiled, report: Reporter) -> Iterator[Fi
         for quota in team.gpu_quotas:
             pool = quota.pool
             if not pool.has_whole_gpus or team.name in pool.homes or not team.has_batch_tier:
+                continue
+            if plan.loads[pool.name].is_overcommitted:
                 continue
             (resource,) = pool.gpu_resources
             worth = (quota.guaranteed[resource] - quota.serving_peak[resource]) // pool.gpus_per_node

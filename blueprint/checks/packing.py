@@ -39,14 +39,22 @@ def maximum_unreachable(compiled: Compiled, report: Reporter) -> Iterator[Findin
                 continue
             if reach.is_teams_own_limit:
                 steps = ["Raise the team's `max`."]
+            elif reach.is_of_homes:
+                steps = ["Raise the team's guarantee, or any `max` that it has."]
             else:
                 steps = _steps_to_make_room(load, placed, placement.most)
             stops = "scaling stops at" if reach.is_certain else "scaling is not proven past"
             yield report(
                 service_path(team, service, "replicas"),
                 f"`{service.name}` may have {placement.most} replicas, but {stops} {reach.replicas}: {reach.cause}",
-                f"Write `max: {reach.replicas}`, or make room. {in_order(steps)}",
+                f"{_fewer(placement, reach.replicas)}, or make room. {in_order(steps)}",
             )
+
+
+def _fewer(placement: Placement, replicas: int) -> str:
+    if replicas == placement.fewest:
+        return f"Give it `replicas: {replicas}` and no `scaleOn`"
+    return f"Write `max: {replicas}`"
 
 
 def _too_many_alone(load: PoolLoad) -> list[PlacedService]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from blueprint.base.findings import Finding
 from blueprint.base.text.prose import amount_text, count, listed
-from blueprint.model.capacity.advice import WantedPods, add_nodes, admit_by_totals, advise, in_order
+from blueprint.model.capacity.advice import WantedPods, add_nodes, advise, in_order, without_packing
 from blueprint.model.capacity.assurance import Assurance, assurance, overreach
-from blueprint.model.capacity.homes import offer_of_home
+from blueprint.model.capacity.homes import more_nodes_for, offer_of_home
 from blueprint.model.plan import (
     PODS,
     Amounts,
@@ -23,8 +23,7 @@ from blueprint.model.plan import (
     copies_in,
     service_path,
 )
-from blueprint.model.plan.load import PlacedService, at_minimum
-from blueprint.model.plan.names import COMMON
+from blueprint.model.plan.load import PlacedService, at_maximum, at_minimum
 from blueprint.model.plan.packing import nodes_for
 from blueprint.model.plan.placement import default_pool
 from blueprint.model.plan.pools import GpuKind
@@ -103,8 +102,7 @@ def _doubt_about_node_loss(
         return report.unproven(f"`{pool.name}` may shrink to one", "Write `min: 2` under its `nodes`.")
     if plan.scheduler.by_node_annotation and pool.admits_by_node and replicas <= placed.placement.per_node:
         message = f"{plan.scheduler.title} packs `{pool.name}`, so it may put all its replicas on one"
-        unpack = "use a pool without a fabric" if pool.fabric_label else f"write {admit_by_totals(plan, pool)}"
-        fix = f"Run at least {placed.placement.per_node + 1}, which no node holds, or {unpack}."
+        fix = f"Run at least {placed.placement.per_node + 1}, which no node holds, or {without_packing(plan, pool)}."
         return report.broken(message, fix)
     verdict = load.packing_less_a_node.verdict
     if verdict != "fits":
@@ -117,10 +115,7 @@ def _doubt_about_node_loss(
         pods = at_minimum(load.placed_in(owner))
         if (lacking := nodes_for(pool.schedulable, pods) + 1 - pool.parts[owner]) > 0:
             message = "its replicas are guaranteed only on nodes of which none can be spared"
-            more = f"Write `nodes: {pool.parts[owner] + lacking}`."
-            return report.unproven(
-                message, add_nodes(pool, lacking, plan.cluster.currency) if owner == COMMON else more
-            )
+            return report.unproven(message, more_nodes_for(plan, pool, owner, pool.parts[owner] + lacking))
     if not placed.service.spec.managed:
         return report.unproven("Blueprint does not place its replicas", "Remove `managed: false`.")
     return None
@@ -149,7 +144,7 @@ def _doubt_about_starting(plan: Plan, team: TeamPlan, promise: Promise, report: 
     pods = _PromisedPods(gpu_kind, gpus, requests, promise.pods)
     return (
         _doubt_in_an_empty_pool(plan, team, pool, pods, report)
-        or _doubt_about_the_guarantee(team, quota, pods, report)
+        or _doubt_about_the_guarantee(plan, team, quota, pods, report)
         or _doubt_in_the_worst_case(assurance(plan, team, pool), pods, report)
     )
 
@@ -174,7 +169,7 @@ def _doubt_in_an_empty_pool(
 
 
 def _doubt_about_the_guarantee(
-    team: TeamPlan, quota: TeamQuota, pods: _PromisedPods, report: _PromiseReporter
+    plan: Plan, team: TeamPlan, quota: TeamQuota, pods: _PromisedPods, report: _PromiseReporter
 ) -> Finding | None:
     pool = quota.pool
     gpu_resource = pods.gpu_kind.resource
@@ -188,7 +183,8 @@ def _doubt_about_the_guarantee(
             f"{quota.guaranteed[gpu_resource]}"
         )
         if team.name in pool.homes:
-            return report.broken(message, f"Write `nodes: {divide_up(needed + peak, pool.gpus_per_node)}`.")
+            nodes = divide_up(needed + peak, pool.gpus_per_node)
+            return report.broken(message, more_nodes_for(plan, pool, team.name, nodes))
         return report.broken(message, f"Guarantee {needed + peak} in `{pool.name}`.")
     if resource := overreach(pool, pods.requests):
         share = amount_text(resource, pool.with_node_share({gpu_resource: pods.gpus})[resource])
@@ -216,10 +212,10 @@ def _doubt_in_the_worst_case(assured: Assurance, pods: _PromisedPods, report: _P
     nodes = count(assured.nodes, "node")
     if assured.nodes < pool.nodes:
         nodes += " that it can count on"
-    greedy = ", with any amount of CPU and memory," if assured.pod_size == "any" else ""
+    greedy = ", with any amount of CPU and memory," if assured.pod_size == "any" else ","
     return report.unproven(
         f"other pods may hold {amount_text(resource, min(taken, pool.total[resource]))} of `{pool.name}`{greedy} and "
-        f"scattered over the {nodes} they leave room for {places} of the {count(pods.number, 'pod')}",
+        f"if those are scattered over the {nodes}, they leave room for {places} of the {count(pods.number, 'pod')}",
         _remedy(assured, pods),
     )
 
@@ -233,7 +229,14 @@ def _remedy(assured: Assurance, pods: _PromisedPods) -> str:
     if home and pods.gpus == gpu_kind.per_node:
         return home
     if assured.owned_nodes is not None:
-        return f"Raise the `nodes` of `{assured.team.name}`, since its own services may be scattered over them."
+        # Each pod of a service may spoil a node of its own.
+        own = [placed for placed in assured.plan.loads[pool.name].placed if placed.team is assured.team]
+        serving_pods = sum(number for _, number in at_maximum(own))
+        needed = nodes_for(pool.schedulable, [(pods.requests, pods.number)]) + serving_pods
+        return (
+            "The pods in the way are the team's own services. Lower their `replicas.max`, or move them to another "
+            f"pool. Or: {more_nodes_for(assured.plan, pool, assured.team.name, needed)}"
+        )
     sizes: list[PodSize] = [assured.pod_size, assured.improved().pod_size]
     gpus_per_pod = {placed.placement.gpus for placed in assured.plan.loads[pool.name].placed}
     gpus_per_pod.add(pods.requests[gpu_kind.resource])

@@ -182,7 +182,16 @@ def reserved_namespace(compiled: Compiled, report: Reporter) -> Iterator[Finding
             if name not in reserved and not names.is_system_namespace(name):
                 continue
             message = f"namespace `{name}` belongs to Kubernetes or to an add-on"
-            if name == team.namespace:
+            if addon := next((addon for addon in plan.addons.values() if addon.settings.namespace == name), None):
+                message = f"the add-on `{addon.name}` and the team `{team.name}` both claim the namespace `{name}`"
+                fix = (
+                    f"Keep the add-on in a namespace of its own, such as `namespace: {addon.name}-system`. If it "
+                    f"starts pods for its users, as JupyterHub does, have it start them in `{name}`."
+                )
+                yield report(
+                    ("teams", team.name, "namespace" if name == team.namespace else "extraNamespaces"), message, fix
+                )
+            elif name == team.namespace:
                 fix = f"Write `namespace: team-{team.name}` under `teams.{team.name}` in the platform's own file."
                 yield report(("teams", team.name, "namespace"), message, fix)
             else:

@@ -7,9 +7,21 @@ from blueprint.base.text.prose import amount_text, count
 from blueprint.checks import endpoints, large_models
 from blueprint.checks.conflicts import general_conflicts
 from blueprint.model.capacity.advice import add_nodes
-from blueprint.model.plan import Compiled, Reporter, RuleSet, Server, ServicePlan, TeamPlan, service_path
+from blueprint.model.capacity.homes import more_nodes_for
+from blueprint.model.plan import (
+    Compiled,
+    Plan,
+    PoolLoad,
+    Reporter,
+    RuleSet,
+    Server,
+    ServicePlan,
+    TeamPlan,
+    service_path,
+)
 from blueprint.model.plan.load import at_maximum
 from blueprint.model.plan.model_files import is_claim
+from blueprint.model.plan.packing import nodes_for
 from blueprint.model.plan.placement import Placement
 
 RULES = RuleSet("Serving")
@@ -45,6 +57,10 @@ def critical_single_point(compiled: Compiled, report: Reporter) -> Iterator[Find
                     f"{count(placement.pool.nodes, 'node')}"
                 )
                 yield report(service_path(team, service, "priority"), message)
+            elif placement.pool.parts[owner := placement.pool.part_of(team.name)] < 2:
+                message = f"`{service.name}` is critical, and the guarantee of `{team.name}` lies on a single node"
+                fix = more_nodes_for(compiled.plan, placement.pool, owner, 2)
+                yield report(service_path(team, service, "priority"), message, fix)
 
 
 @RULES.warning("Add a node to the pool, or lower the critical services' replicas.")
@@ -52,7 +68,9 @@ def drain_can_stall(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     """A drain evicts a critical service's next replica only once the last one runs on another node."""
     for load in compiled.plan.loads.values():
         pool = load.pool
-        if pool.nodes < 2:
+        if pool.homes:
+            yield from _drains_beside_homes(compiled.plan, load, report)
+        if pool.nodes < 2 or pool.homes:
             continue
         # Everything of a lower priority gives way, so only critical replicas count.
         verdict = load.pack_less_a_node(load.critical, peak=True).verdict
@@ -63,6 +81,21 @@ def drain_can_stall(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
         more_nodes = load.nodes_to_add_for_a_drain(at_maximum(load.critical))
         fix = f"Lower their `replicas.max`, or: {add_nodes(pool, more_nodes, compiled.plan.cluster.currency)}"
         for team, service, placement in load.critical:
+            if placement.per_node and placement.most > 1:
+                yield report(service_path(team, service, "priority"), message, fix)
+
+
+def _drains_beside_homes(plan: Plan, load: PoolLoad, report: Reporter) -> Iterator[Finding]:
+    """A drained replica is sure of a place only on the other nodes of its team's guarantee."""
+    pool = load.pool
+    for owner, nodes in pool.parts.items():
+        critical = [placed for placed in load.critical if pool.part_of(placed.team.name) == owner]
+        needed = nodes_for(pool.schedulable, at_maximum(critical)) + 1
+        if not 2 <= nodes < needed:
+            continue
+        message = f"with one of the {nodes} nodes of its guarantee drained, the critical replicas have too little room"
+        fix = f"Lower their `replicas.max`, or: {more_nodes_for(plan, pool, owner, needed)}"
+        for team, service, placement in critical:
             if placement.per_node and placement.most > 1:
                 yield report(service_path(team, service, "priority"), message, fix)
 

@@ -152,17 +152,20 @@ def team_without_members(compiled: Compiled, report: Reporter) -> Iterator[Findi
             yield report(("teams", team.name), message, fix)
 
 
-@RULES.warning("Tell the team, whose guide has the line to add. On 1.34 and 1.35, `guardrails.inject` can add it.")
+@RULES.warning("Remove `default`, or use Kubernetes 1.36. On 1.34 and 1.35, `guardrails.inject` can add it.")
 def time_limit_not_injected(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     """Only a MutatingAdmissionPolicy can give a job a default, so without one each job must state its own limit."""
     if compiled.plan.injects:
         return
     for team in compiled.plan.teams.values():
-        if team.spec.time_limit:
-            message = (
-                f"nothing adds the default time limit here, so a job of `{team.name}` that states none is rejected"
-            )
-            yield report(("teams", team.name, "timeLimit"), message)
+        limit = team.spec.time_limit
+        path = ("teams", team.name, "timeLimit")
+        rejected = f"a job of `{team.name}` that states none is rejected"
+        if limit and limit.default:
+            yield report(path, f"nothing adds the default time limit here, so {rejected}")
+        elif limit:
+            fix = "Tell the team, whose guide has the line to add."
+            yield report(path, f"nothing adds a time limit here, so {rejected}", fix, severity="info")
 
 
 @RULES.error("Turn `cluster.monitoring` on, or remove `idleLimit`.")

@@ -2,6 +2,7 @@
 
 from blueprint.base.findings import Finding, SpecError, errors_among, in_reading_order
 from blueprint.checks import apply_rules, pools, references
+from blueprint.checks.advice import with_advice_judged
 from blueprint.compiler.pipeline import compile_spec
 from blueprint.model.plan import Compiled, Plan
 from blueprint.spec.loader import SpecInput
@@ -15,14 +16,14 @@ def examine(spec: SpecInput) -> tuple[Compiled | None, list[Finding]]:
         compiled = compile_spec(spec)
     except SpecError as error:
         return None, error.findings
-    return compiled, in_reading_order([*validate(compiled), *apply_rules(compiled)])
+    return compiled, with_advice_judged(compiled, in_reading_order([*validate(compiled), *apply_rules(compiled)]))
 
 
 def load_valid(spec: SpecInput, at: int | None = None) -> Compiled:
     """Compiles a spec, and raises SpecError if it breaks a rule. This needs no outside tool."""
     compiled = compile_spec(spec, at)
     if errors := errors_among(apply_rules(compiled)):
-        raise SpecError(errors)
+        raise SpecError(with_advice_judged(compiled, errors))
     return compiled
 
 

@@ -80,7 +80,7 @@ def print_findings(findings: list[Finding], to_stderr: bool = False) -> None:
 def conclude(findings: list[Finding], output_format: str, outcome: str, strict: bool = False, **more: Any) -> None:
     """Prints the findings and exits; `more` holds the other keys of the JSON output."""
     if output_format == "json":
-        print_json({"findings": [asdict(finding) for finding in findings], **more})
+        print_json({"findings": [_finding_json(finding) for finding in findings], **more})
     elif output_format == "sarif":
         from importlib.metadata import version
 
@@ -105,3 +105,7 @@ def _summary(findings: list[Finding], outcome: str) -> str:
     totals = f"{count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}."
     separator = "" if outcome.startswith("\n") else " "
     return f"{totals}{separator}{outcome}"
+
+
+def _finding_json(finding: Finding) -> dict[str, Any]:
+    return {key: value for key, value in asdict(finding).items() if key != "path"}

@@ -14,7 +14,7 @@ from blueprint.base.kube.kubectl import Kubectl, KubectlError
 from blueprint.base.kube.objects import Object, identity, labels_of
 from blueprint.cluster.preflight import inspections
 from blueprint.cluster.preflight.addon_clashes import API_SERVICES, HELM_RELEASES, crds_to_read
-from blueprint.cluster.preflight.addons import goes_with, leaving_releases, new_addons
+from blueprint.cluster.preflight.addons import OF_LEAVING_ADDONS, goes_with, leaving_releases, new_addons
 from blueprint.cluster.preflight.api_server_access import API_SERVER_ADDRESSES, read_api_server
 from blueprint.compiler.objects.lifecycle import is_patch
 from blueprint.compiler.objects.loans import DATED_KEYS
@@ -38,6 +38,9 @@ RESOURCES = (
 )
 _SERVICES = ("inferenceservices.serving.kserve.io", "llminferenceservices.serving.kserve.io")
 _EVERYWHERE = "--all-namespaces"
+_WITH_WRITERS = "--show-managed-fields"
+# A login plugin may print lines of its own.
+_KUBECTL_ERRORS = ("Error from server", "error:", "Unable to connect", "The connection to the server")
 _REFUSED = re.compile(r'\(Forbidden\).* cannot list resource "(.*?)" in API group "(.*?)"')
 
 
@@ -69,8 +72,8 @@ def read_cluster(kubectl: Kubectl, compiled: Compiled | None = None, team: str |
         config_map, _ = scheduler.objects.CONFIG
         objects += list_allowed(["configmaps"], _EVERYWHERE, f"--field-selector=metadata.name={config_map}")
     if compiled:
-        of_spec = _resources_of(compiled.objects, snapshot)
-        objects += list_allowed(of_spec, _EVERYWHERE, f"--selector={names.OWNER_LABEL}")
+        of_spec = resources_of(compiled.objects, snapshot)
+        objects += list_allowed(of_spec, _EVERYWHERE, f"--selector={names.OWNER_LABEL}", _WITH_WRITERS)
         objects += _read_for(inspections.OF_ACCESS, kubectl, compiled, snapshot)
         _read_secret_names(kubectl, compiled.plan, snapshot)
     return replace(snapshot, objects=objects)
@@ -84,12 +87,12 @@ def _list_allowed(kubectl: Kubectl, snapshot: Snapshot, resources: list[str], *f
         return kubectl.items(",".join(resources), *flags)
     except KubectlError as error:
         # kubectl prints what it may list, and a line for each resource that it may not.
-        lines = [line for line in str(error).splitlines() if not line.startswith("Warning:")]
+        lines = [line for line in str(error).splitlines() if line.startswith(_KUBECTL_ERRORS)]
         refused = {}
         for line in lines:
             if match := _REFUSED.search(line):
                 refused[_qualified(*match.groups())] = line
-        if len(refused) < len(lines) or "nodes" in refused:
+        if not refused or len(refused) < len(lines) or "nodes" in refused:
             raise
         snapshot.unread.update(refused)
         return list(json.loads(error.output or "{}").get("items") or ())
@@ -126,10 +129,17 @@ def _own_namespaces(kubectl: Kubectl, snapshot: Snapshot, team: str | None) -> l
     raise CannotRunError(f"this identity may not list pods in {where}. Log in as a member, or as an administrator.")
 
 
+def read_own_objects(kubectl: Kubectl, snapshot: Snapshot, cluster: str, resources: list[str]) -> Snapshot:
+    """Reads the objects of these resources that a spec owns, and notes those that this identity may not list."""
+    own = Snapshot([], served=snapshot.served)
+    ours = f"--selector={names.OWNER_LABEL}={cluster}"
+    return replace(own, objects=_list_allowed(kubectl, own, resources, _EVERYWHERE, ours, _WITH_WRITERS))
+
+
 def read_namesakes(kubectl: Kubectl, compiled: Compiled) -> Snapshot:
     """Reads the objects of the spec's kinds that the spec does not own."""
     snapshot = _discover(kubectl, compiled.objects)
-    kinds = ",".join(_resources_of([item for item in compiled.objects if not is_patch(item)], snapshot))
+    kinds = ",".join(resources_of([item for item in compiled.objects if not is_patch(item)], snapshot))
     not_ours = f"--selector={names.OWNER_LABEL}!={compiled.plan.cluster.name}"
     return replace(snapshot, objects=kubectl.items(kinds, _EVERYWHERE, not_ours))
 
@@ -143,7 +153,7 @@ def read_for_update(kubectl: Kubectl, management: Kubectl | None, compiled: Comp
     objects += kubectl.items("persistentvolumeclaims", _EVERYWHERE, f"{ours},{names.TEAM_LABEL}")
     objects += kubectl.items("configmaps", _EVERYWHERE, f"{ours},{names.ADDON_LABEL}")
     if plan.loans:
-        dated = _resources_of([item for item in compiled.objects if item["kind"] in DATED_KEYS], snapshot)
+        dated = resources_of([item for item in compiled.objects if item["kind"] in DATED_KEYS], snapshot)
         if dated:
             objects += kubectl.items(",".join(dated), ours)
     config_map, _ = scheduler_of(plan).objects.CONFIG
@@ -239,7 +249,7 @@ def _served_in(kubectl: Kubectl, api_version: str) -> dict[tuple[str, str], str]
     return {(api_version, resource["kind"]): resource["name"] for resource in resources if "/" not in resource["name"]}
 
 
-def _resources_of(objects: list[Object], snapshot: Snapshot) -> list[str]:
+def resources_of(objects: list[Object], snapshot: Snapshot) -> list[str]:
     return sorted(set(filter(None, map(snapshot.resource_of, objects))))
 
 
@@ -285,4 +295,5 @@ def _removed_by_helm(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> Iterat
         for crd in kubectl.items("customresourcedefinitions", by_helm):
             if goes_with(releases, crd):
                 yield crd
-                yield from kubectl.items(identity(crd).name, _EVERYWHERE)
+                with _unless_forbidden(snapshot, OF_LEAVING_ADDONS):
+                    yield from kubectl.items(identity(crd).name, _EVERYWHERE)

@@ -7,7 +7,9 @@ from blueprint.compiler.objects.build import build_objects
 from blueprint.model.plan import Compiled, Plan
 from blueprint.model.plan.cluster import plan_cluster
 from blueprint.spec.loader import Source, SpecInput, load_source
+from blueprint.spec.reader import tree_of
 from blueprint.spec.root import Spec
+from blueprint.spec.team_files import TeamFiles
 
 
 def compile_spec(spec: SpecInput, at: int | None = None) -> Compiled:
@@ -18,8 +20,18 @@ def compile_spec(spec: SpecInput, at: int | None = None) -> Compiled:
 def recompile(compiled: Compiled, **cluster: object) -> Compiled:
     """Compiles the same spec with other values in its `cluster` block."""
     spec = compiled.plan.spec
-    changed = spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)})
-    return _compile(Source(changed, compiled.tree, compiled.team_files), compiled.plan.at)
+    return with_spec(compiled, spec.model_copy(update={"cluster": spec.cluster.model_copy(update=cluster)}))
+
+
+def with_spec(compiled: Compiled, spec: Spec) -> Compiled:
+    """Compiles an edited spec, whose findings point to the lines of the one that was read."""
+    return _compile(Source(spec, compiled.tree, compiled.team_files), compiled.plan.at)
+
+
+def compile_loaded(spec: Spec, at: int) -> Compiled:
+    """Compiles a spec whose files are no longer at hand, and so without its `extras`."""
+    nowhere = tree_of({})
+    return _compile(Source(spec, nowhere, TeamFiles([], nowhere)), at)
 
 
 def plan_spec(spec: Spec, at: int | None = None) -> Plan:

@@ -12,7 +12,12 @@ import pulumi
 from pulumi import dynamic
 
 from blueprint.cluster.connection import Destination, cluster_id, connect_with
+from blueprint.deployment import update_record
 from blueprint.deployment.own_provider import OwnProvider
+from blueprint.deployment.steps import After
+
+_refreshed: set[str] = set()
+"""The clusters whose bindings this process has been asked to refresh."""
 
 
 def declare(
@@ -20,21 +25,21 @@ def declare(
     destination: Destination,
     live: str,
     accepted: str | None,
-    groundwork: str,
-    after: Sequence[pulumi.Resource],
-) -> pulumi.Resource:
+    after: After,
+    **noted: object,
+) -> "Binding":
     """Declares a binding to the cluster `live`, which is empty in a preview of a cluster that does not exist yet.
 
-    `groundwork` is for the next `blueprint up`. Pulumi saves a new value without showing it as a change.
+    What is `noted` is for the next update. Pulumi saves a new value without showing it as a change.
     """
-    properties = {**destination.properties, "cluster": live, "accepted": accepted or "", "groundwork": groundwork}
+    properties = {**destination.properties, "cluster": live, "accepted": accepted or "", "restored": None, **noted}
     name = f"{destination.prefix}ClusterBinding/{position}"
-    return _Binding(BindingProvider(), name, properties, pulumi.ResourceOptions(depends_on=after))
+    return Binding(BindingProvider(), name, properties, pulumi.ResourceOptions(depends_on=after))
 
 
 def gate(prefix: str, after: Sequence[pulumi.Resource]) -> pulumi.CustomResource:
     """Returns a resource that is created once others are, including all the parts of a component."""
-    return _Binding(GateProvider(), f"{prefix}ClusterBinding/gate", {}, pulumi.ResourceOptions(depends_on=after))
+    return Binding(GateProvider(), f"{prefix}ClusterBinding/gate", {}, pulumi.ResourceOptions(depends_on=after))
 
 
 class GateProvider(OwnProvider):
@@ -42,8 +47,9 @@ class GateProvider(OwnProvider):
         return dynamic.CreateResult("gate", props)
 
 
-class _Binding(dynamic.Resource, module="blueprint", name="ClusterBinding"):
-    pass
+class Binding(dynamic.Resource, module="blueprint", name="ClusterBinding"):
+    restored: pulumi.Output[str | None]
+    """The id of the last update that began with a refresh and found objects edited by hand."""
 
 
 def _refusal(context: str, bound: str, live: str) -> str:
@@ -67,7 +73,30 @@ class BindingProvider(OwnProvider):
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
         return dynamic.CreateResult("binding", props)
 
+    def read(self, id_: str, props: dict[str, Any]) -> dynamic.ReadResult:
+        # Pulumi does not tell a program of `--refresh`, but it asks this same process for the differences afterwards.
+        _refreshed.add(props["cluster"])
+        return dynamic.ReadResult(id_, props)
+
+    def diff(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.DiffResult:
+        # `delete` sees only what an update has saved.
+        is_first_since_upgrade = "edited" in _news and "edited" not in _olds
+        if _restores(_news) or is_first_since_upgrade:
+            return dynamic.DiffResult(changes=True)
+        return super().diff(_id, _olds, _news)
+
+    def update(self, _id: str, _olds: dict[str, Any], _news: dict[str, Any]) -> dynamic.UpdateResult:
+        return dynamic.UpdateResult(_news | {"restored": _news["update"] if _restores(_news) else None})
+
     def delete(self, _id: str, _props: dict[str, Any]) -> None:
-        live = cluster_id(connect_with(_props))
+        kubectl = connect_with(_props)
+        live = cluster_id(kubectl)
         if live != _props["cluster"]:
             raise pulumi.RunError(_refusal(_props["context"], _props["cluster"], live))
+        # Only the first binding has this, and it goes last.
+        if "edited" in _props:
+            update_record.delete(kubectl)
+
+
+def _restores(props: dict[str, Any]) -> bool:
+    return bool(props.get("edited")) and props["cluster"] in _refreshed

@@ -14,10 +14,11 @@ from blueprint.base.kube.objects import Object
 from blueprint.cluster.connection import connect
 from blueprint.compiler.objects.lifecycle import is_protected, resource_name
 from blueprint.deployment.own_provider import OwnProvider
+from blueprint.deployment.steps import After
 from blueprint.model.plan import names
 
 
-def declare(patch: Object, context: str, prefix: str, after: pulumi.Resource) -> pulumi.Resource:
+def declare(patch: Object, context: str, prefix: str, after: After) -> pulumi.Resource:
     pool = patch["metadata"]["labels"][names.NODE_POOL_LABEL]
     # Our labels would mark the whole Cluster as ours.
     metadata = {key: value for key, value in patch["metadata"].items() if key != "labels"}
@@ -26,7 +27,7 @@ def declare(patch: Object, context: str, prefix: str, after: pulumi.Resource) ->
     }
     # As text, because Pulumi would turn its whole numbers into floats.
     properties = {"pool": pool, "context": context, "patch": json.dumps(patch | {"metadata": metadata})}
-    options = pulumi.ResourceOptions(protect=is_protected(patch), depends_on=[after])
+    options = pulumi.ResourceOptions(protect=is_protected(patch), depends_on=after)
     return _Entry(EntryProvider(), prefix + resource_name(patch), properties, options)
 
 

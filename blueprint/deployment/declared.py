@@ -2,21 +2,22 @@
 
 import hashlib
 import zlib
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from blueprint.base.kube.objects import Object
 from blueprint.compiler.addons.releases import installed_releases
+from blueprint.compiler.objects.kinds import KINDS
 from blueprint.compiler.objects.lifecycle import is_patch
-from blueprint.compiler.objects.order import CONTRIBUTED
 from blueprint.model.plan import Compiled
 
 _GUARDS = 32
-_ANNOTATIONS = {"pulumi.com/patchFieldManager": "blueprint", "pulumi.com/patchForce": "true"}
+FIELD_MANAGER = "blueprint"
+_ANNOTATIONS = {"pulumi.com/patchFieldManager": FIELD_MANAGER, "pulumi.com/patchForce": "true"}
 # Services are not awaited: one team's slow or broken model must not hold up the platform.
 _AWAITING = {
-    **{kind.name: {"pulumi.com/waitFor": kind.ready_when} for kind in CONTRIBUTED if kind.ready_when},
-    "KnativeServing": {"pulumi.com/waitFor": "condition=Ready"},
+    **{kind.name: {"pulumi.com/waitFor": kind.ready_when} for kind in KINDS.values() if kind.ready_when},
     "PersistentVolumeClaim": {"pulumi.com/skipAwait": "true"},
 }
 
@@ -54,10 +55,19 @@ def groundwork_hash(compiled: Compiled) -> str:
         return ""
     parts = (
         [version(package) for package in ("blueprint-gpu", "pulumi-kubernetes")],
-        [file.read_bytes() for file in sorted(Path.cwd().glob("*.py"))],
+        [(str(file), file.read_bytes()) for file in sorted(_program_files(Path()))],
         releases,
         [item for item in compiled.objects if not is_plain_object(item)],
         [(pool.spec, pool.labels, pool.taints) for pool in plan.pools.values() if pool.spec.nodes.selector],
         [(pool.name, pool.parts) for pool in plan.pools.values() if pool.homes],
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _program_files(folder: Path) -> Iterator[Path]:
+    """Yields the project's Python files, without those of a virtual environment or a hidden folder."""
+    for path in folder.iterdir():
+        if path.suffix == ".py" and path.is_file():
+            yield path
+        elif path.is_dir() and not (path.name.startswith(".") or path.is_symlink() or (path / "pyvenv.cfg").exists()):
+            yield from _program_files(path)

@@ -10,17 +10,18 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from blueprint.base.kube.kubectl import KubectlError
+from blueprint.base.kube.kubectl import Kubectl, KubectlError
 from blueprint.base.kube.objects import Object, labels_of, present
 from blueprint.cluster.connection import Destination, connect_with
 from blueprint.compiler.objects.lifecycle import resource_name
 from blueprint.deployment.own_provider import OwnProvider
+from blueprint.deployment.steps import After
 from blueprint.model.snapshot.node_marks import ADDED, added_to, is_narrowed, may_overwrite, taint_key
 
 _ATTEMPTS = 8
 
 
-def declare(patch: Object, destination: Destination, after: pulumi.Resource) -> pulumi.Resource:
+def declare(patch: Object, destination: Destination, after: After) -> pulumi.Resource:
     properties = {
         "node": patch["metadata"]["name"],
         **destination.properties,
@@ -31,7 +32,7 @@ def declare(patch: Object, destination: Destination, after: pulumi.Resource) -> 
         NodeProvider(),
         destination.prefix + resource_name(patch),
         properties,
-        pulumi.ResourceOptions(depends_on=[after]),
+        pulumi.ResourceOptions(depends_on=after),
     )
 
 
@@ -43,11 +44,11 @@ class NodeProvider(OwnProvider):
     inputs = ("context", "labels", "taints")
 
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
-        _settle(props, props["labels"], props["taints"])
+        settle(connect_with(props), props["node"], props["labels"], props["taints"])
         return dynamic.CreateResult(props["node"], props)
 
     def delete(self, _id: str, _props: dict[str, Any]) -> None:
-        _settle(_props, {}, [])
+        settle(connect_with(_props), _props["node"], {}, [])
 
     def read(self, id_: str, props: dict[str, Any]) -> dynamic.ReadResult:
         node = connect_with(props).get("node", id_) or {"metadata": {}, "spec": {}}
@@ -59,15 +60,14 @@ class NodeProvider(OwnProvider):
         return dynamic.ReadResult(id_, props | still_there)
 
 
-def _settle(props: dict[str, Any], labels: dict[str, str], taints: list[Object]) -> None:
+def settle(kubectl: Kubectl, name: str, labels: dict[str, str], taints: list[Object]) -> None:
     """Makes these the labels and taints that Blueprint has on a node, and tries again if someone else writes it."""
-    kubectl = connect_with(props)
     for attempts_left in reversed(range(_ATTEMPTS)):
-        if not (node := kubectl.get("node", props["node"])):
+        if not (node := kubectl.get("node", name)):
             return
         patch = json.dumps(_merge(node, labels, taints))
         try:
-            kubectl.run("patch", "node", props["node"], "--type=merge", f"--patch={patch}")
+            kubectl.run("patch", "node", name, "--type=merge", f"--patch={patch}")
             return
         except KubectlError as error:
             if not error.is_reason("Conflict") or not attempts_left:

@@ -16,6 +16,7 @@ import pulumi
 from blueprint.base.findings import CannotRunError, Finding, errors_among
 from blueprint.base.kube.objects import Object, labels_of
 from blueprint.base.text.prose import count
+from blueprint.checks.advice import with_advice_judged
 from blueprint.checks.verdict import examine
 from blueprint.cluster import preflight
 from blueprint.cluster.connection import Destination, connect, current_context, reached_cluster_id
@@ -27,6 +28,7 @@ from blueprint.compiler.objects.order import precedes_addons
 from blueprint.deployment import binding, handed_back, handover, helm, helm_history, steps
 from blueprint.deployment.declared import groundwork_hash
 from blueprint.deployment.outputs import Deployed, outputs
+from blueprint.deployment.recovery import Recovery
 from blueprint.deployment.resources import LiveCluster, StackResources
 from blueprint.deployment.update import QUICK_STATE
 from blueprint.model.plan import Compiled, Plan, names
@@ -102,11 +104,11 @@ class _Platform:
         compiled, destination = self.compiled, self.destination
         if pulumi.contains_unknowns(known):
             pulumi.log.info(_NOT_THERE_YET)
-            live = None
+            live = recovery = None
             nodes = [item for item in compiled.objects if item["kind"] == "Node"]
         else:
-            live, nodes = _inspect(compiled, destination, kubeconfig=known[0])
-        objects = self._selected_objects(live, nodes)
+            live, recovery, nodes = _inspect(compiled, destination, kubeconfig=known[0])
+        objects = self._selected_objects(live, recovery, nodes)
         with _stopping():
             left_alone = handed_back.find(compiled.plan, live, destination.prefix) if live else []
         bind = partial(
@@ -116,24 +118,34 @@ class _Platform:
             accepted=self.accepted_cluster,
             groundwork=groundwork_hash(compiled) if self.is_whole_program else "",
         )
-        resources = StackResources(compiled, destination, bind("first", after=after), live)
-        _declare(compiled, objects, self.charts, resources)
+        update = recovery.update if recovery else ""
+        first = bind("first", after=[*after], update=update, edited=len(recovery.edited) if recovery else 0)
+        begun: steps.After = steps.then([first], recovery.begin) if recovery else [first]
+        resources = StackResources(compiled, destination, begun, live)
+        _declare(compiled, objects, self.charts, resources, bool(recovery and recovery.follows_unfinished))
         for saved in left_alone:
             handed_back.declare(saved, resources.provider, destination.prefix)
-        last_bindings = [bind(guard, after=guarded) for guard, guarded in resources.by_guard().items()]
-        # Any one of the URNs will do as the value.
-        return pulumi.Output.all(*(resource.urn for resource in last_bindings)).apply(min)
+        guarded = resources.by_guard()
+        done: steps.After = [first, *guarded.pop("last")]
+        done += [bind(guard, after=[*of_teams]) for guard, of_teams in guarded.items()]
+        if recovery:
+            done = steps.then(done, partial(recovery.finish, nodes), first.restored.apply(lambda id_: id_ == update))
+        return bind("last", after=done, update=update).urn
 
-    def _selected_objects(self, live: LiveCluster | None, nodes: list[Object]) -> list[Object]:
+    def _selected_objects(
+        self, live: LiveCluster | None, recovery: Recovery | None, nodes: list[Object]
+    ) -> list[Object]:
         """Returns the objects to declare, which are all of them unless this is a quick update."""
         objects = nodes + [item for item in self.compiled.objects if item["kind"] != "Node"]
         received = handover.received()
         if not received:
             return objects
         selection = received.read_selection()
-        if live and (reason := selection.why_outdated(self.destination.context, live.uid, map(resource_name, nodes))):
-            received.write_objection(reason)
-            raise pulumi.RunError(f"Nothing was changed, because {reason}.")
+        if live and recovery:
+            node_names = map(resource_name, nodes)
+            if reason := selection.why_outdated(self.destination.context, live.uid, node_names, recovery.record.update):
+                received.write_objection(reason)
+                raise pulumi.RunError(f"Nothing was changed, because {reason}.")
         declared = set(selection.declared)
         return [item for item in objects if resource_name(item) in declared]
 
@@ -161,17 +173,27 @@ def _stopping() -> Iterator[None]:
         raise pulumi.RunError(f"{error}\nNothing was changed.") from None
 
 
-def _inspect(compiled: Compiled, destination: Destination, kubeconfig: str | None) -> tuple[LiveCluster, list[Object]]:
-    """Returns the cluster, and the patches of the nodes that the spec names or selects."""
+def _inspect(
+    compiled: Compiled, destination: Destination, kubeconfig: str | None
+) -> tuple[LiveCluster, Recovery, list[Object]]:
+    """Returns the cluster, what the state does not know of it, and the patches of its nodes."""
+    received = handover.received()
     with _stopping():
         kubectl = connect(destination.context, kubeconfig)
         management = connect(destination.management_context) if destination.management_context else None
-        live = LiveCluster(
-            kubectl, reached_cluster_id(kubectl, destination.context), read_for_update(kubectl, management, compiled)
-        )
+        uid = reached_cluster_id(kubectl, destination.context)
+        snapshot = read_for_update(kubectl, management, compiled)
+        recovery = Recovery(compiled, kubectl, snapshot, destination.prefix, is_quick=bool(received))
+        live = LiveCluster(kubectl, uid, recovery.without_leftovers(snapshot))
         nodes, findings = preflight.inspect(compiled, live.snapshot, pulumi.runtime.is_dry_run())
-    _report(findings)
-    return live, nodes
+        findings += recovery.edited
+    if received and recovery.record.update not in ("", received.read_selection().last_update):
+        # The checks have seen what an unfinished update left. The whole update that follows judges that itself.
+        return live, recovery, nodes
+    if recovery.follows_unfinished:
+        pulumi.log.warn("The last update did not finish, so this one also compares every object with the cluster.")
+    _report(with_advice_judged(compiled, findings))
+    return live, recovery, nodes
 
 
 def _report(findings: list[Finding]) -> None:
@@ -182,17 +204,23 @@ def _report(findings: list[Finding]) -> None:
         raise pulumi.RunError("\n".join([f"{count(len(errors), 'error')}; nothing was changed.", *map(str, errors)]))
 
 
-def _declare(compiled: Compiled, objects: list[Object], charts: dict[str, Path], resources: StackResources) -> None:
+def _declare(
+    compiled: Compiled,
+    objects: list[Object],
+    charts: dict[str, Path],
+    resources: StackResources,
+    follows_unfinished: bool,
+) -> None:
     """Declares nodes and namespaces, then the add-ons, and then everything that may need an add-on."""
     live = resources.live
-    groundwork = [resources.declare(item, []) for item in objects if precedes_addons(item)]
+    groundwork: steps.After = [resources.declare(item, []) for item in objects if precedes_addons(item)]
     later = [item for item in objects if not precedes_addons(item)]
     after: steps.After = []
     if live and compiled.plan.installed_addons:
         after = _steps_before_addons(compiled.plan, live, groundwork)
     # One at a time: while an add-on starts, its webhooks refuse other charts' objects.
     for addon in compiled.plan.installed_addons:
-        release = helm.declare(compiled, addon, charts, resources.provider, after, resources.destination.prefix)
+        release = helm.declare(compiled, addon, charts, resources, after, follows_unfinished)
         resources.releases.append(release)
         ready: steps.After = [release]
         if live and addon.entry.probe:
@@ -204,7 +232,7 @@ def _declare(compiled: Compiled, objects: list[Object], charts: dict[str, Path],
             resources.declare(item, after)
 
 
-def _steps_before_addons(plan: Plan, live: LiveCluster, groundwork: list[pulumi.Resource]) -> steps.After:
+def _steps_before_addons(plan: Plan, live: LiveCluster, groundwork: steps.After) -> steps.After:
     """Clears Helm's leftovers and lets the API server through the fences, and returns what the add-ons wait for."""
     leftovers = helm_history.left_behind(plan, live.snapshot)
     for name in sorted({revision.release for revision in leftovers}):

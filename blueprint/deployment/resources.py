@@ -11,7 +11,8 @@ from blueprint.base.kube.kubectl import Kubectl
 from blueprint.base.kube.objects import FieldPath, Object, identity
 from blueprint.cluster.connection import Destination
 from blueprint.cluster.preflight.objects import immutable_differences, on_schedule
-from blueprint.compiler.objects.lifecycle import REPLACED_ON, is_patch, is_protected, is_retained, resource_name
+from blueprint.compiler.objects.kinds import kind_named
+from blueprint.compiler.objects.lifecycle import is_patch, is_protected, is_retained, resource_name
 from blueprint.compiler.objects.loans import DATED_KEYS
 from blueprint.compiler.objects.order import prerequisites
 from blueprint.deployment import cluster_entry, node_resource
@@ -42,16 +43,14 @@ class LiveCluster(NamedTuple):
 class StackResources:
     """This declares a platform's objects, and remembers them so that later ones can wait for them."""
 
-    def __init__(
-        self, compiled: Compiled, destination: Destination, binding: pulumi.Resource, live: LiveCluster | None
-    ) -> None:
+    def __init__(self, compiled: Compiled, destination: Destination, begun: After, live: LiveCluster | None) -> None:
         self.extras = compiled.extra_origins
         self.destination = destination
-        self.binding = binding
+        self.begun = begun
         self.live = live
         # These queues differ from the last update only by the date, which is the CronJob's work.
         self.on_schedule = on_schedule(compiled, live.snapshot) if live else set()
-        self.provider = _provider(destination, binding)
+        self.provider = _provider(destination, begun)
         self.declared: defaultdict[_Group, list[pulumi.Resource]] = defaultdict(list)
         self.releases: list[pulumi.Resource] = []
         self.awaited: set[_Group] = set()
@@ -66,10 +65,10 @@ class StackResources:
 
     def declare(self, item: Object, after: After) -> pulumi.Resource:
         if item["kind"] == "Node":
-            resource = node_resource.declare(item, self.destination, self.binding)
+            resource = node_resource.declare(item, self.destination, self.begun)
         elif is_patch(item):
             context = self.destination.management_context
-            resource = cluster_entry.declare(item, context, self.destination.prefix, self.binding)
+            resource = cluster_entry.declare(item, context, self.destination.prefix, self.begun)
         else:
             resource = self._object(item, after)
         self.declared[_Group(item["kind"], team_of(item))].append(resource)
@@ -102,7 +101,7 @@ class StackResources:
             depends_on=[*after, *predecessors],
             protect=is_protected(item),
             retain_on_delete=is_retained(item),
-            replace_on_changes=[_property_path(path) for path in REPLACED_ON.get(kind, [])],
+            replace_on_changes=[_property_path(path) for path in kind_named(kind).replaced_on],
             delete_before_replace=True,
             ignore_changes=[f"spec.{key}" for key in DATED_KEYS[kind]] if identity(item) in self.on_schedule else None,
             aliases=_other_versions(item) if can_change_version else None,
@@ -116,7 +115,7 @@ class StackResources:
         )
 
 
-def _provider(destination: Destination, binding: pulumi.Resource) -> pulumi.ProviderResource:
+def _provider(destination: Destination, begun: After) -> pulumi.ProviderResource:
     return pulumi_kubernetes.Provider(
         f"{destination.prefix}cluster",
         # By default the ambient kubeconfig, so that neither its path nor its credentials are stored.
@@ -128,7 +127,7 @@ def _provider(destination: Destination, binding: pulumi.Resource) -> pulumi.Prov
         enable_config_map_mutable=True,
         # Others' objects were refused beforehand, so this only takes back our own after a crash.
         upsert_existing_objects=True,
-        opts=pulumi.ResourceOptions(depends_on=[binding]),
+        opts=pulumi.ResourceOptions(depends_on=begun),
     )
 
 

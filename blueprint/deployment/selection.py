@@ -1,9 +1,10 @@
 """Compares a spec with Pulumi's state, to find the few resources that an edit touches."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from blueprint.base.findings import CannotRunError, SpecError
+from blueprint.base.kube.comparison import changed_fields
 from blueprint.base.kube.objects import Object, field_at
 from blueprint.compiler.objects.lifecycle import immutable_fields, is_handed_back, resource_name
 from blueprint.compiler.pipeline import compile_spec
@@ -32,11 +33,15 @@ class Selection(NamedTuple):
     """The URNs of the resources that Pulumi may change."""
     changed: int
     objects: int
+    last_update: str
+    """The id of the last update that the state has seen finish."""
 
-    def why_outdated(self, context: str, cluster: str, nodes: Iterable[str]) -> str | None:
+    def why_outdated(self, context: str, cluster: str, nodes: Iterable[str], last_started: str) -> str | None:
         """Says why the selection will not do, given what only the program can see, or returns None if it will."""
         if (context, cluster) != (self.context, self.cluster):
             return "the stack's context or cluster is not that of the last update"
+        if last_started not in ("", self.last_update):
+            return "the last update did not finish"
         if set(nodes) != {name for name in self.declared if name.startswith("Node/")}:
             return "the pools' selectors match other nodes now"
         return None
@@ -118,7 +123,10 @@ def _compare(compiled: Compiled, saved: _ByName, urn_prefix: str) -> Selection:
     declared = list(saved.keys() - deployed.keys())
     declared += [name for name in wanted if guard_by_team[teams[name]] in guards]
     bound = saved[_FIRST]["inputs"]
-    return Selection(declared, bound["context"], bound["cluster"], sorted(targets), len(changed), len(wanted))
+    last_update = saved[_LAST]["inputs"].get("update", "")
+    return Selection(
+        declared, bound["context"], bound["cluster"], sorted(targets), len(changed), len(wanted), last_update
+    )
 
 
 def _deployed_objects(saved: _ByName) -> _ByName:
@@ -146,7 +154,7 @@ def _removed(plan: Plan, wanted: _ByName, deployed: _ByName) -> set[str]:
 def _differs(item: Object, saved: Object | None) -> bool:
     if not saved:
         return True
-    if not saved.get("initErrors") and _is_same(inputs_of(item), saved["inputs"]):
+    if not saved.get("initErrors") and not any(changed_fields(inputs_of(item), saved["inputs"])):
         return False
     for path in [("apiVersion",), *immutable_fields(item["kind"])]:
         if field_at(item, path) != field_at(saved["inputs"], path):
@@ -161,14 +169,3 @@ def _with_dependents(urns: set[str], saved: _ByName) -> set[str]:
         if not reached.isdisjoint(resource.get("dependencies") or ()):
             reached.add(resource["urn"])
     return reached
-
-
-def _is_same(ours: Any, saved: Any) -> bool:
-    if ours == saved:
-        return True
-    if isinstance(ours, dict) and isinstance(saved, dict):
-        # Pulumi's SDK leaves out a key whose value is None.
-        return all(_is_same(ours.get(key), saved.get(key)) for key in ours.keys() | saved.keys())
-    if isinstance(ours, list | tuple) and isinstance(saved, list):
-        return len(ours) == len(saved) and all(map(_is_same, ours, saved))
-    return False

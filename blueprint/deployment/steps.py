@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from collections.abc import Callable
+from typing import Any
 
 import pulumi
 
@@ -16,19 +17,31 @@ After = list[pulumi.Input[pulumi.Resource]]
 _PATIENCE_SECONDS = 300
 
 
-def then(resources: list[pulumi.Resource], step: Callable[[], None]) -> After:
-    """Returns what to depend on, in order to follow both the resources and the step. A preview skips the step."""
-    if pulumi.runtime.is_dry_run():
-        return [*resources]
+def then(after: After, step: Callable[..., None], *values: pulumi.Input[Any]) -> After:
+    """Returns what to depend on, in order to follow both `after` and the step, which is called with the `values`.
 
-    async def run(_: object) -> pulumi.Resource:
+    A preview skips the step.
+    """
+    if pulumi.runtime.is_dry_run():
+        return [*after]
+
+    async def run(known: list[Any]) -> pulumi.Resource:
         try:
-            await asyncio.to_thread(step)
+            await asyncio.to_thread(step, *known[1 : 1 + len(values)])
         except CannotRunError as error:
             raise pulumi.RunError(str(error)) from None
-        return resources[0]
+        first: pulumi.Resource = known[0]
+        return first
 
-    return [*resources, pulumi.Output.all(*(resource.urn for resource in resources)).apply(run)]
+    urns = [_urn_of(resource) for resource in after]
+    return [*after, pulumi.Output.all(after[0], *values, *urns).apply(run)]
+
+
+def _urn_of(resource: pulumi.Input[pulumi.Resource]) -> pulumi.Output[Any]:
+    if isinstance(resource, pulumi.Resource):
+        return resource.urn
+    # This is an earlier step, which has waited for its own resources.
+    return pulumi.Output.from_input(resource)
 
 
 def await_webhook(kubectl: Kubectl, probe: Object) -> None:

@@ -16,7 +16,7 @@ from blueprint.deployment import handover
 from blueprint.deployment.selection import NotQuickError, Selection, select
 
 # A self-managed backend rewrites the whole state at every step. Saving it once is safe here, because a rerun knows
-# the objects of an interrupted one by their owner label, and takes them back.
+# from the cluster's record that this one did not finish, and compares every object with the cluster.
 QUICK_STATE = {"PULUMI_SKIP_CHECKPOINTS": "true"}
 _CLIENT_RATE = {"PULUMI_K8S_CLIENT_QPS": "500", "PULUMI_K8S_CLIENT_BURST": "1000"}
 _AFTER_A_FAILURE = """\

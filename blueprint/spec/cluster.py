@@ -98,6 +98,17 @@ class Gateway(Model):
     """Whether you terminate TLS yourself, at a load balancer or on the Gateway. `apiKeys` then need no `tls`."""
 
 
+class ArgoCd(Model):
+    """These settings go into the Applications that `render --out` writes for the add-ons."""
+
+    namespace: Name = "argocd"
+    """The namespace in which Argo CD looks for Applications."""
+    project: DnsName = "default"
+    """The Argo CD project of the Applications."""
+    destination: Line | None = None
+    """This cluster's name or API address in Argo CD. The default is the cluster that Argo CD itself runs in."""
+
+
 class Guardrails(Model):
     """Guardrails are admission policies that reject mistaken workloads. `warn` is short for `{mode: warn}`."""
 
@@ -174,6 +185,8 @@ class Cluster(Model):
     """The Prometheus installation that scrapes the teams' services. Write `false` if there is none."""
     gateway: Gateway = Gateway.model_construct()
     """The Gateway API gateway that carries outside requests to the services that have a `host`."""
+    argocd: ArgoCd = ArgoCd.model_construct()
+    """Where Argo CD runs, if it deploys the add-ons and is not in this cluster's namespace `argocd`."""
     operator_namespaces: Annotated[list[Name], OrOne()] = []
     """The namespaces whose pods may connect to every team's pods, in addition to the operators' usual ones."""
     guardrails: Guardrails = Guardrails.model_construct()

@@ -15,7 +15,7 @@ from blueprint.base.text.limits import MAX_EXTENDS
 from blueprint.spec.explain import explain
 from blueprint.spec.migrations import migrated
 from blueprint.spec.reader import YamlNode, read, tree_of
-from blueprint.spec.root import Spec
+from blueprint.spec.root import ASSEMBLED, Spec
 from blueprint.spec.team_files import TeamFileKey, TeamFiles
 
 _SUFFIXES = (".yaml", ".yml")
@@ -41,14 +41,14 @@ def load_source(given: SpecInput) -> Source:
     """Reads and validates a spec from a file, a folder or Python data. Raises SpecError with all its mistakes."""
     layers = _Layers()
     if isinstance(given, Spec):
-        given = given.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        given = given.as_data()
     if isinstance(given, Mapping):
         layers.add(tree_of(given), chain=())
     else:
         layers.add_file(_main_file(Path(given)), extended_by=())
     tree = _with_defaults(reduce(_overlay, layers.trees))
     try:
-        spec = Spec.model_validate(_data_of(tree))
+        spec = Spec.model_validate(_data_of(tree), context=ASSEMBLED)
     except ValidationError as error:
         raise SpecError(_without_repeats_of_defaults(set(explain(error, tree)))) from None
     return Source(migrated(spec), tree, TeamFiles(layers.team_file_keys, reduce(_overlay, layers.without_team_files)))

@@ -1,11 +1,21 @@
 """Describes the top level of a spec."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
 
 from blueprint.base.text.prose import suggest
 from blueprint.spec.addons import Addon
+from blueprint.spec.as_written import plain, with_edits
 from blueprint.spec.base import InvalidValueError, Model, OrOne
 from blueprint.spec.cluster import Cluster
 from blueprint.spec.gpu_models import GpuModel
@@ -15,6 +25,8 @@ from blueprint.spec.teams import Department, Team
 from blueprint.spec.values import Line, Name, matching
 
 FORMAT_VERSION = 1
+ASSEMBLED = "assembled"
+"""With this context of validation, the data has its bases and defaults merged in, and need not be remembered."""
 
 ObjectName = Annotated[
     str,
@@ -87,3 +99,28 @@ class Spec(Model):
     """The namespaces, claims, node pools, flavors and history that an update may delete, such as `Namespace/search`."""
     accept_defaults: Annotated[list[NewDefault], OrOne()] = []
     """The changed defaults that you accept, though they may cut off clients or restart pods. An update names them."""
+
+    _as_written: Any = PrivateAttr(default=None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _remember(cls, data: Any, validate: Callable[[Any], Self], info: ValidationInfo) -> Self:
+        spec = validate(data)
+        if isinstance(data, dict) and info.context != ASSEMBLED:
+            spec._as_written = plain(data)
+        return spec
+
+    def as_data(self) -> dict[str, Any]:
+        """Returns the data that the spec was made from, with any later edits.
+
+        A dump will not do. It has lost the nulls and short forms, which decide how a base or a default is overridden.
+        """
+        if self._as_written is None:
+            return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        at_first = Spec.model_validate(self._as_written, context=ASSEMBLED)
+        return dict(with_edits(self._as_written, at_first, self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and vars(self) == vars(other)
+
+    __hash__ = Model.__hash__

@@ -1,8 +1,9 @@
 """Describes the `teams` and `departments` blocks: who shares the cluster, and what each may use."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from blueprint.base.kube import quantity
 from blueprint.spec.base import ByProfile, InvalidValueError, Model, OrOne
@@ -71,9 +72,23 @@ class GpuShare(Share):
     nodes: Count = 0
     """The number of whole nodes that the team owns, in place of `guaranteed`. Other teams only borrow on them."""
     max: Count | None = None
-    """The most GPUs that the team may hold. The default is the whole pool, or under Volcano its guarantee, if any."""
+    """The most GPUs that the team may hold. The default is the whole pool, but see docs/volcano.md."""
     lend: Count | None = None
-    """How many idle guaranteed GPUs other teams may borrow. The default is all under Kueue, none under Volcano."""
+    """How many idle guaranteed GPUs other teams may borrow. The default is all, but see docs/volcano.md."""
+
+    @classmethod
+    def expand(cls, short: Any) -> Any:
+        if nodes := re.fullmatch(r"(\d+) *nodes?", str(short)):
+            raise InvalidValueError("a plain value counts GPUs", f"Write `{{nodes: {nodes[1]}}}`.")
+        return super().expand(short)
+
+    @field_validator("nodes", mode="before")
+    @classmethod
+    def _counts_nodes(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            fix = f"Write `nodes: {len(value)}`. To choose them, label each `blueprint/home=<team>` before you deploy."
+            raise InvalidValueError("it takes a number of nodes, and not their names", fix)
+        return value
 
     @model_validator(mode="after")
     def _has_one_guarantee(self) -> Self:
@@ -235,6 +250,8 @@ class Team(Model):
     """The settings for reaching the team's model store. A service's own `modelStore` replaces them."""
     namespace: Name | None = None
     """The name of the team's namespace. The default is the team's name."""
+    queue: Name | None = None
+    """The name in the team's queues. The default is the team's name. A renamed team keeps its jobs with its old one."""
     extra_namespaces: Annotated[list[Name], OrOne()] = []
     """The team's other namespaces, which have the same members and rules, and draw on the same share."""
     department: Name | None = None

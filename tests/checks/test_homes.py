@@ -67,7 +67,7 @@ def test_capacity_and_diff_state_both_costs(cli, spec, tmp_path):
         assert "of the 20 GPUs one can have at most 12 for `a`, `b`, `c`" in printed
         assert "gang of 8 GPUs can wait while up to 14 are idle (70% of the pool), against 7 without homes" in printed
     assert "2 nodes of `gpu` will change hands" in printed
-    assert "no owner can evict all the work in the pool" in printed
+    assert "no owner can evict any of the work that runs in the pool now" in printed
 
 
 @pytest.mark.parametrize(
@@ -225,3 +225,47 @@ def test_guaranteed_gpus_bring_cpu_for_launchers_unless_that_leaves_too_little(s
     assert cpu("teams: {a: {cpu: {general: 2}}}") == {"a": 2000, "b": 4800, "c": 0}
     assert cpu("teams: {c: {cpu: {general: 30}}}") == {"a": 0, "b": 0, "c": 30000}
     assert cpu(VOLCANO) == {"a": 0, "b": 0, "c": 0}
+
+
+def serving(nodes, service, share=""):
+    share = f"gpus: {{gpu: {{nodes: {nodes}{share}}}}}"
+    services = f"services: {{s: {{runtime: vllm, model: 's3://m/m', {service}}}}}"
+    return f"teams: {{a: {{tiers: [critical, serving, training], {share}, {services}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("change", "rule", "words"),
+    [
+        (VOLCANO + serving(1, "gpus: 1, replicas: 2, priority: critical"), "critical-single-point", "`nodes: 2`"),
+        (VOLCANO + serving(2, "gpus: 4, replicas: 2, priority: critical"), "drain-can-stall", "`nodes: 3`"),
+        (
+            VOLCANO + serving(3, "gpus: 3, replicas: {min: 2, max: 4}, scaleOn: {queueDepth: 5}"),
+            "maximum-unreachable",
+            "stops at 3",
+        ),
+        (
+            serving(1, "gpus: 3, replicas: {min: 1, max: 2}, scaleOn: {queueDepth: 5}", ", max: 6"),
+            "maximum-unreachable",
+            "stops at 1",
+        ),
+        (serving(2, "gpus: 1, replicas: 2, priority: critical"), "kueue-topology", "in which no team owns nodes"),
+        ("teams: {a: {promises: {run: {pods: 4, gpus: 4}}}}", "promise-broken", "Add 1 node to `gpu`"),
+        ("teams: {a: {gpus: {gpu: {nodes: 6}}}}", "overcommitted", "a 24 in 6 nodes"),
+    ],
+)
+def test_the_other_rules_go_by_the_nodes_of_the_guarantee(spec, change, rule, words):
+    (finding,) = [finding for finding in apply_rules(compile_spec(spec(change))) if finding.rule == rule]
+    assert words in str(finding)
+
+
+def test_a_retired_owner_keeps_its_flavor_and_no_node(spec):
+    flavors = objects(spec(), "ResourceFlavor").keys()
+    retired = spec("teams: {a: {retired: true}}")
+    assert objects(retired, "ResourceFlavor").keys() == flavors
+    assert set(owners(objects(retired, "Node").values()).values()) == {COMMON}
+
+
+def test_lint_counts_the_nodes_that_a_volcano_queue_reaches(cli, spec, tmp_path):
+    manifest = write(tmp_path / "job.json", json.dumps(workloads.gang("volcano", "train", 4, 3)))
+    result = cli("lint", spec(VOLCANO + "teams: {a: {gpus: {gpu: {nodes: 3}}}}"), manifest, "--team=a")
+    assert "so it can get 9 of the 20" in result.stdout

@@ -246,6 +246,11 @@ CASES = [
         "none on the nodes of `captions`",
     ),
     ("whole-nodes-not-assured", "teams: {research: {gpus: {l40s: 4}}}", "Write `l40s: {nodes: 1}`"),
+    (
+        "nothing-to-borrow",
+        "teams: {captions: {gpus: {l40s: {nodes: 2, lend: 0}}}, research: {gpus: {l40s: 0}}}",
+        "can never get",
+    ),
     ("guarantees-reduced", BROKEN, "`captions` 3 of its 4, `research` 1 of its 2"),
     ("guarantee-starts-nothing", "pools: {l40s: {podSize: wholeNode}}", "Write `guaranteed: 4`"),
     ("guarantee-starts-nothing", "pools: {l40s: {admitByNode: true, nodes: {max: 2}}}", "grow past 0 nodes"),
@@ -471,5 +476,4 @@ def test_all_findings_come_at_once_each_at_its_line(tmp_path):
         """,
     )
     found = [(finding.rule, finding.line) for finding in apply_rules(compile_spec(spec))]
-    assert found[0] == ("whole-nodes-not-assured", 5)
-    assert found[1:] == [("unknown-name", 6), ("kueue-topology", 10), ("tier-not-given", 10), ("overcommitted", 13)]
+    assert found == [("unknown-name", 6), ("kueue-topology", 10), ("tier-not-given", 10), ("overcommitted", 13)]

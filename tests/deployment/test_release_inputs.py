@@ -1,5 +1,7 @@
 """The inputs of a Helm release. The sandbox's provider is older than 4.30 and drops nulls, so it cannot judge them."""
 
+from types import SimpleNamespace
+
 import pulumi
 import pulumi_kubernetes
 import yaml
@@ -26,7 +28,8 @@ def test_a_null_reaches_the_provider_in_a_file_and_no_deprecated_input_does(tmp_
     @pulumi.runtime.test
     def program():
         provider = pulumi_kubernetes.Provider("cluster", kubeconfig="")
-        return [helm.declare(compiled, addon, {}, provider, [], "").urn for addon in compiled.plan.installed_addons]
+        resources = SimpleNamespace(provider=provider, live=None, destination=SimpleNamespace(prefix=""))
+        return [helm.declare(compiled, addon, {}, resources, [], False).urn for addon in compiled.plan.installed_addons]
 
     program()
     (file,) = inputs["keda"]["valueYamlFiles"]

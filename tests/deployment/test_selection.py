@@ -239,7 +239,11 @@ def test_many_targets_update_the_whole_stack(stack, monkeypatch):
     ],
 )
 def test_the_program_compares_the_selection_with_the_cluster(stack, context, cluster, nodes, reason):
-    assert stack.select().why_outdated(context, cluster, nodes) == reason
+    assert stack.select().why_outdated(context, cluster, nodes, "") == reason
+
+
+def test_an_update_that_the_state_never_heard_of_calls_for_a_whole_one(stack):
+    assert stack.select().why_outdated("prod", "uid", ["Node/cpu-1"], "killed") == "the last update did not finish"
 
 
 FAKE_PULUMI = """
@@ -255,7 +259,7 @@ from blueprint.deployment import handover
 
 received = handover.received()
 cluster = pathlib.Path("cluster").read_text()
-if received and (reason := received.read_selection().why_outdated("prod", cluster, ["Node/cpu-1"])):
+if received and (reason := received.read_selection().why_outdated("prod", cluster, ["Node/cpu-1"], "")):
     received.write_objection(reason)
     sys.exit(1)
 """

@@ -9,7 +9,7 @@ from blueprint.backends.provisioners.gke import ComputeClass
 from blueprint.backends.provisioners.karpenter import OnAks, OnEks
 from blueprint.backends.provisioners.nkp import MachineDeployment
 from blueprint.base.kube.objects import Object
-from blueprint.model.plan.manifest import ObjectKind
+from blueprint.model.plan.object_kind import Meaning, ObjectKind
 from blueprint.spec.pools import Pool
 
 _BY_SPEC_KEY: dict[str, Callable[[Any], Provisioner]] = {
@@ -18,12 +18,13 @@ _BY_SPEC_KEY: dict[str, Callable[[Any], Provisioner]] = {
     "gke": ComputeClass,
     "nkp": MachineDeployment,
 }
+_MAKES_NODES = Meaning("changes admission", "the provisioner makes or keeps nodes in another way")
 OBJECT_KINDS = (
-    ObjectKind("EC2NodeClass", "nodes"),
-    ObjectKind("AKSNodeClass", "nodes"),
-    ObjectKind("ComputeClass", "nodes", precedes="pods"),
-    ObjectKind("Cluster", "nodes"),
-    ObjectKind("NodePool", "nodes", ("EC2NodeClass", "AKSNodeClass"), precedes="pods"),
+    ObjectKind("EC2NodeClass", "nodes", meaning=_MAKES_NODES),
+    ObjectKind("AKSNodeClass", "nodes", meaning=_MAKES_NODES),
+    ObjectKind("ComputeClass", "nodes", precedes="pods", meaning=_MAKES_NODES),
+    ObjectKind("Cluster", "nodes", meaning=_MAKES_NODES),
+    ObjectKind("NodePool", "nodes", ("EC2NodeClass", "AKSNodeClass"), precedes="pods", meaning=_MAKES_NODES),
 )
 KINDS = tuple(kind.name for kind in OBJECT_KINDS)
 API_GROUPS = ("cloud.google.com", "karpenter.azure.com", "karpenter.k8s.aws", "karpenter.sh")

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from blueprint.base.kube.kubectl import Kubectl
     from blueprint.base.kube.objects import Identity, Object
     from blueprint.model.plan import Compiled, Plan, PoolPlan, Reporter, RuleSet, TeamPlan
-    from blueprint.model.plan.manifest import DatedQueue, ObjectKind
+    from blueprint.model.plan.manifest import DatedQueue
+    from blueprint.model.plan.object_kind import ObjectKind
     from blueprint.model.plan.series import MetricsService, QueueMetrics
     from blueprint.model.plan.teams import SchedulerTraits
     from blueprint.model.snapshot.causes import Waiting
@@ -120,6 +121,9 @@ class Adoption(QueueReader, Protocol):
     def admits_by_node(self, snapshot: Snapshot, nodes: list[LiveNode]) -> bool | None:
         """Returns None if the scheduler has no such choice, or no queue has these nodes."""
 
+    def priorities_left_out(self, snapshot: Snapshot) -> Iterable[str]:
+        """Yields notes on the scheduler's own priority classes, which a spec cannot have."""
+
     def team_name(self, snapshot: Snapshot, namespace: str) -> str | None:
         """Returns the name that a drafted team needs to keep its namespace's queue."""
 
@@ -131,6 +135,15 @@ class Adoption(QueueReader, Protocol):
 
 
 class Preflight(Protocol):
+    QUEUES_AND_WORK: tuple[str, str]
+    """The resource of a team's queue, and that of the entries in it."""
+
+    def work_in(self, queue: str, snapshot: Snapshot) -> list[str]:
+        """Names the work that keeps a queue from being deleted."""
+
+    def name_in_queue(self, queue: Object) -> str:
+        """Returns the value of a team's `queue` that gives this queue its name."""
+
     def read_queues(self, kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> list[Object]:
         """Reads what `obstacles` needs of the deployed queues and their work."""
 

@@ -1,7 +1,7 @@
 """Every problem that Blueprint reports is a Finding, unless it cannot run at all."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Severity = Literal["error", "warning", "info"]
@@ -17,6 +17,8 @@ class Finding:
     fix: str
     file: str
     line: int
+    path: tuple[str | int, ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    """The keys that lead to its cause in a spec, if it has one there."""
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file

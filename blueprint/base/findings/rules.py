@@ -30,6 +30,7 @@ SCHEMA_MISSING = _rule("schema-missing", "error", "No schema is known for an obj
 _rule = _section("Before an update: `pulumi up`")
 DATA_AT_RISK = _rule("data-at-risk", "error", "A namespace, a volume or Prometheus' history would be lost.")
 CUTS_OFF = _rule("cuts-off", "error", "A safer default would cut off clients or restart work that runs today.")
+IN_USE = _rule("in-use", "error", "The update would wait for ever to delete a queue or a claim that work uses.")
 KEYS_NOT_ENFORCED = _rule("keys-not-enforced", "error", "The gateway would ignore API keys, or their Secret is broken.")
 ACCESS_LEFT_OVER = _rule("access-left-over", "error", "A team's RoleBinding or monitor gives more than the spec does.")
 NOT_READ = _rule("not-read", "error", "The update may not read what it must check. A preview only warns of that.")

@@ -2,11 +2,15 @@
 
 import json
 import subprocess
+import sys
+import tempfile
 from dataclasses import dataclass
 from typing import Any
 
 from blueprint.base.findings import CannotRunError
 from blueprint.base.kube.objects import Object
+
+TIME_LIMIT_SECONDS = 600
 
 
 class KubectlError(CannotRunError):
@@ -24,13 +28,25 @@ class Kubectl:
     command: tuple[str, ...]
 
     def run(self, *arguments: str, stdin: str = "") -> str:
-        try:
-            done = subprocess.run([*self.command, *arguments], input=stdin, capture_output=True, encoding="utf-8")
-        except OSError as error:
-            raise CannotRunError(f"cannot run {self.command[0]}: {error.strerror}") from None
-        if done.returncode:
-            raise KubectlError(done.stderr.strip(), done.stdout)
-        return done.stdout
+        pipe = subprocess.PIPE
+        # With no input, a login plugin can ask the user through the terminal.
+        with tempfile.TemporaryFile() as given:
+            given.write(stdin.encode())
+            given.seek(0)
+            try:
+                process = subprocess.Popen(
+                    [*self.command, *arguments], stdin=given if stdin else None, stdout=pipe, stderr=pipe
+                )
+            except OSError as error:
+                raise CannotRunError(f"cannot run {self.command[0]}: {error.strerror}") from None
+        with process:
+            try:
+                output, errors = _await(process)
+            finally:
+                process.kill()
+        if process.returncode:
+            raise KubectlError(errors.strip(), output)
+        return output
 
     def get(self, *arguments: str) -> Any:
         """Returns what `kubectl get` prints, or None if the named object does not exist."""
@@ -67,6 +83,23 @@ class Kubectl:
 
     def create(self, *objects: Object, output: str = "name") -> str:
         return self.run("create", "--validate=false", f"--output={output}", "--filename=-", stdin=_as_list(objects))
+
+
+def _await(process: subprocess.Popen[bytes]) -> tuple[str, str]:
+    """Returns a call's output and errors. What a slow call says meanwhile, such as a login's code, is shown at once."""
+    shown = 0
+    for _ in range(TIME_LIMIT_SECONDS):
+        try:
+            output, errors = process.communicate(timeout=1)
+            return output.decode(), errors.decode(errors="replace")
+        except subprocess.TimeoutExpired as waiting:
+            said = waiting.stderr or b""
+            print(said[shown:].decode(errors="replace"), end="", file=sys.stderr, flush=True)
+            shown = len(said)
+    raise CannotRunError(
+        f"kubectl did not answer in {TIME_LIMIT_SECONDS} seconds. Check that the cluster can be reached, and that no "
+        "login is waiting for you."
+    )
 
 
 def _as_list(objects: tuple[Object, ...]) -> str:

@@ -39,3 +39,9 @@ UNLISTED_DOMAINS = (
     "karpenter.sh",
     *(domain for domains in CLOUD_DOMAINS.values() for domain in domains),
 )
+OBEYED_DOMAINS = (
+    *("rbac.authorization.k8s.io", "scheduler.alpha.kubernetes.io", "kueue.x-k8s.io", "volcano.sh"),
+    *("kserve.io", "autoscaling.knative.dev", "autoscaling.keda.sh"),
+    *("eks.amazonaws.com", "iam.gke.io", "workload.identity"),
+)
+"""A label or an annotation of one of these domains changes what an object does, or what it may do."""

@@ -8,7 +8,7 @@ from blueprint.base.kube.objects import Object, identity, labels_of
 from blueprint.base.text.prose import listed
 from blueprint.cluster.preflight import inspections
 from blueprint.cluster.preflight.addon_clashes import check_new_addons, group_of_resource, groups_left_to_the_cluster
-from blueprint.cluster.preflight.addons import check_addons
+from blueprint.cluster.preflight.addons import OF_LEAVING_ADDONS, check_addons
 from blueprint.cluster.preflight.api_server_access import API_SERVER_ADDRESSES
 from blueprint.cluster.preflight.node_images import check_node_images
 from blueprint.cluster.preflight.nodes import match_nodes
@@ -57,7 +57,11 @@ def inspect(compiled: Compiled, snapshot: Snapshot, is_preview: bool = False) ->
 
 
 def _not_read(compiled: Compiled, snapshot: Snapshot, is_preview: bool) -> Iterator[Finding]:
-    subjects = [*(inspection.subject for inspection in inspections.BEFORE_AN_UPDATE), API_SERVER_ADDRESSES]
+    subjects = [
+        *(inspection.subject for inspection in inspections.BEFORE_AN_UPDATE),
+        API_SERVER_ADDRESSES,
+        OF_LEAVING_ADDONS,
+    ]
     if unread := [subject for subject in subjects if subject in snapshot.unread]:
         message = f"this identity may not read {listed(unread)}, so what the update does to them is not known"
         if is_preview:

@@ -15,6 +15,8 @@ from blueprint.model.snapshot.queues import Misconfiguration
 from blueprint.model.snapshot.snapshot import Snapshot
 from blueprint.model.workloads.fields import MalformedError, dotted
 
+OF_LEAVING_ADDONS = "the objects that go with an add-on"
+
 
 def check_addons(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     plan = compiled.plan

@@ -6,7 +6,18 @@ from typing import NamedTuple
 from blueprint.base.findings import Finding
 from blueprint.base.kube.kubectl import Kubectl
 from blueprint.base.kube.objects import Object
-from blueprint.cluster.preflight import daemons, driver, gateway, history, homes, leftovers, new_defaults, queues, rdma
+from blueprint.cluster.preflight import (
+    daemons,
+    driver,
+    gateway,
+    history,
+    homes,
+    in_use,
+    leftovers,
+    new_defaults,
+    queues,
+    rdma,
+)
 from blueprint.model.plan import Compiled
 from blueprint.model.snapshot.snapshot import Snapshot
 
@@ -30,6 +41,7 @@ BEFORE_AN_UPDATE = (
     Inspection("the GPU Operator's ClusterPolicy", driver.read_driver, driver.new_driver),
     Inspection("the DaemonSets' pods", daemons.read_daemons, daemons.reserve_too_small),
     Inspection("the deployed queues", queues.read_queues, queues.disturbed_work),
+    Inspection("the work in queues and claims that go", in_use.read_users, in_use.still_in_use),
     Inspection("the work on nodes that change hands", homes.read_work, homes.work_to_requeue),
     Inspection("the deployed routes, services and work", new_defaults.read_deployed, new_defaults.unaccepted_defaults),
     Inspection(

@@ -10,6 +10,7 @@ from blueprint.base.kube.gpus import NVIDIA
 from blueprint.base.kube.objects import Object, labels_of
 from blueprint.base.text.prose import count, listed, suggest
 from blueprint.compiler.objects.nodes import home_labels, home_patch, node_patch
+from blueprint.model.capacity.advice import sharing_by_hand
 from blueprint.model.plan import Compiled, Plan, PoolPlan, names
 from blueprint.model.plan.home_nodes import Candidate, owners_of
 from blueprint.model.snapshot.core_kinds import Node
@@ -32,7 +33,7 @@ def match_nodes(compiled: Compiled, snapshot: Snapshot) -> tuple[list[Object], l
         unusable = partial(compiled.finding, rules.NODE_UNUSABLE, path)
         differs = partial(compiled.finding, rules.NODE_DIFFERS, path)
         members = members_of(pool, snapshot)
-        findings += _absent_members(pool, nodes, unusable)
+        findings += _absent_members(compiled.plan, pool, nodes, unusable)
         findings += _absent_out_of_service(pool, nodes, differs)
         for name, patch in _patches(compiled.plan, pool, snapshot).items():
             if name in patches:
@@ -98,10 +99,14 @@ def _patches(plan: Plan, pool: PoolPlan, snapshot: Snapshot) -> dict[str, Object
     return of_homes | {name: node_patch(plan, pool, name, owners.get(name)) for name in managed}
 
 
-def _absent_members(pool: PoolPlan, nodes: _Nodes, report: _Report) -> Iterator[Finding]:
+def _absent_members(plan: Plan, pool: PoolPlan, nodes: _Nodes, report: _Report) -> Iterator[Finding]:
+    named = {name for other in plan.pools.values() for name in other.spec.nodes.names}
     for name in pool.node_names:
         if name not in nodes:
-            yield report(f"the cluster has no node `{name}`", suggest(name, nodes))
+            fix = "Join the node to the cluster first, or remove it from `nodes`."
+            if unnamed := [other for other in nodes if other not in named]:
+                fix += f" If its name is wrong: {suggest(name, unnamed)}"
+            yield report(f"the cluster has no node `{name}`", fix)
 
 
 def _absent_out_of_service(pool: PoolPlan, nodes: _Nodes, report: _Report) -> Iterator[Finding]:
@@ -150,8 +155,14 @@ def _too_small(plan: Plan, pool: PoolPlan, members: _Nodes, report: _Report) -> 
             yield report(
                 f"the spec counts on {quantity.format_amount(resource, expected)} {resource} a node, "
                 f"and these have less: {listed(too_small)}",
-                "State what the nodes can allocate, or the guarantees will not fit.",
+                _fix_for_less(plan, pool, resource),
             )
+
+
+def _fix_for_less(plan: Plan, pool: PoolPlan, resource: str) -> str:
+    if resource in pool.gpu_resources and (steps := sharing_by_hand(plan, pool)):
+        return f"The GPU Operator is not Blueprint's, so {steps}."
+    return "State what the nodes can allocate, or the guarantees will not fit."
 
 
 def _other_cards(pool: PoolPlan, members: _Nodes, report: _Report) -> Iterator[Finding]:

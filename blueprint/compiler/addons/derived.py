@@ -27,10 +27,21 @@ def _kserve(plan: Plan) -> Object:
         gateway["ingressGateway"] = {"kserveGateway": f"{plan.cluster.gateway.namespace}/{plan.cluster.gateway.name}"}
     return {
         "kserve": {
-            "controller": {"deploymentMode": "Standard", "gateway": gateway},
+            "controller": {"deploymentMode": "Standard", "gateway": gateway, **_restarted_for(plan, "keda", "knative")},
             "storage": {"resources": {"limits": {"memory": format_bytes(DOWNLOADER_LIMITS["memory"])}}},
         }
     }
+
+
+def _kserve_llm(plan: Plan) -> Object:
+    controller = _restarted_for(plan, "leaderworkerset")
+    return {"kserve": {"llmisvc": {"controller": controller}}} if controller else {}
+
+
+def _restarted_for(plan: Plan, *addons: str) -> Object:
+    """Returns the value that restarts a controller which looks for these add-ons only as it starts."""
+    on = ", ".join(filter(plan.is_on, addons))
+    return {"podAnnotations": {"blueprint/beside": on}} if on else {}
 
 
 def _adapter(plan: Plan) -> Object:
@@ -156,4 +167,5 @@ DERIVED: dict[str, Callable[[Plan], Object]] = {
     "kube-prometheus-stack": _prometheus,
     **{name: scheduler.objects.helm_values for name, scheduler in SCHEDULERS.items()},
     "kserve": _kserve,
+    "kserve-llm": _kserve_llm,
 }

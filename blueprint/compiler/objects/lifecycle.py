@@ -2,39 +2,10 @@
 
 from blueprint.backends import provisioners
 from blueprint.base.kube.objects import FieldPath, Object, field_at, identity
-from blueprint.compiler.objects.order import CONTRIBUTED, is_platform_class
+from blueprint.compiler.objects.kinds import kind_named
+from blueprint.compiler.objects.order import is_platform_class
 from blueprint.model.plan import Plan, names
 from blueprint.model.plan.manifest import service_of, team_of
-
-REPLACED_ON: dict[str, list[FieldPath]] = {
-    "PriorityClass": [("value",), ("preemptionPolicy",)],
-    **{kind.name: list(kind.replaced_on) for kind in CONTRIBUTED},
-    "InferenceService": [("metadata", "annotations", names.DEPLOYMENT_MODE_ANNOTATION)],
-    "LLMInferenceService": [("metadata", "annotations", names.GROUP_SHAPE_ANNOTATION)],
-}
-"""These fields are immutable, and Pulumi's provider does not know that."""
-
-
-def _in_spec(*keys: str) -> list[FieldPath]:
-    return [("spec", key) for key in keys]
-
-
-# From the provider's own list, for the kinds that a spec or its extras are likely to hold.
-_PROVIDER_REPLACES_ON: dict[str, list[FieldPath]] = {
-    "PersistentVolumeClaim": _in_spec("accessModes", "selector", "storageClassName", "volumeName"),
-    "ResourceQuota": _in_spec("scopes"),
-    "Service": _in_spec("clusterIP"),
-    "Secret": [("type",)],
-    "StorageClass": [("parameters",), ("provisioner",)],
-    "Job": _in_spec("completions", "parallelism", "selector", "template"),
-    "StatefulSet": _in_spec(
-        "podManagementPolicy", "revisionHistoryLimit", "selector", "serviceName", "volumeClaimTemplates"
-    ),
-    **dict.fromkeys(("Deployment", "DaemonSet"), _in_spec("selector")),
-    "RoleBinding": [("roleRef",)],
-    "ClusterRoleBinding": [("roleRef",)],
-}
-HOLDS_DATA = ("Namespace", "PersistentVolumeClaim")
 
 
 def resource_name(item: Object) -> str:
@@ -45,7 +16,11 @@ def resource_name(item: Object) -> str:
 
 
 def immutable_fields(kind: str) -> list[FieldPath]:
-    return [*REPLACED_ON.get(kind, []), *_PROVIDER_REPLACES_ON.get(kind, [])]
+    return [*kind_named(kind).replaced_on, *kind_named(kind).provider_replaces_on]
+
+
+def holds_data(item: Object) -> bool:
+    return kind_named(item["kind"]).holds_data
 
 
 def is_retained(item: Object) -> bool:
@@ -65,13 +40,13 @@ def is_handed_back(item: Object, plan: Plan) -> bool:
 
 def is_precious(item: Object) -> bool:
     """Says whether deleting the object loses data or nodes."""
-    return item["kind"] in (*HOLDS_DATA, *provisioners.KINDS) and not is_retained(item)
+    return (holds_data(item) or item["kind"] in provisioners.KINDS) and not is_retained(item)
 
 
 def is_named_for_deletion(item: Object, allowed: list[str]) -> bool:
     if not allowed or not is_precious(item):
         return False
-    namespace = f"Namespace/{identity(item).namespace}" if item["kind"] in HOLDS_DATA else None
+    namespace = f"Namespace/{identity(item).namespace}" if holds_data(item) else None
     return resource_name(item) in allowed or namespace in allowed
 
 

@@ -47,10 +47,9 @@ def scheduled(plan: Plan, objects: list[Object]) -> Iterator[Object]:
         yield from _recall_rights(plan)
 
 
-def dated_fields(objects: list[Object]) -> dict[Identity, list[str]]:
-    """Returns the JSON pointers of the fields that the CronJob writes."""
-    queues = [item for item in objects if names.TIMETABLE_ANNOTATION in (item["metadata"].get("annotations") or ())]
-    return {identity(queue): [f"/spec/{key}" for key in DATED_KEYS[queue["kind"]]] for queue in queues}
+def dated_kinds(plan: Plan) -> dict[str, tuple[str, ...]]:
+    """Returns the keys that the CronJob writes in the `spec` of each of the scheduler's kinds."""
+    return {kind.name: kind.dated for kind in scheduler_of(plan).objects.KINDS if kind.dated}
 
 
 def _in_own_namespace(api_version: str, kind: str, **body: object) -> Object:

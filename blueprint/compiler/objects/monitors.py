@@ -20,7 +20,8 @@ def objects(plan: Plan) -> Iterator[Object]:
             name = f"{service.name}-signal"
             spec = _recording(team, service)
             yield for_service(team, service, _API, "PrometheusRule", name, release, spec=spec)
-    if plan.services and plan.cluster.autoscaler == "hpa":
+    # The adapter cannot start without this, whether or not a service needs it.
+    if (plan.services and plan.cluster.autoscaler == "hpa") or plan.is_on("prometheus-adapter"):
         data = {"config.yaml": yaml_text.dump(adapter_configuration(plan))}
         yield manifest("v1", "ConfigMap", names.ADAPTER_CONFIG, namespace=monitoring.namespace, data=data)
 

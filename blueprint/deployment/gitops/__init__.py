@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from blueprint.base.findings import SpecError
-from blueprint.base.kube.objects import Object, identity, labels_of
+from blueprint.base.kube.objects import Object, field_at, identity, labels_of
 from blueprint.base.kube.quantity import format_bytes
 from blueprint.base.text import yaml_text
-from blueprint.base.text.files import write_tree
+from blueprint.base.text.files import shown, write_tree
 from blueprint.base.text.prose import listed
 from blueprint.cluster.preflight.addons import leaving_releases
 from blueprint.cluster.preflight.objects import immutable_differences
 from blueprint.compiler.addons.releases import installed_history
+from blueprint.compiler.objects.kinds import kind_named
 from blueprint.compiler.objects.lifecycle import is_handed_back, is_patch, is_protected, is_retained
 from blueprint.compiler.objects.nodes import notes_on_homes, with_homes_kept
 from blueprint.compiler.objects.order import precedes_addons
-from blueprint.deployment.gitops import argocd, flux
+from blueprint.deployment.gitops import argocd, flux, node_script
 from blueprint.deployment.gitops.charts import ChartSource, charts
 from blueprint.deployment.gitops.earlier import history_in, obstacles, read_file, read_tree
 from blueprint.model.plan import Compiled, Plan, names
@@ -24,6 +25,8 @@ from blueprint.model.plan.manifest import team_of
 from blueprint.model.snapshot.snapshot import Snapshot
 
 _PATCHES = "patches.yaml"
+_SETTINGS = "settings.yaml"
+_NODE_SCRIPT = "nodes.sh"
 _GROUNDWORK = "groundwork.yaml"
 _HANDED_BACK = "handed-back.yaml"
 
@@ -31,32 +34,41 @@ _HANDED_BACK = "handed-back.yaml"
 def write(compiled: Compiled, folder: Path) -> list[str]:
     """Writes the tree, and returns notes on what it leaves out and on what is left to do by hand."""
     plan = compiled.plan
-    compiled = with_homes_kept(compiled, read_file(folder / _PATCHES))
+    earlier_patches = read_file(folder / _PATCHES)
+    compiled = with_homes_kept(compiled, earlier_patches)
     grouped = _by_file(compiled)
     files = {name: yaml_text.dump(*items) for name, items in grouped.items()}
     earlier = read_tree(folder, files, grouped)
     if findings := list(obstacles(compiled, earlier)):
         raise SpecError(findings)
     # Each tool prunes by the annotations that it last applied, so these stay until someone says that it has.
-    handed_back = [_marked(item, kept=True) for item in earlier.objects if is_handed_back(item, plan)]
+    handed_back = [_marked(item, plan, kept=True) for item in earlier.objects if is_handed_back(item, plan)]
     if handed_back:
         files[_HANDED_BACK] = yaml_text.dump(*handed_back)
     # Not the patches: applying a Node replaces all its taints, and pruning a Node or a Cluster deletes it.
     resources = [name for name in files if name != _PATCHES]
     documents = {"kustomization.yaml": _kustomization(resources)}
-    documents["settings.yaml"] = [argocd.application_settings(compiled), flux.kustomization_settings(compiled)]
+    documents[_SETTINGS] = [argocd.application_settings(plan), flux.kustomization_settings(plan)]
+    settings_note = _note_on_settings(read_file(folder / _SETTINGS), documents[_SETTINGS])
     releases, left_out = charts(plan)
     if plan.installed_addons:
         documents |= _addon_documents(plan, releases, resources)
+    if script := node_script.script(compiled, earlier_patches):
+        files[_NODE_SCRIPT] = script
     write_tree(folder, files | {name: yaml_text.dump(*items) for name, items in documents.items()})
     notes = [f"`{name}` has no chart in a repository, so install it yourself." for name in left_out]
+    notes += settings_note
+    if script:
+        notes.append(
+            f"No work starts until the nodes have their pools' labels. Run `sh {shown(folder / _NODE_SCRIPT)}`."
+        )
     if handed_back:
         notes.append(
             f"{_HANDED_BACK} keeps the services with `managed: false` from being pruned. Once it is synced, delete it "
             "and render again. They then go on running, and are yours to change."
         )
     notes += [*_notes_on_addons(plan, earlier), *_notes_on_history(compiled, earlier)]
-    notes += _notes_on_priorities(compiled, earlier)
+    notes += _notes_on_replacements(compiled, earlier)
     notes += notes_on_homes(plan)
     return [f"Note: {note}" for note in notes]
 
@@ -68,7 +80,7 @@ def _by_file(compiled: Compiled) -> dict[str, list[Object]]:
         if is_patch(item):
             grouped[_PATCHES].append(item)
         else:
-            grouped[_file_of(item, compiled.plan)].append(_marked(item, _is_kept(item)))
+            grouped[_file_of(item, compiled.plan)].append(_marked(item, compiled.plan, _is_kept(item)))
     return grouped
 
 
@@ -101,30 +113,47 @@ def _is_kept(item: Object) -> bool:
     return is_protected(item) or is_retained(item) or bool(is_of_an_addon)
 
 
-def _marked(item: Object, kept: bool) -> Object:
-    marks = argocd.annotations(item, kept) | (flux.NEVER_PRUNED if kept else {})
-    if item["kind"] == "PriorityClass":
+def _marked(item: Object, plan: Plan, kept: bool) -> Object:
+    marks = argocd.annotations(item, kept, plan) | (flux.NEVER_PRUNED if kept else {})
+    if kind_named(item["kind"]).replaced_on and not kept:
         marks |= flux.REPLACED_IF_IMMUTABLE
     return item | {"metadata": item["metadata"] | {"annotations": (item["metadata"].get("annotations") or {}) | marks}}
 
 
 def _notes_on_addons(plan: Plan, earlier: Snapshot) -> Iterator[str]:
+    if plan.installs("knative") and plan.installs("kserve") and not earlier.of_kind("KnativeServing"):
+        namespace = plan.addons["kserve"].namespace
+        yield (
+            "Flux starts KServe before Knative is ready, and KServe looks for it only once. With Flux, run "
+            f"`kubectl rollout restart deployment -n {namespace} kserve-controller-manager` after the sync."
+        )
     for _, releases in leaving_releases(plan, earlier):
         yield f"{listed(sorted(releases))} left the tree, and goes on running. To uninstall it, delete it by hand."
 
 
-def _notes_on_priorities(compiled: Compiled, earlier: Snapshot) -> Iterator[str]:
-    # Argo CD's own option for this would delete the classes at every sync, and refuse pods in the meantime.
-    changed = []
+def _note_on_settings(earlier: list[Object], settings: list[Object]) -> list[str]:
+    def ignored(documents: list[Object]) -> list[object]:
+        return [field_at(item, ("spec", key)) for item in documents for key in ("ignoreDifferences", "ignore")]
+
+    if not any(ignored(earlier)) or ignored(earlier) == ignored(settings):
+        return []
+    return [f"{_SETTINGS} has changed. Put its rules in place of those that you merged, or quotas may never be synced."]
+
+
+def _notes_on_replacements(compiled: Compiled, earlier: Snapshot) -> Iterator[str]:
+    # Argo CD's own option for this would delete the objects at every sync, and refuse pods in the meantime.
     for item in compiled.objects:
-        before = earlier.by_identity.get(identity(item)) if item["kind"] == "PriorityClass" else None
-        if before and immutable_differences(item, before):
-            changed.append(identity(item).name)
-    if changed:
-        yield (
-            f"A PriorityClass cannot be edited. Flux replaces it. With Argo CD, run `kubectl delete priorityclass "
-            f"{' '.join(changed)}` just before you sync. Running pods are not affected."
-        )
+        key = identity(item)
+        before = earlier.by_identity.get(key)
+        if before and (fields := immutable_differences(item, before)):
+            where = f" -n {key.namespace}" if key.namespace else ""
+            command = f"`kubectl delete {key.kind.lower()} {key.name}{where}` just before you sync"
+            how = (
+                f"Flux replaces it. With Argo CD, run {command}"
+                if kind_named(key.kind).replaced_on
+                else f"Run {command}"
+            )
+            yield f"{key} cannot change its {fields[0]}. {how}."
 
 
 def _notes_on_history(compiled: Compiled, earlier: Snapshot) -> Iterator[str]:

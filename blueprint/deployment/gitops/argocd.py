@@ -1,29 +1,23 @@
 """Says what Argo CD needs in order to apply the tree safely."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
-from blueprint.base.kube.objects import Object, field_at, group_of, present
-from blueprint.compiler.objects.loans import dated_fields
-from blueprint.compiler.objects.order import PREREQUISITES, precedes_addons, prerequisites
+from blueprint.base.kube.objects import Object, field_at, group_of, labels_of, present
+from blueprint.compiler.addons.releases import releases_of
+from blueprint.compiler.objects.kinds import kind_named
+from blueprint.compiler.objects.loans import dated_kinds
+from blueprint.compiler.objects.order import precedes_addons, prerequisites
 from blueprint.deployment.gitops.charts import ChartSource
-from blueprint.model.plan import Compiled, Plan, names
+from blueprint.model.plan import Plan, names
 
 _API = "argoproj.io/v1alpha1"
 _WAVE = "argocd.argoproj.io/sync-wave"
 _OPTIONS = "argocd.argoproj.io/sync-options"
 _NEVER_PRUNED = ("Prune=false", "Delete=false")
-_GROUNDWORK_WAVE = -100
-_FIRST_ADDON_WAVE = -90
+_GROUNDWORK_WAVE = -1000
+_FIRST_ADDON_WAVE = -900
 _LAST_WAVE = 10
-# A wave waits until the one before is healthy, and one team's Pending claim or slow model must hold nobody up.
-_MAY_STAY_UNHEALTHY = (
-    "PersistentVolumeClaim",
-    "InferenceService",
-    "LLMInferenceService",
-    "HorizontalPodAutoscaler",
-    "ScaledObject",
-    "HTTPRoute",
-)
 
 
 def _depth(kind: str) -> int:
@@ -31,13 +25,24 @@ def _depth(kind: str) -> int:
     return max((_depth(earlier) + 1 for earlier in prerequisites(kind)), default=0)
 
 
-def _wave(item: Object) -> int:
-    kind = item["kind"]
-    if precedes_addons(item) or kind == "CustomResourceDefinition":
+def _addon_wave(plan: Plan, addon: str) -> int:
+    """Returns the wave of an add-on's first release. Its other releases and its own objects have the next ones."""
+    wave = _FIRST_ADDON_WAVE
+    for earlier in takewhile(lambda other: other.name != addon, plan.installed_addons):
+        wave += len(earlier.entry.releases) + 1
+    return wave
+
+
+def _wave(item: Object, plan: Plan) -> int:
+    kind = kind_named(item["kind"])
+    if precedes_addons(item) or kind.name == "CustomResourceDefinition":
         return _GROUNDWORK_WAVE
-    if kind in _MAY_STAY_UNHEALTHY or kind not in PREREQUISITES:
-        return _LAST_WAVE
-    return _depth(kind)
+    addon = labels_of(item).get(names.ADDON_LABEL, "")
+    if plan.installs(addon):
+        # A later add-on may look for what this puts to work, as KServe does for Knative.
+        return _addon_wave(plan, addon) + len(plan.addons[addon].entry.releases)
+    # A wave waits until the one before is healthy.
+    return _LAST_WAVE if kind.may_stay_unhealthy or kind.waits_for is None else _depth(kind.name)
 
 
 def _sync_options(item: Object) -> list[str]:
@@ -49,7 +54,7 @@ def is_kept(item: Object) -> bool:
     return set(_NEVER_PRUNED) <= set(_sync_options(item))
 
 
-def annotations(item: Object, kept: bool) -> dict[str, str]:
+def annotations(item: Object, kept: bool, plan: Plan) -> dict[str, str]:
     """Returns the annotations that give an object its sync wave and its sync options."""
     # The object's own sync options stay, and cannot take the place of those that keep it.
     options = _sync_options(item)
@@ -58,7 +63,7 @@ def annotations(item: Object, kept: bool) -> dict[str, str]:
     if "." in group_of(item):
         # An add-on brings its CRDs only after the dry run of the whole sync.
         options.append("SkipDryRunOnMissingResource=true")
-    wave = field_at(item, ("metadata", "annotations", _WAVE)) or str(_wave(item))
+    wave = field_at(item, ("metadata", "annotations", _WAVE)) or str(_wave(item, plan))
     if not options:
         return {_WAVE: wave}
     return {_WAVE: wave, _OPTIONS: ",".join(dict.fromkeys(options))}
@@ -66,21 +71,37 @@ def annotations(item: Object, kept: bool) -> dict[str, str]:
 
 def place_of(plan: Plan, release: str) -> tuple[str, str]:
     """Returns the name and the namespace of a release's Application."""
-    return f"{plan.cluster.name}-{release}", "argocd"
+    return f"{plan.cluster.name}-{release}", plan.cluster.argocd.namespace
 
 
-def application_settings(compiled: Compiled) -> Object:
+def application_settings(plan: Plan) -> Object:
+    # By the annotation and not by name, so that the settings are right whichever loans the spec has.
+    has_timetable = f'select(.metadata.annotations["{names.TIMETABLE_ANNOTATION}"])'
     ignored = [
-        {"group": key.group, "kind": key.kind, "name": key.name, "jsonPointers": pointers}
-        for key, pointers in dated_fields(compiled.objects).items()
+        {
+            "group": plan.scheduler.api_groups[0],
+            "kind": kind,
+            "jqPathExpressions": [f"{has_timetable} | .spec.{key}" for key in keys],
+        }
+        for kind, keys in dated_kinds(plan).items()
     ]
     options = ["ServerSideApply=true", "RespectIgnoreDifferences=true"]
-    spec = present(ignoreDifferences=ignored, syncPolicy={"syncOptions": options})
-    return {"apiVersion": _API, "kind": "Application", "metadata": {"name": compiled.plan.cluster.name}, "spec": spec}
+    spec = {"ignoreDifferences": ignored, "syncPolicy": {"syncOptions": options}}
+    return {"apiVersion": _API, "kind": "Application", "metadata": {"name": plan.cluster.name}, "spec": spec}
+
+
+def _destination(plan: Plan) -> dict[str, str]:
+    stated = plan.cluster.argocd.destination or "https://kubernetes.default.svc"
+    return {"server" if "://" in stated else "name": stated}
 
 
 def applications(plan: Plan, charts: list[ChartSource]) -> Iterator[Object]:
-    for index, (release, repository, chart) in enumerate(charts):
+    waves = {
+        release.name: _addon_wave(plan, addon.name) + position
+        for addon in plan.installed_addons
+        for position, release in enumerate(releases_of(plan, addon))
+    }
+    for release, repository, chart in charts:
         helm = present(releaseName=release.name, valuesObject=release.values)
         source = {
             "repoURL": repository.removeprefix("oci://"),
@@ -93,12 +114,12 @@ def applications(plan: Plan, charts: list[ChartSource]) -> Iterator[Object]:
             "namespace": namespace,
             "labels": {names.OWNER_LABEL: plan.cluster.name},
             # Argo CD runs a chart's post-delete hooks even without cascading, and NVIDIA's strips the nodes' labels.
-            "annotations": {_WAVE: str(_FIRST_ADDON_WAVE + index), _OPTIONS: ",".join(_NEVER_PRUNED)},
+            "annotations": {_WAVE: str(waves[release.name]), _OPTIONS: ",".join(_NEVER_PRUNED)},
         }
         spec = {
-            "project": "default",
+            "project": plan.cluster.argocd.project,
             "source": source | {"helm": helm},
-            "destination": {"server": "https://kubernetes.default.svc", "namespace": release.namespace},
+            "destination": _destination(plan) | {"namespace": release.namespace},
             # Several charts have CRDs that are too large for a client-side apply.
             "syncPolicy": {"automated": {}, "syncOptions": ["ServerSideApply=true"]},
         }

@@ -30,7 +30,7 @@ def read_tree(folder: Path, files: dict[str, str], documents: dict[str, list[Obj
     objects: list[Object] = []
     for name in sorted(written_files(folder)):
         path = folder / name
-        if not path.is_file():
+        if not path.is_file() or path.suffix != ".yaml":
             continue
         text = path.read_bytes()
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from blueprint.base.kube.quantity import GI, MI, format_amount, format_bytes
 from blueprint.base.text.prose import amount_text, count, listed, money
 from blueprint.model.capacity.fit import Fit, fit
-from blueprint.model.plan import Amounts, Plan, PoolPlan, copies_in
+from blueprint.model.plan import Amounts, Plan, PoolPlan, copies_in, names
 from blueprint.model.plan.packing import nodes_for
 from blueprint.model.plan.pools import profile_size, shareable
 from blueprint.model.plan.rounding import divide_up, round_down
@@ -168,6 +168,13 @@ def reserve_advice(pool: PoolPlan, resource: str) -> str:
     return f" Each node keeps {reserved} for DaemonSets; if they need less, write `reserve: {{{resource}: AMOUNT}}`."
 
 
+def without_packing(plan: Plan, pool: PoolPlan) -> str:
+    """Returns the way to have a service's replicas spread, as the end of a sentence."""
+    if pool.homes:
+        return "serve from a pool in which no team owns nodes"
+    return "use a pool without a fabric label" if pool.fabric_label else f"write {admit_by_totals(plan, pool)}"
+
+
 def admit_by_totals(plan: Plan, *chosen: PoolPlan) -> str:
     """Returns the edit with which these pools admit by totals, and which leaves no other pool to be decided."""
     unstated = [other for other in plan.pools.values() if other.spec.admit_by_node is None and not other.fabric_label]
@@ -175,3 +182,15 @@ def admit_by_totals(plan: Plan, *chosen: PoolPlan) -> str:
     following = [other.name for other in unstated if other.admits_by_node and other.gpu_kinds]
     pools = [f"`{name}`" for name in dict.fromkeys([*(pool.name for pool in chosen), *following])]
     return f"`admitByNode: false` on {listed(pools, len(pools))}"
+
+
+def sharing_by_hand(plan: Plan, pool: PoolPlan) -> str | None:
+    """Says how to share a pool's cards as the spec does, if that is left to whoever runs the GPU Operator."""
+    labels = {names.DEVICE_PLUGIN_LABEL: pool.device_plugin_config, names.MIG_CONFIG_LABEL: pool.mig_config}
+    lines = [f"`{key}={value}`" for key, value in labels.items() if value]
+    if not lines or plan.installs("gpu-operator") or (pool.provisioner and pool.brings_device_plugin):
+        return None
+    return (
+        "give it the output of `blueprint values SPEC gpu-operator`, "
+        f"and label the nodes of `{pool.name}` {listed(lines)}"
+    )

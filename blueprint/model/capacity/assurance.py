@@ -67,7 +67,8 @@ class Assurance:
     def nodes(self) -> int:
         """Counts the nodes that the team can count on when every spare has failed."""
         if self.owned_nodes is not None:
-            return self.owned_nodes
+            of_others = sum(home.nodes for team, home in self.pool.homes.items() if team != self.team.name)
+            return max(min(self.owned_nodes, self.pool.nodes - of_others), 0)
         # Admission by node waits for nodes that are up, so it never makes a pool grow.
         nodes = self.pool.fewest_nodes if self.by_node else self.pool.nodes
         in_homes = self.pool.nodes - self.pool.parts[COMMON]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from blueprint.base.text.prose import count, listed
+from blueprint.model.capacity.advice import add_nodes
 from blueprint.model.capacity.assurance import Assurance, assurance
 from blueprint.model.plan import Plan, PoolLoad, PoolPlan, TeamPlan, pack
 from blueprint.model.plan.load import at_minimum
@@ -160,3 +161,14 @@ def cost_sentences(plan: Plan, load: PoolLoad) -> Iterator[str]:
     yield f"{gang_rule(plan)}, so of the {load.pool.total[resource]} GPUs one can have at most {sizes}"
     if costs.idle >= costs.gang:
         yield idle_cost(load.pool, costs.gang, costs.idle)
+
+
+def more_nodes_for(plan: Plan, pool: PoolPlan, owner: str, needed: int) -> str:
+    """Returns the edit that gives one owner's part of a pool this many nodes."""
+    if owner == COMMON:
+        return add_nodes(pool, needed - pool.parts[COMMON], plan.cluster.currency)
+    (resource,) = pool.gpu_resources
+    unclaimed = plan.loads[pool.name].unpromised[resource] // pool.gpus_per_node - pool.spare_nodes
+    lacking = needed - pool.parts[owner] - max(unclaimed, 0)
+    room = f" The pool has too few for that. {add_nodes(pool, lacking, plan.cluster.currency)}" if lacking > 0 else ""
+    return f"Write `nodes: {needed}` in the share of `{owner}`.{room}"

@@ -191,7 +191,9 @@ def _ownership(load: PoolLoad, resource: str) -> str:
     parts = [f"{format_amount(resource, load.guaranteed[resource])} guaranteed"]
     if reserved := load.promised[resource] - load.guaranteed[resource]:
         parts.append(f"{reserved} more for departments")
-    parts.append(f"{format_amount(resource, load.unpromised[resource])} nobody's")
+    excess = load.promised[resource] - load.pool.total[resource]
+    unpromised = f"{format_amount(resource, load.unpromised[resource])} nobody's"
+    parts.append(f"which is {format_amount(resource, excess)} too many" if excess > 0 else unpromised)
     return f"{amount_text(resource, load.pool.total[resource])}: {', '.join(parts)}"
 
 

@@ -28,7 +28,8 @@ kube-prometheus-stack:
       version: "88.5.3"
       values:
         prometheus-node-exporter:
-          tolerations: [{operator: Exists, effect: NoSchedule}]
+          # Not every taint, or each upgrade would wait for the pods of unreachable nodes.
+          tolerations: [{key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}]
       tolerations:
         - alertmanager.alertmanagerSpec.tolerations
         - grafana.tolerations

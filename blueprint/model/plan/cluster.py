@@ -72,10 +72,12 @@ class Plan:
         if period.loans not in self._by_loans:
             teams = dict(self.teams)
             for name, by_loans in self._parties.items():
-                in_every_period = list(by_loans.values())
+                # A period that is over shapes nothing.
+                ahead = {period.loans, *(other.loans for other in self.periods if not other.is_over(self.at))}
+                in_every_period = [team for loans, team in by_loans.items() if loans in ahead]
                 team = by_loans[period.loans]
                 if not self.scheduler.reclaims_loans:
-                    team = with_safe_borrowing(team, in_every_period)
+                    team = with_safe_borrowing(team, by_loans.values())
                 stated = self.as_stated[name]
                 for_launchers = {pool: quota.for_launchers for pool, quota in stated.quotas.items()}
                 planned = plan_team(
@@ -146,6 +148,13 @@ class Plan:
     @cached_property
     def by_namespace(self) -> dict[str, TeamPlan]:
         return {namespace: team for team in self.teams.values() for namespace in team.namespaces}
+
+    @cached_property
+    def team_names(self) -> dict[str, str]:
+        """Returns the team that each name or namespace stands for."""
+        return {namespace: team.name for namespace, team in self.by_namespace.items()} | {
+            name: name for name in self.teams
+        }
 
     @cached_property
     def secrets(self) -> dict[tuple[str, str], KeyPath]:
@@ -238,6 +247,9 @@ class Plan:
 
     def is_on(self, addon: str) -> bool:
         return addon in self.addons
+
+    def installs(self, addon: str) -> bool:
+        return addon in self.addons and self.addons[addon].installed
 
     @property
     def injects(self) -> bool:

@@ -1,6 +1,6 @@
 """Holds a spec with its plan and its objects, and traces each of them back to a file and a line."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from blueprint.base.findings import Finding, Severity
@@ -54,4 +54,5 @@ class Compiled:
     def finding(
         self, rule: Rule, where: Where, message: str, fix: str = "", severity: Severity | None = None
     ) -> Finding:
-        return rule.at(self.origin(where), message, fix, severity)
+        finding = rule.at(self.origin(where), message, fix, severity)
+        return replace(finding, path=where) if isinstance(where, tuple) else finding

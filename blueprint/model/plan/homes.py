@@ -18,9 +18,11 @@ def stated_homes(pool: PoolPlan, teams: Mapping[str, Team]) -> dict[str, Home]:
     homes = {}
     for name in sorted(teams) if pool.has_whole_gpus else ():
         share = teams[name].gpus.get(pool.name, {}).get(WHOLE)
-        if share and share.nodes and not teams[name].retired:
-            gpus = share.nodes * pool.gpus_per_node
-            homes[name] = Home(share.nodes, kept=0 if share.lend is None else max(gpus - share.lend, 0))
+        if share and share.nodes:
+            # A retired team's home stays, without nodes, so that the queues go on seeing the work that started there.
+            nodes = 0 if teams[name].retired else share.nodes
+            gpus = nodes * pool.gpus_per_node
+            homes[name] = Home(nodes, kept=0 if share.lend is None else max(gpus - share.lend, 0))
     return homes
 
 

@@ -45,6 +45,8 @@ class ReplicaLimit(NamedTuple):
     """This is true if a higher `max` for the team would lift the limit."""
     is_certain: bool = True
     """If this is false, another arrangement of the pods might hold more replicas."""
+    is_of_homes: bool = False
+    """This is true if the limit comes from how homes divide the pool, so that more nodes alone would not lift it."""
 
 
 class Limits(NamedTuple):
@@ -136,6 +138,10 @@ class PoolLoad:
     def promised(self) -> Amounts:
         """Returns the sum of the teams' guarantees and the departments' reserves."""
         return self._sum([self.guaranteed, *self.reserves.values()])
+
+    @property
+    def is_overcommitted(self) -> bool:
+        return any(self.promised[resource] > self.pool.total[resource] for resource in self.pool.gpu_resources)
 
     @cached_property
     def unpromised(self) -> Amounts:
@@ -354,17 +360,31 @@ class PoolLoad:
         """Returns the lowest limit on a service's replicas, while the other services stay at their minimum."""
         return min(self._replica_limits(team, placement), key=lambda limit: limit.replicas)
 
+    def _limit_beside_homes(self, team: TeamPlan, placement: Placement) -> ReplicaLimit:
+        """Returns how far a service scales when each replica has to fit on one owner's nodes."""
+        pool = self.pool
+        quota = self.quotas[team.name]
+        (resource,) = pool.gpu_resources
+        own = pool.part_of(team.name)
+        of_other_services = quota.serving_floor[resource] - placement.fewest * placement.replica[resource]
+        if team.borrowing_queue(quota):
+            gpus = {own: quota.guaranteed[resource]}
+            cause = f"where teams own nodes, {team.scheduler.title} keeps services within the guarantee"
+        else:
+            gpus = self.gpus_by_part(team.name)
+            cause = f"a replica must fit in what the team can get on one owner's nodes of `{pool.name}`"
+        gpus[own] -= of_other_services
+        replicas = 0
+        for owner, number in gpus.items():
+            on_nodes = copies_in(pool.schedulable, placement.on_node) * pool.parts[owner] // placement.pods
+            replicas += max(min(number // placement.replica[resource], on_nodes), 0)
+        return ReplicaLimit(replicas, cause, is_of_homes=True)
+
     def _replica_limits(self, team: TeamPlan, placement: Placement) -> Iterator[ReplicaLimit]:
         """Yields every limit on a service's replicas. Of equal limits, a user is told of the first."""
         pool = self.pool
         quota = self.quotas[team.name]
         yield ReplicaLimit(placement.in_pool, f"all that the nodes of `{pool.name}` hold")
-
-        if placement.gpu_kind and team.borrowing_queue(quota):
-            resource = placement.gpu_kind.resource
-            unused = quota.guaranteed[resource] - quota.serving_floor[resource]
-            cause = f"in a pool where teams own nodes, {team.scheduler.title} keeps services within the guarantee"
-            yield ReplicaLimit(placement.fewest + unused // placement.replica[resource], cause)
 
         # What is left is counted with this service at its minimum too, so each limit below adds to that minimum.
         if placement.pods > 1 and (free_nodes := self.segments_left(self.placed)) is not None:
@@ -394,3 +414,6 @@ class PoolLoad:
             more = self.room_for(placement.on_node) // placement.pods
             cause = f"packed beside the other services' minimum, the nodes of `{pool.name}` hold no more"
             yield ReplicaLimit(placement.fewest + more, cause, is_certain=False)
+
+        if placement.gpu_kind and pool.homes:
+            yield self._limit_beside_homes(team, placement)

@@ -1,8 +1,8 @@
 """Starts objects with the labels that say whose they are, and reads those labels."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from blueprint.base.kube.objects import FieldPath, Object, present
+from blueprint.base.kube.objects import Object, present
 from blueprint.model.plan import names
 from blueprint.model.plan.services import ServicePlan
 from blueprint.model.plan.teams import TeamPlan
@@ -66,22 +66,6 @@ def for_service(
 ) -> Object:
     all_labels = {names.SERVICE_LABEL: service.name} | (labels or {})
     return in_namespace(team, api_version, kind, name, labels=all_labels, **fields)
-
-
-class ObjectKind(NamedTuple):
-    """This describes a kind of object that a scheduler or a provisioner adds to a platform."""
-
-    name: str
-    stage: Literal["nodes", "priorities", "queues", "namespace"]
-    """The kind's place in the order of application. Only the kinds of the last stage are namespaced."""
-    waits_for: tuple[str, ...] = ()
-    precedes: Literal["namespaces", "pods"] | None = None
-    replaced_on: tuple[FieldPath, ...] = ()
-    """The immutable fields, whose change replaces the object."""
-    ready_when: str | None = None
-    """The condition that an update waits for, as a value of the annotation `pulumi.com/waitFor`."""
-    dated: tuple[str, ...] = ()
-    """The keys of its `spec` that a loan changes."""
 
 
 class DatedQueue(NamedTuple):

@@ -1,5 +1,6 @@
 """Names the series that Blueprint records in Prometheus. Users' history is stored under these names."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 GUARANTEED = "blueprint:guaranteed_gpus"
@@ -39,3 +40,14 @@ class MetricsService(NamedTuple):
 
 def relabelled(expression: str, label: str, source: str, pattern: str = "(.*)", value: str = "$1") -> str:
     return f'label_replace({expression}, "{label}", "{value}", "{source}", "{pattern}")'
+
+
+def with_renamed_teams(expression: str, queues: Mapping[str, str]) -> str:
+    """Returns series whose label `team` holds a queue's name, with the name of its team. `queues` are by team."""
+    renamed = {team: queue for team, queue in queues.items() if team != queue}
+    if renamed:
+        # From a copy, since one team's new name may be another's old one.
+        expression = relabelled(expression, "queue", "team")
+    for team, queue in renamed.items():
+        expression = relabelled(expression, "team", "queue", queue, team)
+    return expression

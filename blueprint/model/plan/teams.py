@@ -92,6 +92,10 @@ class TeamPlan:
         return self.spec.namespace or self.name
 
     @property
+    def queue(self) -> str:
+        return self.spec.queue or self.name
+
+    @property
     def namespaces(self) -> list[str]:
         """Returns the team's own namespace, and then its others."""
         return [self.namespace, *sorted({*self.spec.extra_namespaces} - {self.namespace})]
@@ -168,7 +172,7 @@ class TeamPlan:
             return None
         # By the stated share, so that neither a broken node nor retirement takes a queue from its running work.
         is_guaranteed = any(share.guaranteed for share in self.as_stated.gpus[pool.name].values())
-        return self.scheduler.borrowing_queue(self.name, pool.name) if is_guaranteed else None
+        return self.scheduler.borrowing_queue(self.queue, pool.name) if is_guaranteed else None
 
     def path_of(self, service: ServicePlan) -> str:
         """Returns the prefix under which a service answers at its host, which is empty if it has the host alone."""

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, replace
 
+from blueprint.base.kube.comparison import FieldChange
 from blueprint.checks.secrets import secret_texts
 from blueprint.compiler.objects.lifecycle import is_handed_back
 from blueprint.compiler.objects.nodes import with_homes_kept
 from blueprint.model.capacity.overview import monthly_cost, total_cost
 from blueprint.model.plan import Compiled
 from blueprint.offline.diff.access import AccessChange, changed_access
-from blueprint.offline.diff.effects import DESTRUCTIVE, Effect, effects_of
+from blueprint.offline.diff.effects import DESTRUCTIVE, Effect, effects_of, gravest_first
 from blueprint.offline.diff.loans import LoanChange, changed_loans
 from blueprint.offline.diff.resources import ResourceChange, changed_resources, without_secrets
+from blueprint.offline.diff.settings import changed_settings, effects_of_settings
 from blueprint.offline.diff.shares import (
     Cost,
     DepartmentChange,
@@ -20,6 +22,7 @@ from blueprint.offline.diff.shares import (
     changed_pools,
     changed_shares,
 )
+from blueprint.offline.diff.unexplained import unexplained
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Change:
     cost_after: Cost
     unpriced: list[str]
     resources: list[ResourceChange]
+    settings: list[FieldChange]
+    """Every value in which the specs differ."""
+    team_names: dict[str, str]
+    """The team that each name or namespace of either spec stands for."""
 
     @property
     def is_destructive(self) -> bool:
@@ -48,7 +55,7 @@ class Change:
     @property
     def is_empty(self) -> bool:
         parts = (self.resources, self.effects, self.pools, self.shares, self.departments, self.loans, self.access)
-        return not any(parts) and self.cost_before == self.cost_after
+        return not any(parts) and not self.settings and self.cost_before == self.cost_after
 
 
 def compare(old: Compiled | str, new: Compiled) -> Change:
@@ -67,18 +74,31 @@ def _compare(old: Compiled | None, new: Compiled) -> Change:
         new = with_homes_kept(new, old.objects)
     resources = changed_resources(old, new)
     shares = changed_shares(before, after)
+    access = changed_access(old, new)
+    effects = []
+    if before:
+        doubtful_access, doubtful_effects = unexplained(resources)
+        access += doubtful_access
+        effects = [
+            *effects_of(before, after, resources, shares),
+            *effects_of_settings(before, after),
+            *doubtful_effects,
+        ]
+    secrets = secret_texts(old) if old else set()
     return Change(
         cluster=after.cluster.name,
         currency_before=(before or after).cluster.currency,
         currency_after=after.cluster.currency,
-        effects=effects_of(before, after, resources, shares) if before else [],
+        effects=gravest_first(effects),
         pools=changed_pools(before, after),
         shares=shares,
         departments=changed_departments(before, after),
-        access=changed_access(old, new),
+        access=access,
         loans=list(changed_loans(before, after)),
         cost_before=total_cost(before) if before else None,
         cost_after=total_cost(after),
         unpriced=[pool.name for pool in after.pools.values() if not monthly_cost(pool)],
-        resources=without_secrets(resources, secret_texts(old) if old else set()),
+        resources=[replace(change, fields=without_secrets(change.fields, secrets)) for change in resources],
+        settings=without_secrets(changed_settings(before, after), secrets) if before else [],
+        team_names=(before.team_names if before else {}) | after.team_names,
     )

@@ -9,6 +9,7 @@ from blueprint.backends.admission.grants import MAX_SECONDS, PRIORITY_CLASSES
 from blueprint.backends.admission.pod_security import LEVEL_LABEL
 from blueprint.base.kube.objects import Object, field_at, identity, labels_of
 from blueprint.base.text.prose import listed
+from blueprint.base.text.times import duration_text
 from blueprint.model.plan import Compiled, Plan, names
 from blueprint.model.plan.manifest import team_of
 from blueprint.offline.diff import network_paths
@@ -24,8 +25,12 @@ class AccessChange(NamedTuple):
     is_gain: bool
     who: str
     what: str
+    is_understood: bool = True
+    """If this is false, `who` is an object, and `what` says how it changes."""
 
     def __str__(self) -> str:
+        if not self.is_understood:
+            return f"{self.who} {self.what}, which may change who can do what"
         return f"{self.who} may {'now' if self.is_gain else 'no longer'} {self.what}"
 
 
@@ -91,8 +96,10 @@ def _binding(item: Object, is_extra: bool) -> Iterator[Right]:
     role = str(field_at(item, ("roleRef", "name")))
     if role == names.OBSERVER_ROLE and not is_extra:
         return
-    namespace = identity(item).namespace
-    what = _ROLES.get(role, f"use the role `{role}`")
+    # Kubernetes ignores the namespace of a ClusterRoleBinding.
+    namespace = identity(item).namespace if item["kind"] == "RoleBinding" else ""
+    is_local = field_at(item, ("roleRef", "kind")) == "Role"
+    what = f"use the namespace's own Role `{role}`" if is_local else _ROLES.get(role, f"use the role `{role}`")
     where = f"in `{namespace}`" if namespace else "in the whole cluster"
     for subject in mappings(item.get("subjects")):
         name = "/".join(str(subject[key]) for key in ("namespace", "name") if subject.get(key))
@@ -142,14 +149,16 @@ def _of_team_namespace(namespace: Object) -> Iterator[Right]:
         yield Right(pods, "break the guardrails, with a warning")
     if MAX_SECONDS not in annotations:
         yield Right(f"jobs in `{name}`", "run without a time limit", usual_in=name)
+    else:
+        yield Right(f"jobs in `{name}`", f"run for up to {duration_text(int(annotations[MAX_SECONDS]))}", usual_in=name)
     usual_priorities = [names.priority_class(tier) for tier in Team().tiers]
     for priority in filter(None, annotations.get(PRIORITY_CLASSES, "").split(", ")):
         yield Right(pods, f"have the priority `{priority}`", usual_in=name if priority in usual_priorities else "")
 
 
-def _account(item: Object, _is_extra: bool) -> Iterator[Right]:
+def _account(item: Object, is_extra: bool) -> Iterator[Right]:
     annotations = item["metadata"].get("annotations")
-    if not isinstance(annotations, dict) or not team_of(item):
+    if not isinstance(annotations, dict) or not (is_extra or team_of(item)):
         return
     for name, value in annotations.items():
         yield Right(f"pods in `{identity(item).namespace}`", f"use the cloud identity `{name}: {value}`")
@@ -172,15 +181,23 @@ def _of_services(plan: Plan, handed_back: set[tuple[str, str]]) -> Iterator[Righ
         own_key = ", with the server's own key" if service.checks_its_own_key else ""
         paths = f" under {listed(service.routed_paths, most=len(service.routed_paths))}" if access.paths else ""
         yield Right(who, f"call {name} at `{address}`{paths}{limit}{own_key}")
+        gateway = plan.cluster.gateway
+        yield Right(
+            f"the Gateway `{gateway.namespace}/{gateway.name}`", "send requests to the services that have a host"
+        )
+        if access.tls:
+            yield Right(f"whoever has Secret `{team.namespace}/{access.tls}`", f"answer as `{service.spec.host}`")
 
 
 def _route(item: Object, is_extra: bool) -> Iterator[Right]:
     spec = field_at(item, ("spec", "router", "route", "http", "spec")) or item.get("spec")
     service = f"{identity(item).namespace}/{labels_of(item).get(names.SERVICE_LABEL) or identity(item).name}"
     hosts = field_at(spec, ("hostnames",))
-    if not is_extra or not isinstance(hosts, list):
+    if not is_extra or not isinstance(spec, dict):
         return
-    for host in hosts:
+    if not hosts and item["kind"] == "HTTPRoute":
+        yield Right("whoever reaches the gateway", f"call `{service}` at any host")
+    for host in hosts if isinstance(hosts, list) else ():
         yield Right("whoever reaches the gateway", f"call `{service}` at `{host}`")
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from blueprint.base.kube import quantity
 from blueprint.base.kube.objects import Object, field_at, identity
@@ -11,25 +11,15 @@ from blueprint.base.text.prose import amount_text, count, listed
 from blueprint.base.text.times import duration_text
 from blueprint.compiler.addons.history import loss_between
 from blueprint.compiler.addons.releases import installed_history
-from blueprint.compiler.objects.lifecycle import HOLDS_DATA, how_to_remove, is_precious, is_protected, is_retained
+from blueprint.compiler.objects.lifecycle import holds_data, how_to_remove, is_precious, is_protected, is_retained
+from blueprint.model.capacity.advice import sharing_by_hand
 from blueprint.model.plan import Plan, PoolPlan, names
 from blueprint.model.plan.manifest import team_of
+from blueprint.model.plan.object_kind import EffectKind
 from blueprint.offline.diff.homes import changes_of_homes
 from blueprint.offline.diff.resources import RELEASE, ResourceChange
 from blueprint.offline.diff.shares import ShareChange
 
-EffectKind = Literal[
-    "unknown",
-    "refused",
-    "deletes data",
-    "drains",
-    "deletes",
-    "replaces",
-    "evicts",
-    "restarts",
-    "changes admission",
-    "hands back",
-]
 _GRAVEST_FIRST: tuple[EffectKind, ...] = get_args(EffectKind)
 DESTRUCTIVE: tuple[EffectKind, ...] = ("unknown", "refused", "deletes data", "drains", "deletes", "replaces")
 
@@ -46,11 +36,12 @@ class Effect(NamedTuple):
 
 
 def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: list[ShareChange]) -> list[Effect]:
-    """Returns each effect of the change once, with the gravest first."""
-    effects = [
+    """Returns what the change does to data, nodes and running work."""
+    renamed = {name for pair in renamed_teams(old, new) for name in pair}
+    return [
         *_of_removals(resources, new),
         *_of_updates(resources, new),
-        *_of_shares([share for share in shares if share.pool in old.pools]),
+        *_of_shares([share for share in shares if share.pool in old.pools and share.team not in renamed]),
         *_of_fewer_replicas(old, new),
         *_of_mixed_admission(old, new),
         *_of_cpu_shares(old, new),
@@ -63,7 +54,18 @@ def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: li
         *(Effect("changes admission", message) for message in changes_of_homes(old, new)),
         *_of_cluster(old, new),
     ]
+
+
+def gravest_first(effects: list[Effect]) -> list[Effect]:
     return sorted(dict.fromkeys(effects), key=lambda effect: _GRAVEST_FIRST.index(effect.kind))
+
+
+def renamed_teams(old: Plan, new: Plan) -> list[tuple[str, str]]:
+    """Returns the old and the new name of each team that keeps its namespace under another name."""
+    successors = ((name, new.by_namespace.get(team.namespace)) for name, team in old.teams.items())
+    return [
+        (name, team.name) for name, team in successors if team and name not in new.teams and team.name not in old.teams
+    ]
 
 
 def _of_handing_back(old: Plan, new: Plan) -> Iterator[Effect]:
@@ -96,7 +98,7 @@ def _of_removals(resources: list[ResourceChange], plan: Plan) -> Iterator[Effect
             continue
         if is_protected(item):
             yield Effect("refused", f"{change.name} is protected, so the update stops. {how_to_remove(item)}")
-        elif item["kind"] in HOLDS_DATA:
+        elif holds_data(item):
             yield Effect("deletes data", f"{change.name} is deleted, with all that it holds")
         elif is_precious(item):
             yield Effect("drains", f"{change.name} is deleted, and its nodes with it")
@@ -265,7 +267,7 @@ def _of_pools(old: Plan, new: Plan) -> Iterator[Effect]:
             yield from _of_pool_admission(before, after)
             if has_flavors:
                 yield from _of_flavor(before, after)
-            yield from _of_node_settings(before, after)
+            yield from _of_node_settings(before, after, new)
 
 
 def _of_lost_nodes(old: PoolPlan, new: PoolPlan | None) -> Iterator[Effect]:
@@ -295,8 +297,14 @@ def _of_flavor(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:
         )
 
 
-def _of_node_settings(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:
-    if old.mig_config != new.mig_config:
+def _of_node_settings(old: PoolPlan, new: PoolPlan, plan: Plan) -> Iterator[Effect]:
+    is_shared_otherwise = (old.mig_config, old.device_plugin_config) != (new.mig_config, new.device_plugin_config)
+    if is_shared_otherwise and not plan.installs("gpu-operator") and not new.provisioner:
+        steps = sharing_by_hand(plan, new) or f"take the labels for sharing off the nodes of `{old.name}`"
+        yield Effect(
+            "by hand", f"the GPU Operator is not Blueprint's, so no card is shared otherwise until you {steps}"
+        )
+    elif old.mig_config != new.mig_config:
         yield Effect(
             "drains", f"the cards of `{old.name}` are repartitioned, which needs them idle and may reboot their nodes"
         )
@@ -310,7 +318,13 @@ def _of_node_settings(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:
             yield Effect(
                 "evicts", f"the taint {taint.key}:NoExecute evicts the pods of `{old.name}` that do not tolerate it"
             )
-    if new.spec.nodes.selector and (old.labels, old.taints) != (new.labels, new.taints):
-        yield Effect(
-            "restarts", f"the selected nodes of `{old.name}` get other labels or taints, so DaemonSets may come or go"
-        )
+    marks = [f"`{key}`" for key in sorted(old.labels | new.labels) if old.labels.get(key) != new.labels.get(key)]
+    marks += [
+        f"the taint `{taint.key}`"
+        for taint in [*old.taints, *new.taints]
+        if (taint in old.taints) != (taint in new.taints)
+    ]
+    if marks:
+        changed = listed(dict.fromkeys(marks))
+        message = f"the nodes of `{old.name}` change in {changed}, which pods may select or have to tolerate"
+        yield Effect("changes admission", message)

@@ -45,16 +45,20 @@ def _to_requeue(plan: Plan, old: PoolLoad, new: PoolLoad) -> str:
     before, after = _sizes(old.pool), _sizes(new.pool)
     if bool(before) != bool(after) and not plan.scheduler.borrowing_queue:
         # The queue counts all the pool's work under other names from now on.
-        work = "all the work in the pool"
+        work = "any of the work that runs in the pool now"
         owners = {COMMON, *before}
     else:
-        work = "the work on them"
+        work = "the work that runs there now"
         changed = {team for team in before | after if before.get(team) != after.get(team)}
         owners = {COMMON, *(changed & before.keys())}
     placed = [placed for owner in sorted(owners) for placed in old.placed_in(owner)]
     services = dict.fromkeys(f"`{team.name}/{service.name}`" for team, service, _ in placed)
     including = f", which may include {listed(services, 12)}" if services else ""
+    removed = listed(f"`{team}`" for team in before if team not in after)
+    stop = ""
+    if before.keys() - after.keys():
+        stop = f". It stops while work runs in a queue or a flavor that goes with the home of {removed}"
     return (
         f"Until it ends or is requeued, no owner can evict {work}{including}. The update moves the idlest nodes, and "
-        "names each job and service to requeue"
+        f"names each job and service to requeue{stop}"
     )

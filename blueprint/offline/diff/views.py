@@ -5,16 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from blueprint.base.kube.comparison import FieldChange
 from blueprint.base.text import templates
 from blueprint.base.text.prose import amount_text, listed, money_range, table
+from blueprint.base.text.repeats import folded
 from blueprint.model.capacity.views import cost_json
 from blueprint.offline.diff import Change
-from blueprint.offline.diff.effects import DESTRUCTIVE
+from blueprint.offline.diff.effects import DESTRUCTIVE, Effect
 from blueprint.offline.diff.resources import ACTIONS, ResourceChange
 from blueprint.offline.diff.shares import Cost, GpuFigures, ShareChange
 
 # GitHub limits a comment to 65,536 characters.
 COMMENT_BYTES = 60_000
+# Two lines are as quickly read as one that names a second team.
+_FEWEST_FOLDED = 3
 _SIGNS = {"delete": "-", "replace": "!", "update": "~", "create": "+"}
 _SHARE_COLUMNS = ["Team", "Pool", "Resource", "Guaranteed", "Lends", "Max", "Cards gained"]
 
@@ -36,6 +40,7 @@ def as_json(change: Change) -> dict[str, Any]:
             "after": cost_json(change.cost_after),
             "unpricedPools": change.unpriced,
         },
+        "settings": list(map(_field_json, change.settings)),
         "objects": [_resource_json(resource) for resource in change.resources],
     }
 
@@ -55,19 +60,40 @@ def _share_json(share: ShareChange) -> dict[str, Any]:
 
 
 def _resource_json(resource: ResourceChange) -> dict[str, Any]:
-    return {"name": resource.name, "action": resource.action, "fields": [field._asdict() for field in resource.fields]}
+    return {"name": resource.name, "action": resource.action, "fields": list(map(_field_json, resource.fields))}
+
+
+def _field_json(field: FieldChange) -> dict[str, Any]:
+    return {"path": field.path, "before": field.before, "after": field.after}
+
+
+def _effects(change: Change, destructive: bool) -> list[Effect]:
+    chosen = [effect for effect in change.effects if (effect.kind in DESTRUCTIVE) == destructive]
+    groups = folded(chosen, change.team_names, lambda effect: effect, _FEWEST_FOLDED)
+    return [effect._replace(message=effect.message + others) for effect, others in groups]
+
+
+def _access_lines(change: Change) -> list[str]:
+    groups = folded(map(str, change.access), change.team_names, lambda line: (None, line), _FEWEST_FOLDED)
+    return [line + others for line, others in groups]
+
+
+def _setting_lines(change: Change) -> list[str]:
+    """Returns the changed values of the spec, if no changed object stands for them."""
+    return [] if change.resources else [_field_line(field) for field in change.settings]
 
 
 def as_text(change: Change) -> str:
     sections = {
-        "Destructive": [f"{kind}: {message}" for kind, message in change.effects if kind in DESTRUCTIVE],
-        "Access": [str(access) for access in change.access],
+        "Destructive": [f"{kind}: {message}" for kind, message in _effects(change, destructive=True)],
+        "Access": _access_lines(change),
         "GPUs": table(_SHARE_COLUMNS, [_share_row(share) for share in change.shares]) if change.shares else [],
         "Departments": list(_department_lines(change)),
         "Loans": [str(loan) for loan in change.loans],
         "Pools": list(_pool_lines(change)),
-        "Running work": [f"{kind}: {message}" for kind, message in change.effects if kind not in DESTRUCTIVE],
+        "Running work": [f"{kind}: {message}" for kind, message in _effects(change, destructive=False)],
         "Monthly cost": list(_cost_lines(change)),
+        "Settings": _setting_lines(change),
         "Objects": [line for resource in change.resources for line in _object_lines(resource)],
     }
     parts = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
@@ -93,14 +119,15 @@ def _sections(change: Change) -> dict[str, Any]:
     return {
         "name": change.cluster,
         "summary": _summary(change),
-        "destructive": [effect for effect in change.effects if effect.kind in DESTRUCTIVE],
-        "access": [str(access) for access in change.access],
-        "disruptive": [effect for effect in change.effects if effect.kind not in DESTRUCTIVE],
+        "destructive": _effects(change, destructive=True),
+        "access": _access_lines(change),
+        "disruptive": _effects(change, destructive=False),
         "shares": [_share_row(share) for share in change.shares],
         "departments": list(_department_lines(change)),
         "loans": [str(loan) for loan in change.loans],
         "pools": list(_pool_lines(change)),
         "cost": list(_cost_lines(change)),
+        "settings": _setting_lines(change),
         "objects": [line for resource in change.resources for line in _object_lines(resource)],
     }
 
@@ -166,10 +193,14 @@ def _cost_text(change: Change, before: Cost, after: Cost, is_comparable: bool) -
 
 
 def _object_lines(change: ResourceChange) -> Iterator[str]:
+    yield f"{_SIGNS[change.action]} {change.name}" + (" (replaced)" if change.action == "replace" else "")
+    for field in change.fields:
+        yield f"    {_field_line(field)}"
+
+
+def _field_line(field: FieldChange) -> str:
     def shown(value: Any) -> str:
         text = "(none)" if value is None else json.dumps(value, ensure_ascii=False)
         return text if len(text) <= 120 else f"{text[:117]}..."
 
-    yield f"{_SIGNS[change.action]} {change.name}" + (" (replaced)" if change.action == "replace" else "")
-    for path, before, after in change.fields:
-        yield f"    {path[:200]}: {shown(before)} -> {shown(after)}"
+    return f"{field.path[:200]}: {shown(field.before)} -> {shown(field.after)}"

@@ -102,7 +102,7 @@ def _home_facts(plan: Plan, team: TeamPlan, quota: TeamQuota) -> dict[str, objec
         "owned": count(home.nodes, "node") if home else None,
         "rule": gang_rule(plan),
         "largest_gang": max(plan.loads[pool.name].rooms(team)),
-        "borrowing_queue": team.borrowing_queue(quota),
+        "borrowing_queue": team.borrowing_queue(quota) if plan.loads[pool.name].rooms(team)[-1] else None,
     }
 
 

@@ -84,6 +84,8 @@ def _stated(pool: PoolPlan) -> dict[str, list[str]]:
     if pool.provisioner:
         labels |= pool.provisioner.node_labels(pool.spec)
     labels |= {key: [value] for key, value in (pool.spec.nodes.selector | pool.labels).items()}
+    if pool.homes:
+        labels[names.HOME_LABEL] = list(pool.parts)
     if pool.spec.zones:
         labels["topology.kubernetes.io/zone"] = pool.spec.zones
     instance_types = next((labels[key] for key in INSTANCE_TYPE_LABELS if key in labels), None)

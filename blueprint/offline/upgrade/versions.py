@@ -33,7 +33,10 @@ def release_of(version: str) -> tuple[int, ...]:
 
 
 def pinned_version(addon: AddonPlan) -> str:
-    chart = addon.entry.releases.get(addon.name) or next(iter(addon.entry.releases.values()))
+    """Returns the catalogue's version, which is empty for an add-on that has no chart."""
+    chart = addon.entry.releases.get(addon.name) or next(iter(addon.entry.releases.values()), None)
+    if not chart:
+        return ""
     return chart.version or (chart.manifests or {}).get("version") or ""
 
 

@@ -44,6 +44,7 @@ def draft(snapshot: Snapshot, name: str) -> tuple[str, list[str]]:
     if not scheduler.objects.TRAITS.reclaims_loans and not is_blueprints(snapshot):
         limit_borrowing(drafts, pools)
     teams, departments = draft_teams(snapshot, drafts, pools, scheduler.objects.TRAITS, notes)
+    notes += scheduler.adoption.priorities_left_out(snapshot)
     cluster = present(
         name=name,
         kubernetes=_kubernetes(snapshot, notes),

@@ -45,11 +45,11 @@ def draft_gpu(node: LiveNode, models: Object, notes: list[str]) -> DraftGpu:
     plain_resource = next((resource for resource in node.gpus if resource not in profiles), None)
     if not plain_resource:
         model = _model(node, product, NVIDIA_GPU, models, notes)
-        return _sliced_cards(node, model, profiles, models)
+        return _sliced_cards(node, model, profiles, models, notes)
     # Under the MIG strategy `single`, slices are offered as plain GPUs, and only the label tells their profile.
     if MIG_PROFILE.fullmatch(profile_in_label):
         model = _model(node, product, NVIDIA_GPU, models, notes)
-        return _sliced_cards(node, model, {plain_resource: profile_in_label}, models)
+        return _sliced_cards(node, model, {plain_resource: profile_in_label}, models, notes)
     model = _model(node, product, plain_resource, models, notes)
     return _whole_cards(node, model, plain_resource, notes)
 
@@ -79,11 +79,23 @@ def _whole_cards(node: LiveNode, model: str, resource: str, notes: list[str]) ->
     return DraftGpu(spec, {resource: ""})
 
 
-def _sliced_cards(node: LiveNode, model: str, profiles: dict[str, str], models: Object) -> DraftGpu:
+def _sliced_cards(node: LiveNode, model: str, profiles: dict[str, str], models: Object, notes: list[str]) -> DraftGpu:
     slices = {profile: installed_gpus(node)[resource] for resource, profile in profiles.items()}
     most_per_card = CATALOGUE[model].mig if model in CATALOGUE else {}
     cards = _fewest_cards(slices, most_per_card)
-    per_card = {profile: number // cards for profile, number in sorted(slices.items())}
+    # Under the strategy `single`, the label counts slices.
+    labelled = (
+        node.labels.get("nvidia.com/gpu.count", "") if node.labels.get("nvidia.com/mig.strategy") == "mixed" else ""
+    )
+    if labelled.isdecimal() and cards < int(labelled) <= max(slices.values()):
+        cards = int(labelled)
+    per_card = {profile: number // cards for profile, number in sorted(slices.items()) if number >= cards}
+    if left_out := [f"{number % cards} of {profile}" for profile, number in sorted(slices.items()) if number % cards]:
+        notes.append(
+            f"The {cards} cards of nodes like {node.name} are sliced in different ways. A pool has one layout, so the "
+            f"draft leaves out {listed(left_out)} on each such node."
+        )
+        profiles = {resource: profile for resource, profile in profiles.items() if profile in per_card}
     if model in models:
         _allow_layout(models[model], per_card)
     if len(profiles) == 1:

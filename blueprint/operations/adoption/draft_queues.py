@@ -58,7 +58,8 @@ def claim_from_queues(drafts: list[TeamDraft], pools: dict[str, DraftPool], note
                 "each gets its ceiling."
             )
     demands = list(_demands(drafts, pools))
-    notes += _left_out(demands)
+    notes += _left_out(demands, pools)
+    notes += dict.fromkeys(_lost_in_the_split(demands, users))
     taken: Counter[PoolResource] = Counter()
     # A quota that has a choice of pools gets what the others leave.
     for demand in sorted(demands, key=lambda demand: len(demand.places)):
@@ -130,21 +131,35 @@ def _add_to_claim(claim: Claim, guaranteed: int, kept: int, ceiling: int | None)
     claim.in_queues = Bounds(claim.guaranteed, claim.ceiling)
 
 
-def _left_out(demands: list[_Demand]) -> Iterator[str]:
+def _lost_in_the_split(demands: list[_Demand], users: Counter[Identity]) -> Iterator[str]:
+    for demand in demands:
+        quota = demand.quota
+        if demand.places and is_gpu(quota.resource) and (rest := quota.guaranteed % users[demand.queue]):
+            yield f"After the split, {rest} of the {quota.guaranteed} GPUs of {demand.source} is guaranteed to nobody."
+
+
+def _left_out(demands: list[_Demand], pools: dict[str, DraftPool]) -> Iterator[str]:
     """Yields notes on the quotas that can be in no pool."""
     amounts_by_cause: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for demand in demands:
         resource = demand.quota.resource
         amount = demand.quota.guaranteed or demand.quota.ceiling
         if amount and not demand.places:
-            cause = (demand.source, _why_left_out(resource))
+            cause = (demand.source, _why_left_out(demand.quota, pools))
             amounts_by_cause[cause].append(f"{format_amount(resource, amount)} {resource}")
     for (source, why), amounts in amounts_by_cause.items():
         distinct = dict.fromkeys(amounts)
         yield f"Of {source}, the draft leaves out the quota of {listed(distinct)}: {why}."
 
 
-def _why_left_out(resource: str) -> str:
+def _why_left_out(quota: QueueQuota, pools: dict[str, DraftPool]) -> str:
+    resource = quota.resource
+    reached = [f"`{name}`" for name, pool in pools.items() if not pool.profiles and quota.reach(pool.nodes[0])]
+    if resource in ("cpu", "memory") and reached:
+        return (
+            f"it also limits work in {listed(reached)}, where the draft sets no limit, since one figure covers "
+            "those and the GPU nodes. To keep one, write a `max` under the teams' `cpu` and `memory`"
+        )
     if is_gpu(resource):
         return "no node that exists now has it"
     if resource in ("cpu", "memory"):

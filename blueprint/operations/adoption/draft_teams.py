@@ -1,5 +1,6 @@
 """Makes a team of each namespace that has work, a quota or a queue."""
 
+from collections import Counter
 from collections.abc import Container, Iterator
 
 from blueprint.backends import schedulers
@@ -99,11 +100,13 @@ def draft_teams(
     teams: Object = {}
     departments: Object = {}
     taken_names = {draft.namespace for draft in drafts}
+    users = Counter(queue for draft in drafts for queue in draft.queues)
     has_queues = any(draft.queues for draft in drafts)
     for draft in drafts:
         namespace = snapshot.get("Namespace", draft.namespace)
         labels = labels_of(namespace) if namespace else {}
-        name = _team_name(snapshot, draft.namespace, labels, taken_names)
+        shares_its_queue = any(users[queue] > 1 for queue in draft.queues)
+        name = draft.namespace if shares_its_queue else _team_name(snapshot, draft.namespace, labels, taken_names)
         taken_names.add(name)
         team = _team(draft, name, pools, scheduler) | _standing(draft, departments, notes)
         # Every team may use every CPU pool by default, so Blueprint's own queues lack one only where that was said.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from blueprint.base.findings import Finding, rules
 from blueprint.base.text.prose import listed
+from blueprint.checks.advice import with_advice_judged
 from blueprint.cluster.preflight import daemons, inspections, leftovers
 from blueprint.cluster.preflight.objects import missing_secrets
 from blueprint.cluster.waiting import waiting_workloads
@@ -31,7 +32,7 @@ def diagnose(snapshot: Snapshot, compiled: Compiled | None) -> list[Finding]:
         findings += drift.findings(snapshot, compiled)
         findings += _access_findings(snapshot, compiled)
     findings += _blind_spots(snapshot)
-    return findings
+    return with_advice_judged(compiled, findings) if compiled else findings
 
 
 def _access_findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:

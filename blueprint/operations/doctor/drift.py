@@ -1,19 +1,18 @@
 """Finds where a cluster's nodes and objects differ from its spec."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from blueprint.base.findings import Finding, rules
-from blueprint.base.kube import quantity
 from blueprint.base.kube.objects import Identity, Object, identity, labels_of
 from blueprint.base.text.prose import count, listed
+from blueprint.cluster.drift import RESTORE, differences
 from blueprint.cluster.preflight.nodes import match_nodes
 from blueprint.compiler.objects.lifecycle import is_handed_back, is_patch, is_retained
 from blueprint.model.plan import Compiled, Plan, names
 from blueprint.model.snapshot.node_marks import lacking_from
 from blueprint.model.snapshot.snapshot import Snapshot
 
-_DEPLOY = "Run `blueprint up -- --refresh`, or change the spec."
+_DEPLOY = f"Run `{RESTORE}`, or change the spec."
 
 
 def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
@@ -22,7 +21,7 @@ def findings(snapshot: Snapshot, compiled: Compiled) -> Iterator[Finding]:
     yield from _missing_objects(snapshot, compiled, ours)
     for key, live in snapshot.by_identity.items():
         if key in ours:
-            if paths := list(differences(ours[key], live)):
+            if paths := [change.path for change in differences(ours[key], live)]:
                 yield compiled.finding(rules.OBJECT_DIFFERS, ours[key], f"{key} differs in {listed(paths, 4)}", _DEPLOY)
         elif _should_be_in_the_spec(live, compiled.plan):
             message = f"{key} is marked as this spec's, and is not in it"
@@ -59,25 +58,3 @@ def _should_be_in_the_spec(live: Object, plan: Plan) -> bool:
         # Controllers copy their owners' labels on to what they make.
         and not live["metadata"].get("ownerReferences")
     )
-
-
-def differences(wanted: Any, live: Any, path: str = "") -> Iterator[str]:
-    """Yields the paths that differ, ignoring fields that the cluster adds and its spelling of quantities."""
-    live_fields = live or {}
-    if isinstance(wanted, dict) and isinstance(live_fields, dict):
-        for key, value in wanted.items():
-            if key != "apiVersion":
-                yield from differences(value, live_fields.get(key), f"{path}.{key}".removeprefix("."))
-    elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
-        for index, entry in enumerate(wanted):
-            yield from differences(entry, live[index], f"{path}[{index}]")
-    elif not _mean_the_same(wanted, live):
-        yield path
-
-
-def _mean_the_same(wanted: Any, live: Any) -> bool:
-    are_both_empty = not wanted and not live
-    if wanted == live or are_both_empty:
-        return True
-    amount = quantity.parse(str(wanted))
-    return amount is not None and amount == quantity.parse(str(live))

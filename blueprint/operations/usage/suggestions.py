@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from blueprint.base.kube.objects import present
+from blueprint.checks.advice import passes
 from blueprint.model.plan import Plan, PoolLoad, series
 from blueprint.model.plan.loans import share_key
 from blueprint.model.plan.pools import GpuKind
 from blueprint.operations.usage.history import RecordedUsage, ShareKey
+from blueprint.spec.reader import KeyPath
 from blueprint.spec.teams import GpuShare
 
 LEAST_SECONDS = 86400
@@ -25,16 +28,20 @@ class Suggestion(NamedTuple):
     guaranteed: int
 
     @property
+    def path(self) -> KeyPath:
+        return ("teams", self.team, "gpus", self.pool, *filter(None, [self.profile]))
+
+    @property
+    def keys(self) -> dict[str, int]:
+        lend = None if self.share.lend is None else min(self.share.lend, self.guaranteed)
+        return present(guaranteed=self.guaranteed, max=self.share.max, lend=lend)
+
+    @property
     def written(self) -> str:
         """Returns the share as the spec would state it."""
-        limits = []
-        if self.share.max is not None:
-            limits.append(f"max: {self.share.max}")
-        if self.share.lend is not None:
-            limits.append(f"lend: {min(self.share.lend, self.guaranteed)}")
-        if not limits:
+        if len(self.keys) == 1:
             return str(self.guaranteed)
-        return f"{{guaranteed: {self.guaranteed}, {', '.join(limits)}}}"
+        return "{" + ", ".join(f"{key}: {value}" for key, value in self.keys.items()) + "}"
 
 
 def suggestions(plan: Plan, history: RecordedUsage) -> list[Suggestion]:
@@ -46,7 +53,23 @@ def suggestions(plan: Plan, history: RecordedUsage) -> list[Suggestion]:
     for load in after_loans.loads.values():
         for gpu_kind in load.pool.gpu_kinds.values():
             changes += _in_pool(after_loans, load, gpu_kind, history)
-    return sorted(changes, key=lambda change: (change.team, change.pool, change.profile))
+    return sorted(_that_pass(plan, changes), key=lambda change: (change.team, change.pool, change.profile))
+
+
+def _that_pass(plan: Plan, changes: list[Suggestion]) -> list[Suggestion]:
+    """Returns all the changes if `check` accepts them together, or else as many as it accepts one after another."""
+
+    def is_accepted(chosen: list[Suggestion]) -> bool:
+        return passes(plan, {change.path: change.keys for change in chosen})
+
+    if not changes or is_accepted(changes):
+        return changes
+    accepted: list[Suggestion] = []
+    # The lower guarantees first, since they make the room for the higher ones.
+    for change in sorted(changes, key=lambda change: change.guaranteed - change.share.guaranteed):
+        if is_accepted([*accepted, change]):
+            accepted.append(change)
+    return accepted
 
 
 def _in_pool(plan: Plan, load: PoolLoad, gpu_kind: GpuKind, history: RecordedUsage) -> Iterator[Suggestion]:

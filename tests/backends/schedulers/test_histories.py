@@ -128,8 +128,8 @@ def scattered_pods(scheduler):
 
 def greedy_pods(scheduler):
     spec = shared_pool(scheduler, [4, 4, 0])
-    history = History(spec, [("submit", "greedy", "beta", "pods", 2, 1, None, "greedy")], ("alpha", 4, 1))
-    return history, {"deployed": changed(spec, "pools", "gpu", "podSize", value="any")}, "alpha could not start"
+    history = History(spec, [("submit", "modest", "beta", "pods", 2, 1, None, "greedy")], ("alpha", 4, 1))
+    return history, {"deployed": changed(spec, "pools", "gpu", "podSize", value="any")}, "could not start|were evicted"
 
 
 def a_class_that_preempts(scheduler):
@@ -155,7 +155,8 @@ def a_class_that_preempts(scheduler):
 
 def limits_without_requests(scheduler):
     def admit_them(cluster):
-        cluster.admin.delete(cluster.admin.get("validatingadmissionpolicybinding", "blueprint-counted-jobs"))
+        bindings = cluster.admin.items("validatingadmissionpolicybindings")
+        cluster.admin.delete(*(each for each in bindings if each["spec"]["policyName"] == "blueprint-counted-jobs"))
         await_policies(cluster.admin)
 
     steps = [("submit", "uncounted", "beta", "gang", 2, 1, None, "only limits")]

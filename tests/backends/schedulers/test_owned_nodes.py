@@ -152,10 +152,11 @@ def test_an_update_names_the_work_on_nodes_that_change_hands(either, spec, tmp_p
     submit(either, "chat", "stays", 1, 2, borrows=True)
     eventually(lambda: either.count("chat", "app=stays"), 1)
     without = spec("teams: {pretrain: {gpus: {l40s: 4}}, aaa: {groups: aaa-eng, gpus: {l40s: 4}}}")
-    eventually(lambda: bool(before_update(either, without, "cuts-off")))
+    rule = "cuts-off" if either.scheduler == "kueue" else "in-use"
+    eventually(lambda: bool(before_update(either, without, rule)))
     either.clear_workloads()
     project.use(without)
-    eventually(lambda: before_update(either, without, "cuts-off"), [])
+    eventually(lambda: before_update(either, without, rule), [])
     project.up()
     assert not owners(either)
     if either.scheduler == "volcano":

@@ -67,12 +67,20 @@ def test_addons_come_after_their_namespaces_and_before_their_users(cli, tmp_path
     assert len([item for item in addons + platform if "fluxcd" not in item["apiVersion"]]) == len(built(out))
 
 
-def test_the_quotas_that_the_loans_write_are_named(cli, tmp_path):
-    cli("render", ROOT / "tests/specs/operations.yaml", "--out", tmp_path)
-    argo, flux = (document["spec"] for document in yaml.safe_load_all((tmp_path / "settings.yaml").read_text()))
-    expected = {name: ["/spec/resourceGroups"] for name in ("llm", "vision")}
-    assert {entry["name"]: entry["jsonPointers"] for entry in argo["ignoreDifferences"]} == expected
-    assert {entry["target"]["name"]: entry["paths"] for entry in flux["ignore"]} == expected
+def test_the_settings_leave_the_quotas_to_the_loans_and_never_change_with_them(cli, tmp_path):
+    def settings(spec, folder):
+        cli("render", spec, "--out", tmp_path / folder)
+        return (tmp_path / folder / "settings.yaml").read_text()
+
+    with_loans = ROOT / "tests/specs/operations.yaml"
+    text = settings(with_loans, "with")
+    assert settings(overlay(tmp_path, "loans: null", with_loans), "without") == text
+    argo, flux = (document["spec"] for document in yaml.safe_load_all(text))
+    (selector,) = {entry["target"]["annotationSelector"] for entry in flux["ignore"]}
+    dated = [item for item in built(tmp_path / "with") if selector in item["metadata"].get("annotations", {})]
+    assert [item["metadata"]["name"] for item in dated] == ["llm", "vision"]
+    for entries in (argo["ignoreDifferences"], [entry["target"] for entry in flux["ignore"]]):
+        assert {item["kind"] for item in dated} <= {entry["kind"] for entry in entries}
 
 
 @pytest.mark.xdist_group("updates")

@@ -39,17 +39,13 @@ def access(cli, old, new):
         (research("rdma: true"), True, "the capability `IPC_LOCK`"),
         (research("podSecurity: restricted"), False, "run as root"),
         (research("guardrails: warn"), True, "break the guardrails"),
-        (research("timeLimit: 1h"), False, "without a time limit"),
         (research("tiers: [critical, serving, training, preemptible]"), True, "`blueprint-critical`"),
         (research("identity: {annotations: {example.com/role: admin}}"), True, "`example.com/role: admin`"),
         (research("callers: [{cidr: 0.0.0.0/0}]"), True, "`0.0.0.0/0` connect to pods in `research`"),
         (research("egress: []"), False, "connect anywhere"),
         (research("retired: true"), False, "`research-eng` run pods"),
         (service("callers: research"), True, "team `research` connect to the service `captions/transcribe`"),
-        (service("host: a.example.com, access: public"), True, "call `captions/transcribe` at `a.example.com`"),
-        (service("host: a.example.com, access: {public: true, paths: /}"), True, "at `a.example.com` under /"),
         (service("mode: knative, access: public, scaleOn: null, replicas: 2"), True, "through Knative"),
-        ("addons: {mlflow: {callers: research}}", True, "team `research` connect to pods in `mlflow`"),
         ("cluster: {guardrails: {gpuNamespaces: burn-in}}", True, "`burn-in` take GPUs outside any share"),
         ("cluster: {operatorNamespaces: own}", True, "`own` connect to every team's pods"),
         (WITHOUT_GPUS, False, "set `gpus`"),
@@ -63,6 +59,30 @@ def test_a_change_of_access_is_one_line_each_way(cli, tmp_path, change, gains, w
     ((is_gain, line),) = access(cli, MINIMAL, changed)
     assert (is_gain, words in line) == (gains, True), line
     assert access(cli, changed, MINIMAL) == [(not gains, line)]
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (research("timeLimit: 1h"), {"for up to 1h": True, "without a time limit": False}),
+        (
+            service("host: a.example.com, access: public"),
+            {"call `captions/transcribe` at `a.example.com`": True, "the Gateway": True},
+        ),
+        (
+            service("host: a.example.com, access: {public: true, paths: /}"),
+            {"at `a.example.com` under /": True, "the Gateway": True},
+        ),
+        (
+            "addons: {mlflow: {callers: research}}",
+            {"team `research` connect to pods in `mlflow`": True, "Release/mlflow/mlflow is installed": True},
+        ),
+    ],
+)
+def test_a_change_of_two_rights_is_two_lines(cli, tmp_path, change, expected):
+    found = access(cli, MINIMAL, overlay(tmp_path, change))
+    assert len(found) == 2
+    assert {words: gains for gains, line in found for words in expected if words in line} == expected
 
 
 def test_privileged_opens_more_than_rdma_does(cli, tmp_path):

@@ -97,14 +97,17 @@ def test_the_gravest_effect_comes_first(effects, before, change, first):
     assert effects(change, before=before)[0].startswith(first)
 
 
-def test_more_replicas_or_another_target_restart_nothing(effects):
-    assert effects(service("replicas: {min: 3, max: 4}, scaleOn: {queueDepth: 9}")) == []
+def test_more_replicas_disturb_nothing_and_fewer_or_another_target_may(effects):
+    assert effects(service("replicas: {min: 3, max: 4}")) == []
+    for change in ("replicas: {min: 1}", "scaleOn: {queueDepth: 9}"):
+        assert "evicts: HorizontalPodAutoscaler/captions/transcribe-scaler" in "".join(effects(service(change)))
 
 
 @pytest.mark.parametrize(
     ("change", "codes"),
     [
-        ("teams: {research: {weight: 2}}", [0, 0, 1]),
+        (service("replicas: {max: 4}"), [0, 0, 1]),
+        ("teams: {research: {weight: 2}}", [0, 1, 1]),
         (service("model: s3://m/2"), [0, 1, 1]),
         ("teams: {research: null}", [1, 1, 1]),
     ],

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from blueprint.backends.schedulers.kueue import LOCAL_QUEUE
+from blueprint.backends.schedulers.kueue import LOCAL_QUEUE, PRIORITY_LABEL
 from blueprint.backends.schedulers.kueue.departments import SHADOW_PREFIX
 from blueprint.backends.schedulers.kueue.models import (
     ClusterQueue,
@@ -19,7 +19,7 @@ from blueprint.backends.schedulers.kueue.objects import CONFIG, QUEUE_SETTINGS, 
 from blueprint.base.findings import Finding, rules
 from blueprint.base.kube import quantity
 from blueprint.base.kube.gpus import is_accelerator
-from blueprint.base.kube.objects import Identity, Object, field_at, identity
+from blueprint.base.kube.objects import Identity, Object, field_at, identity, labels_of
 from blueprint.base.text.prose import listed
 from blueprint.model.plan import Plan, names
 from blueprint.model.snapshot.nodes import LiveNode
@@ -173,6 +173,22 @@ def segment_labels(snapshot: Snapshot, nodes: list[LiveNode]) -> list[str]:
 def admits_by_node(snapshot: Snapshot, nodes: list[LiveNode]) -> bool | None:
     flavors = _flavors_of(snapshot, nodes)
     return any(flavor.topology_name for flavor in flavors) if flavors else None
+
+
+def priorities_left_out(snapshot: Snapshot) -> Iterator[str]:
+    ours = set(map(names.priority_class, names.TIERS))
+    classes = sorted({identity(item).name for item in snapshot.of_kind("WorkloadPriorityClass")} - ours)
+    if not classes:
+        return
+    naming = [item for item in snapshot.workloads(Trait.QUEUED) if labels_of(item).get(PRIORITY_LABEL) in classes]
+    users = [f"{identity(item)} for naming `{labels_of(item)[PRIORITY_LABEL]}`" for item in naming]
+    objection = (
+        f"Its guardrails object to {listed(users)}." if users else "Its guardrails object to work that names one."
+    )
+    yield (
+        f"The WorkloadPriorityClasses {listed(f'`{name}`' for name in classes)} stay, and the draft's teams have only "
+        f"Blueprint's tiers. {objection} To allow them, list them under `cluster.guardrails.priorityClasses`."
+    )
 
 
 def team_name(snapshot: Snapshot, namespace: str) -> str | None:

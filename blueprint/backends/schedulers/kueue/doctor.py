@@ -29,6 +29,7 @@ RESOURCES = [
     "localqueues.kueue.x-k8s.io",
     "resourceflavors.kueue.x-k8s.io",
     "topologies.kueue.x-k8s.io",
+    "workloadpriorityclasses.kueue.x-k8s.io",
     WORKLOADS,
 ]
 MODELS: list[type[KubeObject]] = [ClusterQueue, Cohort, LocalQueue, ResourceFlavor, Topology, Workload]

@@ -19,7 +19,8 @@ from blueprint.base.kube.quantity import format_amount
 from blueprint.base.text import yaml_text
 from blueprint.model.plan import DISK, Amounts, Plan, PoolPlan, TeamPlan, TeamQuota, names
 from blueprint.model.plan.homes import by_part
-from blueprint.model.plan.manifest import DatedQueue, ObjectKind, in_each_namespace, manifest, team_queue
+from blueprint.model.plan.manifest import DatedQueue, in_each_namespace, manifest, team_queue
+from blueprint.model.plan.object_kind import NO_DEFAULTS, Meaning, ObjectKind
 from blueprint.model.plan.teams import Routing, SchedulerTraits
 from blueprint.model.workloads import Trait, kinds_with
 from blueprint.spec.teams import Tier
@@ -67,11 +68,29 @@ TRAITS = SchedulerTraits(
     counts_pods_by_pool=True,
 )
 CONFIG = ("kueue-manager-config", "controller_manager_config.yaml")
+_PLACES = Meaning("changes admission", "Kueue places new work in another way")
+_SHARES = Meaning("evicts", "idle capacity is shared out in another way, so work that borrows may give way")
+_ON_QUOTAS = ("spec.resourceGroups", "metadata.annotations")
 KINDS = [
-    ObjectKind("WorkloadPriorityClass", "priorities", precedes="pods"),
-    ObjectKind("Topology", "queues"),
-    ObjectKind("ResourceFlavor", "queues", ("Topology",)),
-    ObjectKind("Cohort", "queues", ("ResourceFlavor",), dated=("resourceGroups",)),
+    ObjectKind(
+        "WorkloadPriorityClass",
+        "priorities",
+        precedes="pods",
+        meaning=Meaning("evicts", "work of that priority is ranked in another way"),
+        told=("value",),
+        defaults=NO_DEFAULTS,
+    ),
+    ObjectKind("Topology", "queues", meaning=_PLACES, defaults=NO_DEFAULTS),
+    ObjectKind("ResourceFlavor", "queues", ("Topology",), meaning=_PLACES, defaults=NO_DEFAULTS),
+    ObjectKind(
+        "Cohort",
+        "queues",
+        ("ResourceFlavor",),
+        dated=("resourceGroups",),
+        meaning=_SHARES,
+        told=_ON_QUOTAS,
+        defaults=NO_DEFAULTS,
+    ),
     # It does not wait for its cohort, which Kueue allows to be missing. The cohort changes with every guarantee, and
     # a quick update has to go through all that waits for it.
     ObjectKind(
@@ -81,8 +100,18 @@ KINDS = [
         "namespaces",
         ready_when="condition=Active",
         dated=("resourceGroups",),
+        meaning=_SHARES,
+        told=(*_ON_QUOTAS, "spec.namespaceSelector", "spec.flavorFungibility"),
+        defaults={"spec.stopPolicy": "None", "spec.preemption.borrowWithinCohort.policy": "Never"},
     ),
-    ObjectKind("LocalQueue", "namespace", ("Namespace",), "pods", replaced_on=(("spec", "clusterQueue"),)),
+    ObjectKind(
+        "LocalQueue",
+        "namespace",
+        ("Namespace",),
+        "pods",
+        replaced_on=(("spec", "clusterQueue"),),
+        defaults={"spec.stopPolicy": "None"},
+    ),
 ]
 RIGHTS = {
     "read": {"kueue.x-k8s.io": "localqueues workloads", "visibility.kueue.x-k8s.io": "localqueues/pendingworkloads"},
@@ -108,7 +137,7 @@ def objects(plan: Plan) -> Iterator[Object]:
         yield _department_cohort(plan, name)
     for team in plan.teams.values():
         yield _cluster_queue(team, shadows)
-        yield from in_each_namespace(team, _API, "LocalQueue", LOCAL_QUEUE, spec={"clusterQueue": team.name})
+        yield from in_each_namespace(team, _API, "LocalQueue", LOCAL_QUEUE, spec={"clusterQueue": team.queue})
 
 
 def dated_queues(plan: Plan) -> Iterator[DatedQueue]:
@@ -274,7 +303,7 @@ def _cluster_queue(team: TeamPlan, all_shadows: dict[str, str]) -> Object:
         if flavors
         else [],
     )
-    return team_queue(team, _API, "ClusterQueue", team.name, spec)
+    return team_queue(team, _API, "ClusterQueue", team.queue, spec)
 
 
 def _resource_quota(quota: TeamQuota, resource: str) -> Object:

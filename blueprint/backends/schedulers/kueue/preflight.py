@@ -9,12 +9,24 @@ from blueprint.backends.schedulers.kueue.status import pool_of
 from blueprint.backends.schedulers.kueue.waiting import WORKLOADS
 from blueprint.base.findings import Finding, rules
 from blueprint.base.kube.kubectl import Kubectl
-from blueprint.base.kube.objects import Object, identity, labels_of
+from blueprint.base.kube.objects import Object, field_at, identity, labels_of
 from blueprint.base.text.prose import listed
 from blueprint.model.plan import Compiled, Plan, PoolPlan, names
 from blueprint.model.snapshot.snapshot import Snapshot
 
+_ADMITTED_TO = ("status", "admission", "clusterQueue")
 _FLAVORS = "resourceflavors.kueue.x-k8s.io"
+QUEUES_AND_WORK = ("clusterqueues.kueue.x-k8s.io", WORKLOADS)
+
+
+def work_in(queue: str, snapshot: Snapshot) -> list[str]:
+    admitted = (workload for workload in snapshot.find_all(Workload) if not workload.wants_nothing)
+    in_queue = (workload for workload in admitted if field_at(workload.item, _ADMITTED_TO) == queue)
+    return sorted({str(snapshot.owner_of(workload.item)) for workload in in_queue})
+
+
+def name_in_queue(queue: Object) -> str:
+    return identity(queue).name
 
 
 def read_queues(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> list[Object]:
@@ -104,8 +116,8 @@ def _work_that_would_be_lost_sight_of(compiled: Compiled, snapshot: Snapshot) ->
                 ("pools", pool.name),
                 f"the flavor `{flavor}` goes with the home, and Kueue would then take the GPUs of this work for free: "
                 f"{listed(running, 20)}",
-                f"Wait until that work has ended. Or list `ResourceFlavor/{flavor}` under `allowDeletion`, and right "
-                "after the update requeue the work, with the commands that the update and `blueprint doctor` print.",
+                f"List `ResourceFlavor/{flavor}` under `allowDeletion`, and right after the update requeue that work, "
+                f"with the commands that `blueprint doctor` prints.{'' if snapshot.is_saved else ' Or let it end.'}",
             )
 
 
@@ -122,7 +134,9 @@ def _queues_that_would_stop(compiled: Compiled, snapshot: Snapshot) -> Iterator[
     """Reports others' ClusterQueues, since Kueue counts GPUs a second time in every queue or in none."""
     plan = compiled.plan
     for queue in snapshot.find_all(ClusterQueue):
-        if labels_of(queue.item).get(names.OWNER_LABEL) == plan.cluster.name or queue.name in plan.teams:
+        if labels_of(queue.item).get(names.OWNER_LABEL) == plan.cluster.name or queue.name in {
+            team.queue for team in plan.teams.values()
+        }:
             continue
         for resource, shadow in departments.shadows(plan).items():
             if queue.spec.flavors_for(resource) and not queue.spec.flavors_for(shadow):

@@ -6,7 +6,7 @@ from blueprint.backends.schedulers.kueue import BY_NODE_ANNOTATION
 from blueprint.backends.schedulers.kueue.objects import MOST_FLAVORS, flavor_name, part_flavor_name
 from blueprint.base.findings import Finding
 from blueprint.base.text.prose import listed
-from blueprint.model.capacity.advice import admit_by_totals
+from blueprint.model.capacity.advice import admit_by_totals, without_packing
 from blueprint.model.plan import Compiled, Plan, PoolPlan, Reporter, RuleSet, service_path
 
 RULES = RuleSet("Kueue")
@@ -56,9 +56,8 @@ def kueue_topology(compiled: Compiled, report: Reporter) -> Iterator[Finding]:
     plan = compiled.plan
 
     def fix(pool: PoolPlan) -> str:
-        if pool.fabric_label:
-            return "Use a pool without a fabric label."
-        return f"Write {admit_by_totals(plan, pool)}."
+        way = without_packing(plan, pool)
+        return f"{way[0].upper()}{way[1:]}."
 
     for pool in plan.pools.values():
         if pool.admits_by_node and pool.grows:

@@ -132,6 +132,10 @@ def admits_by_node(snapshot: Snapshot, nodes: list[LiveNode]) -> None:
     return None
 
 
+def priorities_left_out(snapshot: Snapshot) -> list[str]:
+    return []
+
+
 def team_name(snapshot: Snapshot, namespace: str) -> None:
     return None
 

@@ -41,12 +41,12 @@ _NOT_PREEMPTABLE = f"Other teams could not take back what this borrows. Remove t
 
 def grants(team: TeamPlan) -> dict[str, list[str]]:
     borrowing = filter(None, map(team.borrowing_queue, team.gpu_quotas))
-    lists = {QUEUES: [*(queue_name(team.name, pool) for pool in team.quotas), *borrowing]}
+    lists = {QUEUES: [*(queue_name(team.queue, pool) for pool in team.quotas), *borrowing]}
     if any(share.max for share in [*team.spec.cpu.values(), *team.spec.memory.values()]):
         # Volcano counts only the pods in a queue, so a ceiling needs CPU-only work to name one.
-        lists[CPU_QUEUES] = [queue_name(team.name, quota.pool.name) for quota in team.cpu_quotas]
+        lists[CPU_QUEUES] = [queue_name(team.queue, quota.pool.name) for quota in team.cpu_quotas]
     if team.default_quota:
-        lists[QUEUE_ANNOTATION] = [queue_name(team.name, team.default_quota.pool.name)]
+        lists[QUEUE_ANNOTATION] = [queue_name(team.queue, team.default_quota.pool.name)]
     return lists
 
 

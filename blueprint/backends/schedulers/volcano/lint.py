@@ -15,7 +15,8 @@ from blueprint.backends.schedulers.volcano import (
 from blueprint.backends.schedulers.volcano.guardrails import SERVING_CLASSES, grants
 from blueprint.base.findings import rules
 from blueprint.base.kube.objects import field_at
-from blueprint.model.plan import PoolPlan, TeamPlan
+from blueprint.model.plan import PoolPlan, TeamPlan, copies_in
+from blueprint.model.plan.homes import lent_gpus
 from blueprint.model.workloads import PodSet, Prediction, Target, Trait, Workload, is_variable
 from blueprint.model.workloads.fields import number_at
 
@@ -93,14 +94,14 @@ def narrowed_pools(
     queue = _named_queue(workload, pods)
     if is_variable(queue):
         return None
-    by_queue = {queue_name(team.name, pool): quota for pool, quota in team.quotas.items()}
+    by_queue = {queue_name(team.queue, pool): quota for pool, quota in team.quotas.items()}
     quota = by_queue.get(queue.removesuffix(BORROWING_SUFFIX), team.default_quota)
     if not quota:
         return None
     pools = [quota.pool]
     if quota.pool.gpu_kinds:
         pools += [cpu_quota.pool for cpu_quota in team.cpu_quotas]
-    return pools, f"of the queue `{queue_name(team.name, quota.pool.name)}`"
+    return pools, f"of the queue `{queue_name(team.queue, quota.pool.name)}`"
 
 
 def is_gang(workload: Workload) -> bool:
@@ -124,15 +125,21 @@ def admission_faults(workload: Workload, pods: PodSet, usable: list[PoolPlan], t
     guaranteed, borrowable = target.plan.loads[pool.name].rooms(team)
     guaranteed -= quota.serving_floor[resource]
     gpus = _gpus_at_once(workload, pods, resource)
+    # Pods of some sizes leave a part of each node unused.
+    on_a_node = copies_in(pool.schedulable, target.counted_requests(pods)) * pods.pod.gpus[resource]
+    lent_nodes = sum(nodes for owner, nodes in pool.parts.items() if owner != team.name and lent_gpus(pool, owner))
+    in_all = guaranteed + borrowable
+    guaranteed = min(guaranteed, on_a_node * pool.parts[pool.part_of(team.name)])
+    borrowable = min(borrowable, on_a_node * lent_nodes)
     most = borrowable if queue == second else guaranteed
     if gpus <= most:
         return list(longer_wait(gpus, pool, target, team))
     # What is too large for the whole pool is reported anyway.
-    if gpus > guaranteed + borrowable:
+    if gpus > in_all:
         return []
     fix = "Use fewer pods, or ask for a higher guarantee."
     if gpus <= max(guaranteed, borrowable):
-        fix = f"Submit it to the queue `{queue_name(team.name, pool.name) if queue == second else second}`."
+        fix = f"Submit it to the queue `{queue_name(team.queue, pool.name) if queue == second else second}`."
     return [too_large(gpus, most, pool, target, fix)]
 
 

@@ -2,7 +2,7 @@
 
 from blueprint.backends.schedulers.volcano import BORROWING_SUFFIX
 from blueprint.model.plan import Plan
-from blueprint.model.plan.series import MetricsService, QueueMetrics, relabelled
+from blueprint.model.plan.series import MetricsService, QueueMetrics, relabelled, with_renamed_teams
 
 SERVICES = [
     MetricsService(name, {"app": name}, {"port": "metrics"}) for name in ("volcano-scheduler", "volcano-controller")
@@ -16,7 +16,8 @@ def queue_metrics(plan: Plan) -> QueueMetrics:
         pattern += f"(?:{BORROWING_SUFFIX.replace('.', '[.]')})?"
 
     def with_team_and_pool(series: str) -> str:
-        with_team = relabelled(series, "team", "queue_name", pattern)
+        queues = {name: team.queue for name, team in plan.teams.items()}
+        with_team = with_renamed_teams(relabelled(series, "team", "queue_name", pattern), queues)
         return relabelled(with_team, "pool", "queue_name", pattern, "$2")
 
     # A group is `Inqueue` from when Volcano first sees it until its pods have nodes.

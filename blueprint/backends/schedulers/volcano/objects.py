@@ -9,7 +9,8 @@ from blueprint.base.kube.objects import Object, present
 from blueprint.base.kube.quantity import format_amounts
 from blueprint.base.text import yaml_text
 from blueprint.model.plan import Amounts, Plan, PoolPlan, TeamPlan, TeamQuota, names
-from blueprint.model.plan.manifest import DatedQueue, ObjectKind, team_queue
+from blueprint.model.plan.manifest import DatedQueue, team_queue
+from blueprint.model.plan.object_kind import Meaning, ObjectKind
 from blueprint.model.plan.teams import Routing, SchedulerTraits
 from blueprint.spec.teams import Tier
 
@@ -27,14 +28,16 @@ ADMISSIONS = (
 
 
 def _route(team: TeamPlan, pool: PoolPlan, tier: Tier) -> Routing:
-    return Routing({}, {QUEUE_ANNOTATION: queue_name(team.name, pool.name)})
+    return Routing({}, {QUEUE_ANNOTATION: queue_name(team.queue, pool.name)})
 
 
 TRAITS = SchedulerTraits(
     title="Volcano",
     route=_route,
     queue_entries="podgroups",
-    api_groups=("scheduling.volcano.sh", "batch.volcano.sh", "topology.volcano.sh"),
+    api_groups=tuple(
+        f"{part}.volcano.sh" for part in ("scheduling", "batch", "topology", "bus", "flow", "nodeinfo", "shard")
+    ),
     key_domain="volcano.sh",
     oldest_version="1.15",
     pod_scheduler="volcano",
@@ -50,6 +53,9 @@ KINDS = [
         precedes="namespaces",
         ready_when="jsonpath={.status.state}=Open",
         dated=("deserved", "capability", "guarantee"),
+        meaning=Meaning("changes admission", "Volcano places the queue's new work on other nodes"),
+        told=("spec.deserved", "spec.capability", "spec.guarantee", "metadata.annotations"),
+        defaults={"spec.weight": 1, "spec.parent": "root", "spec.dequeueStrategy": "traverse"},
     )
 ]
 # Volcano itself never evicts a gang that is partly within its team's guarantee.
@@ -127,7 +133,7 @@ def _binpack_gpus(resources: list[str]) -> Object:
 
 def _queue(plan: Plan, team: TeamPlan, quota: TeamQuota) -> Object:
     pool = quota.pool
-    name = queue_name(team.name, pool.name)
+    name = queue_name(team.queue, pool.name)
     if team.borrowing_queue(quota):
         # Volcano never evicts a gang that is partly within a guarantee, so this queue borrows nothing.
         own_group = names.node_group(pool.name, pool.part_of(team.name))

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from blueprint.backends.schedulers.volcano import queue_name
-from blueprint.backends.schedulers.volcano.models import Queue
+from blueprint.backends.schedulers.volcano import BORROWING_SUFFIX, queue_name
+from blueprint.backends.schedulers.volcano.models import PodGroup, Queue
 from blueprint.base.findings import Finding, rules
 from blueprint.base.kube.kubectl import Kubectl
 from blueprint.base.kube.objects import Object
@@ -12,6 +12,7 @@ from blueprint.model.plan import Compiled, Plan, PoolPlan, names
 from blueprint.model.snapshot.snapshot import Snapshot
 
 _QUEUES = "queues.scheduling.volcano.sh"
+QUEUES_AND_WORK = (_QUEUES, "podgroups.scheduling.volcano.sh")
 
 
 def read_queues(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> list[Object]:
@@ -20,28 +21,22 @@ def read_queues(kubectl: Kubectl, plan: Plan, snapshot: Snapshot) -> list[Object
     return kubectl.items(_QUEUES, f"--selector={names.OWNER_LABEL}={plan.cluster.name}")
 
 
+def work_in(queue: str, snapshot: Snapshot) -> list[str]:
+    groups = (group for group in snapshot.find_all(PodGroup) if group.status.phase != "Completed")
+    return sorted({str(snapshot.owner_of(group.item)) for group in groups if group.spec.queue == queue})
+
+
+def name_in_queue(queue: Object) -> str:
+    parsed = Queue.of(queue)
+    return parsed.name.removesuffix(BORROWING_SUFFIX).removesuffix(f"-{parsed.pool}")
+
+
 def obstacles(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
-    yield from _borrowers_without_a_max(compiled, snapshot)
-    yield from _borrowers_without_a_queue(compiled, snapshot)
-
-
-def _borrowers_without_a_queue(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
-    """Reports each queue for borrowing that goes while it holds work, since Volcano refuses to delete it."""
-    plan = compiled.plan
-    staying = {team.borrowing_queue(quota) for team in plan.teams.values() for quota in team.gpu_quotas}
-    for queue in snapshot.find_all(Queue):
-        if queue.only_borrows and queue.name not in staying and any(queue.used.values()):
-            message = f"the queue `{queue.name}` is needed only beside homes, and goes while work runs in it"
-            fix = "Wait until that work has ended, or have its team stop it. `blueprint status` lists it."
-            yield compiled.finding(rules.CUTS_OFF, ("pools", queue.pool), message, fix)
-
-
-def _borrowers_without_a_max(compiled: Compiled, snapshot: Snapshot) -> Iterator[Finding]:
     """Reports each team that borrows today, and would no longer be allowed to because it states no `max`."""
     for team in compiled.plan.teams.values():
         for quota in team.gpu_quotas:
             pool = quota.pool
-            queue = snapshot.find(Queue, queue_name(team.name, pool.name))
+            queue = snapshot.find(Queue, queue_name(team.queue, pool.name))
             for profile, share in team.spec.gpus[pool.name].items():
                 gpu_kind = pool.gpu_kind(profile)
                 if not queue or not gpu_kind or pool.homes or share.max is not None or not share.guaranteed:

@@ -144,7 +144,7 @@ def volcano_counts_no_preemptions(compiled: Compiled, report: Reporter) -> Itera
 def unusable_names(plan: Plan, report: Reporter) -> Iterator[Finding]:
     for team in plan.teams.values():
         for pool, quota in team.quotas.items():
-            queue = team.borrowing_queue(quota) or queue_name(team.name, pool)
+            queue = team.borrowing_queue(quota) or queue_name(team.queue, pool)
             if len(queue) > 63:
                 message = f"queue `{queue}` has {len(queue)} characters, and a label holds 63"
                 yield report(("teams", team.name), message, "Shorten the team's or the pool's name.")

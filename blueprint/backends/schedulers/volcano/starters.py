@@ -28,7 +28,7 @@ def nccl_test(pods: StarterPods, gpus: int, purpose: str) -> Starter:
 def ray_labels(pods: StarterPods) -> dict[str, str]:
     # KubeRay reads these labels when its Volcano batch scheduler is on, and makes the pods one gang.
     return {
-        RAY_QUEUE_LABEL: queue_name(pods.team.name, pods.quota.pool.name),
+        RAY_QUEUE_LABEL: queue_name(pods.team.queue, pods.quota.pool.name),
         "ray.io/priority-class-name": names.priority_class(pods.team.batch_tier),
     }
 
@@ -36,7 +36,7 @@ def ray_labels(pods: StarterPods) -> dict[str, str]:
 def _job(pods: StarterPods, name: str, tasks: list[Object], plugins: Object, one_segment: bool) -> Object:
     spec = {
         "schedulerName": "volcano",
-        "queue": queue_name(pods.team.name, pods.quota.pool.name),
+        "queue": queue_name(pods.team.queue, pods.quota.pool.name),
         "priorityClassName": names.priority_class(pods.team.batch_tier),
         "minAvailable": sum(task["replicas"] for task in tasks),
         "maxRetry": 20,
