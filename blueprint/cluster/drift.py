@@ -42,7 +42,8 @@ def _compared_part(item: Object, wanted: Object) -> Object:
         marks = item["metadata"].get(field) or {}
         metadata[field] = {key: value for key, value in marks.items() if _is_compared(key, stated)}
     body = {key: value for key, value in item.items() if key not in ("apiVersion", "status", "stringData")}
-    return body | {"metadata": metadata}
+    # The reader of saved files gives every object a `spec`.
+    return {"spec": {}} | body | {"metadata": metadata}
 
 
 def _is_compared(key: str, stated: Mapping[str, str]) -> bool:
@@ -74,11 +75,15 @@ def _is_default(keys: FieldPath, value: Any, defaults: Mapping[str, object]) -> 
 
 def _was_added(steps: Steps, live: Object, are_defaults_known: bool) -> bool:
     """Says whether a client wrote a field, as the API server's record of each field's writers shows."""
-    writers = live["metadata"].get("managedFields")
-    if not writers:
+    if not live["metadata"].get("managedFields"):
         # kubectl leaves that record out of a saved file.
         return are_defaults_known or steps[0] == "metadata"
-    for writer in writers:
+    return any(editors_of(steps, live))
+
+
+def editors_of(steps: Steps, live: Object) -> Iterator[Object]:
+    """Yields the entries of `managedFields` whose writers added a field."""
+    for writer in live["metadata"].get("managedFields", ()):
         fields = writer.get("fieldsV1") or {}
         depth = _depth_written(fields, steps, live)
         if writer.get("subresource") or depth is None:
@@ -86,8 +91,7 @@ def _was_added(steps: Steps, live: Object, are_defaults_known: bool) -> bool:
         # A list that is written as a whole includes its defaults, which are no news if the deployment wrote it.
         is_deployment = writer.get("operation") == "Apply" and _depth_written(fields, _OWNER_STEPS, live) is not None
         if depth == len(steps) or not is_deployment:
-            return True
-    return False
+            yield writer
 
 
 def _depth_written(fields: Object, steps: Steps, value: Any) -> int | None:

@@ -99,3 +99,10 @@ def test_a_secret_is_known_by_its_name_alone(tmp_path, ready):
     compiled = load_valid(overlay(tmp_path / "more", service("env: {KEY: {secret: api}}"), overlay(tmp_path, SPEC)))
     assert [rule for rule, _ in found(compiled, ready)] == ["secret-missing"]
     assert found(compiled, replace(ready, secret_names={"captions/api"})) == []
+
+
+def test_a_node_that_has_not_joined_is_not_mistaken_for_one_that_a_pool_has(compiled, ready):
+    (finding,) = inspect(compiled, with_objects(ready, without=["gpu-2"]))[1]
+    assert finding.fix == "Join the node to the cluster first, or remove it from `nodes`."
+    (finding,) = inspect(compiled, with_objects(ready, node("gpu-3"), without=["gpu-2"]))[1]
+    assert "`gpu-3`" in finding.fix

@@ -182,14 +182,14 @@ def test_both_bindings_must_hold_the_groundwork(stack, binding):
     assert stack.reason() == ""
 
 
-@pytest.mark.parametrize("edit", ["add-on", "node", "program"])
+@pytest.mark.parametrize("edit", ["add-on", "node", "__main__.py", "infra/buckets.py"])
 def test_other_groundwork_updates_the_whole_stack(stack, tmp_path, edit):
     if edit == "add-on":
         stack.spec["addons"] = {"keda": "install"}
     elif edit == "node":
         stack.spec["pools"]["general"]["nodes"].append("cpu-2")
     else:
-        write(tmp_path / "__main__.py", "import blueprint")
+        write(tmp_path / edit, "import blueprint")
     assert stack.reason() == "add-ons, nodes or the program may have changed"
 
 

@@ -172,6 +172,10 @@ def _of_shares(shares: list[ShareChange]) -> Iterator[Effect]:
             )
         elif after.cards > before.cards:
             gainers[pool].append(f"`{team}`")
+        if (kept := after.guaranteed - after.lends) > before.guaranteed - before.lends:
+            yield Effect(
+                "changes admission", f"nobody may borrow {amount_text(resource, kept)} of `{team}` in `{pool}`"
+            )
     for pool, teams in gainers.items():
         yield Effect("evicts", f"work on borrowed GPUs of `{pool}` gives way to the new guarantees of {listed(teams)}")
 
@@ -283,7 +287,9 @@ def _of_pool_admission(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:
     if broken := [name for name in new.spec.out_of_service if name not in old.spec.out_of_service]:
         message = f"`{old.name}` sends no new work to {listed(broken)}. Pods that run there stay until you drain them"
         yield Effect("changes admission", message)
-    if new.pod_size not in ("any", old.pod_size):
+    if new.pod_size == "any" != old.pod_size:
+        yield Effect("changes admission", f"`{old.name}` takes pods of any size, which can strand other teams' GPUs")
+    elif new.pod_size != old.pod_size:
         message = f"`{old.name}` rejects new pods that are not `{new.pod_size}`, also those of running workloads"
         yield Effect("changes admission", message)
 

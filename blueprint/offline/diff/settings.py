@@ -8,7 +8,7 @@ from blueprint.base.kube.objects import Object
 from blueprint.base.text.prose import amount_text, listed
 from blueprint.base.text.times import duration_text
 from blueprint.compiler.addons.releases import releases_of
-from blueprint.model.plan import Plan, PoolPlan, TeamPlan
+from blueprint.model.plan import Plan, PoolPlan, ServicePlan, TeamPlan
 from blueprint.offline.diff.effects import Effect, renamed_teams
 
 # These only say where the other values are written.
@@ -30,11 +30,12 @@ def effects_of_settings(old: Plan, new: Plan) -> Iterator[Effect]:
     for before, after in renamed:
         yield _of_rename(old.teams[before], new.teams[after])
     for before, after in [*renamed, *((name, name) for name in new.teams if name in old.teams)]:
-        for of_team in (_of_idle_limit, _of_cpu_ceilings, _of_pools_used, _of_moved_services):
+        for of_team in (_of_idle_limit, _of_cpu_ceilings, _of_pools_used, _of_moved_services, _of_queries):
             yield from of_team(old.teams[before], new.teams[after])
     for name, pool in new.pools.items():
         if name in old.pools:
             yield from _of_pod_sizes(old.pools[name], pool)
+            yield from _of_selector(old.pools[name], pool)
     yield from _of_existing_addons(old, new)
 
 
@@ -89,6 +90,26 @@ def _of_moved_services(old: TeamPlan, new: TeamPlan) -> Iterator[Effect]:
             if before and before.placement.pool.name != server.placement.pool.name:
                 pools = f"from `{before.placement.pool.name}` to `{server.placement.pool.name}`"
                 yield Effect("restarts", f"`{new.name}/{service.name}` moves {pools}")
+
+
+def _of_queries(old: TeamPlan, new: TeamPlan) -> Iterator[Effect]:
+    # The query is in a recording rule, so the autoscaler itself stays the same.
+    earlier = {service.name: _own_query(service) for service in old.services}
+    for service in new.services:
+        before, after = earlier.get(service.name), _own_query(service)
+        if before and after and before != after:
+            yield Effect("evicts", f"`{new.name}/{service.name}` adds and removes replicas by another query")
+
+
+def _own_query(service: ServicePlan) -> str | None:
+    signals = service.spec.scale_on
+    return signals.custom.query if signals and signals.custom else None
+
+
+def _of_selector(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:
+    if old.spec.nodes.selector and old.spec.nodes.selector != new.spec.nodes.selector:
+        message = f"`{new.name}` selects other nodes. Those that it no longer matches lose its labels and taints"
+        yield Effect("changes admission", message)
 
 
 def _of_pod_sizes(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:

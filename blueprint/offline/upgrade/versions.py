@@ -162,7 +162,7 @@ def _version_checks(plan: Plan, targets: Targets) -> Iterator[str]:
     for addon in plan.addons.values():
         version = _version_after(addon, targets)
         if not _supported_by(addon, version):
-            unknown.append(f"`{addon.name}` {version}")
+            unknown.append(f"`{addon.name}` {version}".rstrip())
     if unknown:
         yield f"Which Kubernetes versions these support is not known here: {listed(unknown, 30)}."
     if targets.addons:

@@ -96,3 +96,13 @@ def test_karpenters_nodes_are_drained_and_deleted_one_at_a_time(cli, tmp_path):
     kubectl = 'kubectl() { [ "$1" = get ] && echo a b || echo "$1 $2 $3"; }'
     done = subprocess.run(["sh", "-c", f"{kubectl}\n{functions}\n{wave}"], capture_output=True, text=True)
     assert [line.split()[0] for line in done.stdout.splitlines()] == ["drain", "delete", "rollout"] * 2
+
+
+def test_an_addon_without_a_chart_is_left_to_be_checked_by_hand(cli, tmp_path):
+    spec = overlay(tmp_path, "addons: {kubeflow-pipelines: existing}")
+    assert ", `kubeflow-pipelines`.\n" in cli("upgrade-plan", spec, "--kubernetes=1.35").stdout
+
+
+def test_an_addons_crds_come_before_its_operator(cli, tmp_path):
+    said = cli("upgrade-plan", overlay(tmp_path, "addons: {kuberay: install}"), "--addon=kuberay=1.7.0").stdout
+    assert "run `pulumi up`, which applies the chart's new CRDs first" in said

@@ -1,6 +1,7 @@
 """`import` on saved clusters of kinds that the sandbox does not have."""
 
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -258,3 +259,24 @@ def test_a_broken_card_makes_no_pool_of_its_own(imported):
     broken["status"]["capacity"] = {GPU: "4"}
     spec, notes = imported(card("a", "NVIDIA-L4", 4), broken)
     assert ([pool["nodes"] for pool in spec["pools"].values()], "1 is unhealthy" in notes) == ([["a", "b"]], True)
+
+
+def saved(name):
+    documents = yaml.safe_load_all(Path(__file__).with_name(name).read_text())
+    return [item for document in documents for item in document.get("items", [document])]
+
+
+def test_cards_that_are_sliced_in_different_ways_keep_their_number_and_their_memory(imported):
+    spec, notes = imported(*saved("two-mig-layouts.yaml"))
+    assert spec["pools"]["nvidia-a30"]["gpu"]["count"] == 2
+    assert spec["gpuModels"]["NVIDIA-A30"]["memory"] == "24Gi"
+    assert "the draft leaves out 1 of 2g.12gb on each such node" in notes
+
+
+def test_splitting_a_shared_queue_says_all_that_it_loses(imported):
+    spec, notes = imported(*saved("shared-queue.yaml"))
+    assert list(spec["teams"]) == ["speech", "vision"]
+    assert "The WorkloadPriorityClasses `filler`, `rush` stay" in notes
+    assert "object to Job/vision/urgent for naming `rush`" in notes
+    assert "1 of the 7 GPUs of ClusterQueue `shared` in the flavor `any` is guaranteed to nobody" in notes
+    assert "256 cpu, 2Ti memory: it also limits work in `general`" in notes

@@ -1,9 +1,12 @@
 """`doctor` on saved clusters, with faults and schedulers that the sandbox does not have."""
 
+import copy
 import json
 
 import pytest
 
+import blueprint
+from blueprint.base.kube.objects import identity
 from support import workloads
 from support.saved import GPU, PRODUCT, flavor, kueue, local_queue, node, pod, queue, within
 from support.specs import MINIMAL, write
@@ -342,3 +345,23 @@ def test_a_cordoned_node_that_is_partly_in_use_is_named(cli, tmp_path):
     items = [node("a", gpu=4), cordoned, gpu_pod("x", 2, on="a"), gpu_pod("y", 2, on="b"), gpu_pod("z", 4)]
     output = cli("doctor", "--from", write(tmp_path / "dump.json", json.dumps({"items": items}))).stdout
     assert "they are held by x 2; the GPUs of b are not counted, because of a cordon or a taint" in output
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        ("NetworkPolicy/research/blueprint-ingress", "podSelector", {"matchLabels": {"matches": "nothing"}}),
+        ("ClusterQueue/research", "stopPolicy", "HoldAndDrain"),
+    ],
+)
+def test_a_field_that_was_added_to_an_object_is_a_difference(cli, tmp_path, name, key, value):
+    items = [node("a", gpu=4), *copy.deepcopy(blueprint.load(MINIMAL).objects)]
+
+    def differences():
+        said = cli("doctor", MINIMAL, "--from", write(tmp_path / "dump.json", json.dumps({"items": items}))).stdout
+        return [line for line in said.splitlines() if "[object-differs]" in line]
+
+    assert differences() == []
+    next(item for item in items if str(identity(item)) == name)["spec"][key] = value
+    (line,) = differences()
+    assert f"{name} differs in spec.{key}" in line
