@@ -119,7 +119,7 @@ class _Platform:
             groundwork=groundwork_hash(compiled) if self.is_whole_program else "",
         )
         update = recovery.update if recovery else ""
-        first = bind("first", after=[*after], update=update, edited=len(recovery.edited) if recovery else 0)
+        first = bind("first", after=[*after], update=update, edited=bool(recovery and recovery.is_state_wrong))
         begun: steps.After = steps.then([first], recovery.begin) if recovery else [first]
         resources = StackResources(compiled, destination, begun, live)
         _declare(compiled, objects, self.charts, resources, bool(recovery and recovery.follows_unfinished))

@@ -85,9 +85,10 @@ class Recovery:
     @cached_property
     def edited(self) -> list[Finding]:
         """Returns a finding for each object that is no longer as the last update left it."""
-        if self.is_quick or self.follows_unfinished or not self._saved:
+        if self.is_quick or not self._saved:
             return []
         findings = []
+        editor = "by an unfinished update or by hand" if self.follows_unfinished else "in the cluster"
         # The loans' CronJob changes these, so the state does not have their present figures.
         dated = on_schedule(self.compiled, self._live)
         for key, item in self._wanted.items():
@@ -96,10 +97,14 @@ class Recovery:
             if not live or not applied or not self._is_saved(key) or _is_dated(applied) != (key in dated):
                 continue
             if changes := drift.differences(applied, live):
-                message = f"{key} was edited in the cluster, in {listed((change.path for change in changes), 4)}"
+                message = f"{key} was edited {editor}, in {listed((change.path for change in changes), 4)}"
                 fix = f"Run `{drift.RESTORE}` to put it back, or change the spec."
                 findings.append(self.compiled.finding(rules.OBJECT_DIFFERS, item, message, fix, severity="warning"))
         return findings
+
+    @property
+    def is_state_wrong(self) -> bool:
+        return bool(self.edited) or self.follows_unfinished
 
     @cached_property
     def _leftovers(self) -> list[Object]:

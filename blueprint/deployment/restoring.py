@@ -11,13 +11,14 @@ from blueprint.base.kube.comparison import Entry, FieldChange
 from blueprint.base.kube.kubectl import Kubectl
 from blueprint.base.kube.objects import Object, field_at, identity
 from blueprint.base.text.prose import listed
-from blueprint.cluster.drift import differences
+from blueprint.cluster.drift import differences, editors_of
 from blueprint.cluster.preflight.objects import immutable_differences
 from blueprint.compiler.objects.lifecycle import is_precious
 from blueprint.deployment.declared import FIELD_MANAGER, inputs_of
 
 # Each round removes what the one before has uncovered.
 _ROUNDS = 3
+_WITH_WRITERS = ("--output=json", "--show-managed-fields")
 
 
 def needs_creating(wanted: Object, live: Object | None) -> bool:
@@ -35,17 +36,30 @@ def restore(kubectl: Kubectl, wanted: Object, live: Object | None) -> None:
         if not (left := differences(wanted, live)):
             return
         if removals := _removals(left):
-            unchanged = {"op": "test", "path": "/metadata/uid", "value": live["metadata"]["uid"]}
-            patch = f"--patch={json.dumps([unchanged, *removals])}"
-            kubectl.run("patch", "--filename=-", "--type=json", patch, stdin=json.dumps(_reference(live)))
+            _disown_defaults(kubectl, wanted, _patch(kubectl, live, removals), {change.path for change in left})
     raise CannotRunError(f"something keeps changing {listed(change.path for change in left)} of {identity(wanted)}")
+
+
+def _disown_defaults(kubectl: Kubectl, wanted: Object, patched: Object, removed: set[str]) -> None:
+    """Forgets who wrote the removed fields that came back at once: the server credits its defaults to a writer."""
+    defaults = [change for change in differences(wanted, patched) if change.before is None and change.path in removed]
+    editors = [writer for change in defaults for writer in editors_of(change.steps, patched)]
+    if editors:
+        others = [writer for writer in patched["metadata"]["managedFields"] if writer not in editors]
+        _patch(kubectl, patched, [{"op": "replace", "path": "/metadata/managedFields", "value": others}])
+
+
+def _patch(kubectl: Kubectl, live: Object, operations: list[Object]) -> Object:
+    same_object = {"op": "test", "path": "/metadata/uid", "value": live["metadata"]["uid"]}
+    flags = ("--type=json", f"--patch={json.dumps([same_object, *operations])}", *_WITH_WRITERS)
+    patched: Object = json.loads(kubectl.run("patch", *flags, "--filename=-", stdin=json.dumps(_reference(live))))
+    return patched
 
 
 def _apply(kubectl: Kubectl, wanted: Object) -> Object:
     flags = ("--server-side", "--force-conflicts", f"--field-manager={FIELD_MANAGER}", "--validate=false")
-    printed = ("--output=json", "--show-managed-fields")
     live: Object = json.loads(
-        kubectl.run("apply", *flags, *printed, "--filename=-", stdin=json.dumps(inputs_of(wanted)))
+        kubectl.run("apply", *flags, *_WITH_WRITERS, "--filename=-", stdin=json.dumps(inputs_of(wanted)))
     )
     return live
 

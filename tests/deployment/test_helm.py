@@ -180,3 +180,30 @@ def test_a_project_without_a_chart_is_wrapped_in_one_and_anothers_release_is_lef
     assert running["args"] == ["{{ kept }}", "--gang-scheduling=volcano"]
     project.destroy()
     assert volcano.admin.items("deployments", "-n=kubeflow") == []
+
+
+@pytest.mark.long
+def test_an_upgrade_brings_a_crds_new_field_and_drops_a_removed_value(volcano, project, use, tmp_path):
+    chart = tmp_path / "chart"
+    crd = (CHART / "templates/crd.yaml").read_text()
+    write(chart / "templates/settings.yaml", (CHART / "templates/settings.yaml").read_text())
+
+    def deploy(version, fields, spec, values):
+        write(chart / "Chart.yaml", f"{{apiVersion: v2, name: gadgets, version: {version}}}")
+        write(chart / "crds/crd.yaml", crd.replace("size: {type: integer}", fields))
+        write(
+            tmp_path / "own.yaml",
+            f"{{apiVersion: example.com/v1, kind: Gadget, metadata: {{name: own}}, spec: {spec}}}",
+        )
+        addon = f"{{chart: {chart}, provides: gadgets.example.com, values: {values}}}"
+        use(f"extras: own.yaml\ncrds: {chart}/crds/crd.yaml\naddons: {{gadgets: {addon}}}")
+        project.up()
+
+    try:
+        deploy("1.0.0", "size: {type: integer}", "{size: 1}", "{replicas: 2}")
+        deploy("1.1.0", "size: {type: integer}, colour: {type: string}", "{size: 1, colour: red}", "{}")
+        assert volcano.admin.get("gadgets.example.com", "own", "-n=alpha")["spec"] == {"size": 1, "colour": "red"}
+        assert json.loads(volcano.admin.get("configmap", "settings", "-n=gadgets")["data"]["values"]) == {}
+        assert project.preview() == {}
+    finally:
+        volcano.admin.run("delete", "crd", "gadgets.example.com", "--ignore-not-found")

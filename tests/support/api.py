@@ -132,6 +132,19 @@ class Api(Kubectl):
         steps = [{"op": "remove" if value is None else "add", "path": path, "value": value} for path, value in values]
         return self._request("PATCH", self._path(item, named=True), steps, "application/json-patch+json")
 
+    def as_stored(self, item):
+        """Returns what the server would store, defaults included, if `item` took the place of the live object."""
+        while True:
+            metadata = item["metadata"] | {"resourceVersion": self.live(item)["metadata"]["resourceVersion"]}
+            try:
+                return self._request("PUT", self._path(item, named=True), item | {"metadata": metadata}, dryRun="All")
+            except KubectlError as error:
+                if not error.is_reason("Conflict"):
+                    raise
+
+    def live(self, item):
+        return self._unless_missing("GET", self._path(item, named=True))
+
     def delete(self, *objects, cascade="Background"):
         """Does not wait for the objects to go, and skips one that is already gone."""
         for item in objects:

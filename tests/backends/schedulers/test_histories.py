@@ -117,18 +117,15 @@ def without_homes(history):
 
 def scattered_pods(scheduler):
     spec = shared_pool(scheduler, [{"nodes": 1}, {"guaranteed": 4}, {"guaranteed": 0}])
-    steps = [
-        ("submit", "first", "beta", "pods", 1, 1, None, "usual"),
-        ("submit", "gap", "gamma", "pods", 3, 1, None, "usual"),
-        ("submit", "second", "beta", "pods", 1, 1, None, "usual"),
-    ]
+    steps = [("submit", "sweep", "beta", "pods", 8, 1, None, "usual"), ("one_on_each_node", "sweep")]
     history = History(spec, steps, ("alpha", 1, 4))
     return history, {"deployed": without_homes(history)}, "alpha could not start"
 
 
 def greedy_pods(scheduler):
     spec = shared_pool(scheduler, [4, 4, 0])
-    history = History(spec, [("submit", "modest", "beta", "pods", 2, 1, None, "greedy")], ("alpha", 4, 1))
+    steps = [("submit", "modest", "beta", "pods", 2, 1, None, "greedy"), ("gpus_in_use",)]
+    history = History(spec, steps, ("alpha", 4, 1))
     return history, {"deployed": changed(spec, "pools", "gpu", "podSize", value="any")}, "could not start|were evicted"
 
 
