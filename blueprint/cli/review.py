@@ -68,8 +68,9 @@ def diff(
         print_json(_changes_json(changes))
     else:
         click.echo(_changes_text(changes))
-    has_failed = any(_FAILING[level](change) for level in fail_on for change in changes)
-    click.get_current_context().exit(1 if has_failed else 0)
+    if failed := [f"--fail-on {level}" for level in fail_on if any(map(_FAILING[level], changes))]:
+        click.echo(f"This change does not pass {' or '.join(failed)}.", err=True)
+    click.get_current_context().exit(1 if failed else 0)
 
 
 def _changes_json(changes: list["Change"]) -> dict[str, Any]:

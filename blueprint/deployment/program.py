@@ -22,7 +22,7 @@ from blueprint.cluster import preflight
 from blueprint.cluster.connection import Destination, connect, current_context, reached_cluster_id
 from blueprint.cluster.preflight.api_server_access import admit_api_server
 from blueprint.cluster.reading import read_for_update
-from blueprint.compiler.objects.lifecycle import resource_name
+from blueprint.compiler.objects.lifecycle import is_stopped, resource_name
 from blueprint.compiler.objects.network import fences
 from blueprint.compiler.objects.order import precedes_addons
 from blueprint.deployment import binding, handed_back, handover, helm, helm_history, steps
@@ -111,6 +111,7 @@ class _Platform:
         objects = self._selected_objects(live, recovery, nodes)
         with _stopping():
             left_alone = handed_back.find(compiled.plan, live, destination.prefix) if live else []
+            released = recovery.released if recovery else []
         bind = partial(
             binding.declare,
             destination=destination,
@@ -120,16 +121,18 @@ class _Platform:
         )
         update = recovery.update if recovery else ""
         first = bind("first", after=[*after], update=update, edited=bool(recovery and recovery.is_state_wrong))
-        begun: steps.After = steps.then([first], recovery.begin) if recovery else [first]
+        is_refreshed = first.restored.apply(lambda id_: id_ == update)
+        begun: steps.After = steps.then([first], recovery.begin, is_refreshed) if recovery else [first]
         resources = StackResources(compiled, destination, begun, live)
         _declare(compiled, objects, self.charts, resources, bool(recovery and recovery.follows_unfinished))
         for saved in left_alone:
             handed_back.declare(saved, resources.provider, destination.prefix)
         guarded = resources.by_guard()
         done: steps.After = [first, *guarded.pop("last")]
+        done += resources.release(released)
         done += [bind(guard, after=[*of_teams]) for guard, of_teams in guarded.items()]
         if recovery:
-            done = steps.then(done, partial(recovery.finish, nodes), first.restored.apply(lambda id_: id_ == update))
+            done = steps.then(done, partial(recovery.finish, nodes), is_refreshed)
         return bind("last", after=done, update=update).urn
 
     def _selected_objects(
@@ -143,7 +146,10 @@ class _Platform:
         selection = received.read_selection()
         if live and recovery:
             node_names = map(resource_name, nodes)
-            if reason := selection.why_outdated(self.destination.context, live.uid, node_names, recovery.record.update):
+            reason = selection.why_outdated(self.destination.context, live.uid, node_names, recovery.record.update)
+            if any(map(is_stopped, live.snapshot.objects)):
+                reason = reason or "a queue is stopped"
+            if reason:
                 received.write_objection(reason)
                 raise pulumi.RunError(f"Nothing was changed, because {reason}.")
         declared = set(selection.declared)
@@ -184,9 +190,9 @@ def _inspect(
         uid = reached_cluster_id(kubectl, destination.context)
         snapshot = read_for_update(kubectl, management, compiled)
         recovery = Recovery(compiled, kubectl, snapshot, destination.prefix, is_quick=bool(received))
-        live = LiveCluster(kubectl, uid, recovery.without_leftovers(snapshot))
+        live = LiveCluster(kubectl, uid, recovery.as_last_deployed(snapshot))
         nodes, findings = preflight.inspect(compiled, live.snapshot, pulumi.runtime.is_dry_run())
-        findings += recovery.edited
+        findings += recovery.findings()
     if received and recovery.record.update not in ("", received.read_selection().last_update):
         # The checks have seen what an unfinished update left. The whole update that follows judges that itself.
         return live, recovery, nodes

@@ -8,27 +8,33 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import pulumi
 
-from blueprint.base.findings import Finding, rules
+from blueprint.base.findings import CannotRunError, Finding, rules
+from blueprint.base.kube.comparison import changed_fields
 from blueprint.base.kube.kubectl import Kubectl, KubectlError
 from blueprint.base.kube.objects import Identity, Object, field_at, identity, labels_of
 from blueprint.base.text.prose import listed
 from blueprint.cluster import drift
 from blueprint.cluster.preflight.objects import on_schedule
 from blueprint.cluster.reading import read_own_objects, resources_of
-from blueprint.compiler.objects.lifecycle import holds_data, is_handed_back, is_precious, is_retained
+from blueprint.cluster.unused import is_unused
+from blueprint.compiler.objects.lifecycle import holds_data, is_handed_back, is_precious, is_retained, is_stopped
 from blueprint.compiler.objects.order import sort_key
 from blueprint.deployment import node_resource, restoring, update_record
-from blueprint.deployment.declared import is_plain_object
+from blueprint.deployment.declared import inputs_of, is_plain_object
 from blueprint.deployment.state import saved_resources
 from blueprint.deployment.update_record import UpdateRecord
 from blueprint.model.plan import Compiled, names
 from blueprint.model.snapshot.node_marks import added_to, lacking_from, taint_key
 from blueprint.model.snapshot.snapshot import Snapshot
 
-_IN_EVERY_NAMESPACE = ("ServiceAccount default", "ConfigMap kube-root-ca.crt")
+
+class _Edit(NamedTuple):
+    applied: Object
+    paths: list[str]
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,9 @@ class Recovery:
         if (resources := saved_resources()) is None:
             pulumi.log.warn("`pulumi stack export` failed, so it is not known whether the last update finished.")
             return None
-        named = ((resource["urn"].split("::", 3)[3], resource.get("inputs") or {}) for resource in resources)
+        # Pulumi has deleted a resource that awaits its replacement, and will create it as if it were new.
+        existing = (resource for resource in resources if not resource.get("pendingReplacement"))
+        named = ((resource["urn"].split("::", 3)[3], resource.get("inputs") or {}) for resource in existing)
         return {name.removeprefix(self.prefix): inputs for name, inputs in named if name.startswith(self.prefix)}
 
     @cached_property
@@ -73,7 +81,18 @@ class Recovery:
     def _read(self) -> Snapshot:
         split = (kind.rpartition("/") for kind in self._kinds)
         resources = resources_of([{"apiVersion": version, "kind": kind} for version, _, kind in split], self.snapshot)
-        return read_own_objects(self.kubectl, self.snapshot, self.compiled.plan.cluster.name, resources)
+        own = read_own_objects(self.kubectl, self.snapshot, self.compiled.plan.cluster.name, resources)
+        unlabelled = [item for item in self._unlabelled if identity(item) not in own.by_identity]
+        return replace(own, objects=[*own.objects, *unlabelled])
+
+    @cached_property
+    def _unlabelled(self) -> list[Object]:
+        """Returns the stack's own objects from which someone has taken the owner's label."""
+        uids = {field_at(resource, ("outputs", "metadata", "uid")) for resource in saved_resources() or ()}
+        namesakes = (live for key, live in self.snapshot.by_identity.items() if key in self._wanted)
+        return [
+            live for live in namesakes if names.OWNER_LABEL not in labels_of(live) and live["metadata"]["uid"] in uids
+        ]
 
     @cached_property
     def _live(self) -> Snapshot:
@@ -83,12 +102,11 @@ class Recovery:
         return self._saved is not None and str(key) in self._saved
 
     @cached_property
-    def edited(self) -> list[Finding]:
-        """Returns a finding for each object that is no longer as the last update left it."""
+    def _edits(self) -> dict[Identity, _Edit]:
+        """Returns the objects that are no longer as the last finished update left them."""
         if self.is_quick or not self._saved:
-            return []
-        findings = []
-        editor = "by an unfinished update or by hand" if self.follows_unfinished else "in the cluster"
+            return {}
+        edits = {}
         # The loans' CronJob changes these, so the state does not have their present figures.
         dated = on_schedule(self.compiled, self._live)
         for key, item in self._wanted.items():
@@ -97,72 +115,109 @@ class Recovery:
             if not live or not applied or not self._is_saved(key) or _is_dated(applied) != (key in dated):
                 continue
             if changes := drift.differences(applied, live):
-                message = f"{key} was edited {editor}, in {listed((change.path for change in changes), 4)}"
-                fix = f"Run `{drift.RESTORE}` to put it back, or change the spec."
-                findings.append(self.compiled.finding(rules.OBJECT_DIFFERS, item, message, fix, severity="warning"))
-        return findings
+                edits[key] = _Edit(applied, [change.path for change in changes])
+        return edits
+
+    def findings(self) -> Iterator[Finding]:
+        editor = "by an unfinished update or by hand" if self.follows_unfinished else "in the cluster"
+        fix = f"Run `{drift.RESTORE}` to put it back, or change the spec."
+        for key, edit in self._edits.items():
+            message = f"{key} was edited {editor}, in {listed(edit.paths, 4)}"
+            yield self.compiled.finding(rules.OBJECT_DIFFERS, self._wanted[key], message, fix, severity="warning")
 
     @property
     def is_state_wrong(self) -> bool:
-        return bool(self.edited) or self.follows_unfinished
+        return bool(self._edits) or self.follows_unfinished
 
     @cached_property
     def _leftovers(self) -> list[Object]:
-        """Returns what an unfinished update created, and neither this spec nor the state has."""
+        """Returns what an unfinished update created, and neither this spec has nor Pulumi will delete."""
         if not self.follows_unfinished or self._saved is None:
             return []
         created = [
             item
             for key, item in self._live.by_identity.items()
             if key not in self._wanted
-            and not self._is_saved(key)
+            and (holds_data(item) or not self._is_saved(key))
             and item["metadata"]["creationTimestamp"] >= self.record.since
             and not item["metadata"].get("ownerReferences")
             and not (is_retained(item) or is_handed_back(item, self.compiled.plan))
         ]
-        return [item for item in created if not is_precious(item) or self._is_unused(item)]
+        return [item for item in created if not is_precious(item) or is_unused(self.kubectl, self._live, item)]
 
-    def _is_unused(self, item: Object) -> bool:
-        if not holds_data(item):
-            return False
-        if item["kind"] != "Namespace":
-            return bool(field_at(item, ("status", "phase")) == "Pending")
-        claims = self._live.in_namespace(identity(item).name, "PersistentVolumeClaim")
-        return all(map(self._is_unused, claims)) and not any(self._others_objects_in(identity(item).name))
+    @cached_property
+    def released(self) -> list[Object]:
+        """Returns the inputs of the protected resources that an unfinished update saved, and that hold nothing."""
+        if not self.follows_unfinished or not self._saved or self._live.unread:
+            return []
+        leftovers = set(map(identity, self._leftovers))
+        owner = self.compiled.plan.cluster.name
+        released = []
+        for inputs in self._saved.values():
+            if field_at(inputs, ("metadata", "labels", names.OWNER_LABEL)) != owner or not holds_data(inputs):
+                continue
+            key = identity(inputs)
+            if key in self._wanted or is_retained(inputs):
+                continue
+            if key in leftovers or not self.kubectl.existing(inputs):
+                released.append(inputs)
+        return sorted(released, key=sort_key)
 
-    def _others_objects_in(self, namespace: str) -> Iterator[str]:
-        listable = self.kubectl.api_resources("--namespaced", "--verbs=list,delete", "--output=name")
-        resources = ",".join(name for name in listable if not name.startswith("events"))
-        columns = "--output=custom-columns=KIND:.kind,NAME:.metadata.name,OWNER:.metadata.ownerReferences[0].kind"
-        flags = (f"--namespace={namespace}", f"--selector=!{names.OWNER_LABEL}", "--no-headers", columns)
-        try:
-            rows = [row.split() for row in self.kubectl.run("get", resources, *flags).splitlines()]
-        except KubectlError:
-            yield "what could not be listed"
-            return
-        for kind, name, owner in rows:
-            if owner == "<none>" and kind != "Endpoints" and f"{kind} {name}" not in _IN_EVERY_NAMESPACE:
-                yield f"{kind}/{name}"
-
-    def without_leftovers(self, snapshot: Snapshot) -> Snapshot:
-        """Returns the cluster as the checks are to see it, since what is about to be cleared away holds no data."""
-        if not (leftovers := set(map(identity, self._leftovers))):
+    def as_last_deployed(self, snapshot: Snapshot) -> Snapshot:
+        """Returns the cluster as the checks are to see it, so that no edit or leftover stops its own cure."""
+        leftovers = set(map(identity, self._leftovers))
+        if not leftovers and not self._edits:
             return snapshot
-        return replace(snapshot, objects=[item for item in snapshot.objects if identity(item) not in leftovers])
+        objects = [self._unedited(item) for item in snapshot.objects if identity(item) not in leftovers]
+        return replace(snapshot, objects=objects)
 
-    def begin(self) -> None:
-        """Records that this update has started, and creates what the state has and the cluster lacks."""
+    def _unedited(self, live: Object) -> Object:
+        edit = self._edits.get(identity(live))
+        # A volume that was grown by hand cannot shrink back, and the checks have to say so.
+        if not edit or (holds_data(live) and live["kind"] != "Namespace"):
+            return live
+        return live | edit.applied | {"metadata": live["metadata"] | edit.applied["metadata"]}
+
+    def begin(self, is_refreshed: bool) -> None:
+        """Records that this update has started, and clears away what Pulumi's own steps would fail on or wait for."""
+        undone = [key for key in self._edits if self._is_undone_first(key, is_refreshed)]
+        if not self.is_quick:
+            self._refuse_to_await_stopped_queues(undone)
         update_record.write(self.kubectl, self.update, self._kinds, self.follows_unfinished)
         if self.is_quick:
             return
+        for key in undone:
+            with contextlib.suppress(CannotRunError):
+                restoring.restore(self.kubectl, self._edits[key].applied, self._live.by_identity[key])
         for key, item in self._wanted.items():
             live = self._live.by_identity.get(key)
             saved = self._saved.get(str(key)) if self._saved else None
-            is_unread = self.snapshot.resource_of(item) is None or self._live.unread
-            # Pulumi cannot update such an object. If a fault lasts, Pulumi's own step or `finish` reports it.
-            if saved and not is_unread and restoring.needs_creating(saved, live) and self._may_create(live):
-                with contextlib.suppress(KubectlError):
+            if self.snapshot.resource_of(item) is None or self._live.unread:
+                continue
+            # If a fault lasts, Pulumi's own step or `finish` reports it.
+            with contextlib.suppress(KubectlError):
+                if saved and restoring.needs_creating(saved, live) and self._may_create(live):
+                    # Pulumi could not update it.
                     restoring.restore(self.kubectl, saved, live)
+                elif not saved and live and self.follows_unfinished and restoring.needs_creating(item, live):
+                    # Pulumi could not create it over what the unfinished update left.
+                    restoring.restore(self.kubectl, item, live)
+
+    def _is_undone_first(self, key: Identity, is_refreshed: bool) -> bool:
+        # What an unfinished update changed may be what this spec wants, and going back first would disturb work twice.
+        return is_stopped(self._live.by_identity[key]) if self.follows_unfinished else is_refreshed
+
+    def _refuse_to_await_stopped_queues(self, undone: list[Identity]) -> None:
+        for key, live in self._live.by_identity.items():
+            if is_stopped(live) and key in self._wanted and key not in undone and self._is_changed(key):
+                raise CannotRunError(
+                    f"someone has stopped {key}, so the update would wait in vain for it. Start that queue again, "
+                    "or leave its team's share as it is for now.\nNothing was changed."
+                )
+
+    def _is_changed(self, key: Identity) -> bool:
+        saved = self._saved.get(str(key)) if self._saved else None
+        return not saved or any(changed_fields(saved, inputs_of(self._wanted[key])))
 
     def _may_create(self, live: Object | None) -> bool:
         return live is None or self.follows_unfinished
@@ -179,7 +234,7 @@ class Recovery:
             if self.snapshot.resource_of(item) and (not now or compare(item, now)):
                 restoring.restore(self.kubectl, item, now)
         leftovers = sorted(self._leftovers, key=sort_key, reverse=True)
-        restoring.delete(self.kubectl, leftovers, "--wait=false")
+        restoring.delete(self.kubectl, [*leftovers, *self.released], "--wait=false")
         if leftovers:
             pulumi.log.warn(f"Deleted what an unfinished update had left: {listed(map(str, map(identity, leftovers)))}")
         self._settle_nodes({identity(patch).name: patch for patch in nodes})

@@ -74,6 +74,18 @@ class StackResources:
         self.declared[_Group(item["kind"], team_of(item))].append(resource)
         return resource
 
+    def release(self, saved_inputs: list[Object]) -> list[pulumi.Resource]:
+        """Lifts the protection of resources, so that the next update drops them from the state without a deletion."""
+        released: list[pulumi.Resource] = []
+        for inputs in saved_inputs:
+            properties = {key: value for key, value in inputs.items() if not key.startswith("__")}
+            options = pulumi.ResourceOptions(provider=self.provider, retain_on_delete=True, depends_on=released[-1:])
+            name = self.destination.prefix + resource_name(inputs)
+            released.append(
+                pulumi.CustomResource(type_token(inputs["apiVersion"], inputs["kind"]), name, properties, options)
+            )
+        return released
+
     @cached_property
     def _priority_classes(self) -> dict[str, Object]:
         classes = self.live.kubectl.items("priorityclasses") if self.live else []

@@ -77,7 +77,8 @@ def _name_in(urn: str) -> str:
 
 
 def _is_unfinished(deployment: Object) -> bool:
-    if deployment.get("pending_operations"):
+    # Pulumi keeps an interrupted creation on this list for good. The program sees from the cluster if it is recent.
+    if any(operation["type"] != "creating" for operation in deployment.get("pending_operations") or ()):
         return True
     return any(resource.get("delete") or resource.get("pendingReplacement") for resource in deployment["resources"])
 

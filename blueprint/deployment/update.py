@@ -22,7 +22,7 @@ _CLIENT_RATE = {"PULUMI_K8S_CLIENT_QPS": "500", "PULUMI_K8S_CLIENT_BURST": "1000
 _AFTER_A_FAILURE = """\
 blueprint: the update did not finish. Fix the cause above and run it again: it goes on from what is there.
 If the stack is locked, wait for the other update. If that one was killed, run `pulumi cancel` first.
-If Helm cannot find a release, a killed update has uninstalled it: add `-- --refresh`."""
+If Helm cannot find a release, or a protected object is already gone from the cluster, add `-- --refresh`."""
 
 
 def update(stack: str | None, yes: bool, everything: bool, more: tuple[str, ...]) -> bool:

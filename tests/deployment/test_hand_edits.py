@@ -7,7 +7,7 @@ import pytest
 
 from blueprint.base.kube.kubectl import KubectlError
 from blueprint.base.kube.objects import identity
-from support.deployed import DRIFT_CHECK, RESTORE, Deployed, essence
+from support.deployed import DRIFT_CHECK, RESTORE, Deployed, essence, is_same
 
 pytestmark = [pytest.mark.xdist_group("updates"), pytest.mark.long]
 
@@ -31,6 +31,7 @@ SPEC = {
         "b": {"groups": ["b"], "gpus": {"g": 4}, "egress": ["a"], "timeLimit": "1d", "volumes": {"data": "1Gi"}},
     },
 }
+OWNER_LABEL = "/metadata/labels/blueprint~1owner"
 NOTHING = {"matchLabels": {"matches": "nothing"}}
 OUTSIDERS = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "outsiders"}
 # What a generated object lacks cannot be drawn from the object itself.
@@ -77,9 +78,9 @@ def altered(value):
 
 
 def random_edit(item, chance):
-    # Without the owner's label, an update takes the object for someone else's, and stops.
-    fixed = ("/apiVersion", "/kind", "/metadata/labels/blueprint~1owner")
-    found = [place for place in places(essence(item)) if not any(each.startswith(place[0]) for each in fixed)]
+    found = [place for place in places(essence(item)) if place[0] not in ("/apiVersion", "/kind", "/metadata")]
+    # Under another owner's label, the object is that owner's.
+    found = [place for place in found if place[0] != OWNER_LABEL]
     lists = [(pointer, value) for pointer, value in found if value and isinstance(value, list)]
     pointer, value = chance.choice(found)
     way = chance.choice(["change", "remove", "empty", "add entry", "add field"])
@@ -101,7 +102,7 @@ def edit_by_hand(admin, item, chance):
     for _ in range(30):
         way, edit = random_edit(before, chance)
         try:
-            if essence(admin.patch(item, edit)) != essence(before):
+            if not is_same(admin.patch(item, edit), before):
                 return way, edit
         except KubectlError:
             continue
@@ -135,10 +136,19 @@ def test_each_edit_is_named_and_put_back(stack, seed):
     stack.assert_equal_to_the_spec()
 
 
-def test_an_entry_at_the_end_of_a_list_alone_fails_the_check(stack):
+@pytest.mark.parametrize("edit", [("/subjects/-", OUTSIDERS), (OWNER_LABEL, None)], ids=["last entry", "owner"])
+def test_one_edit_alone_fails_the_check(stack, edit):
     (binding,) = (item for item in stack.objects if str(identity(item)) == "RoleBinding/a/blueprint-team-member")
-    stack.cluster.admin.patch(binding, [("/subjects/-", OUTSIDERS)])
+    stack.cluster.admin.patch(binding, [edit])
     assert "RoleBinding/a/blueprint-team-member" in stack.run(DRIFT_CHECK, status=1)
     stack.run(RESTORE)
     stack.assert_equal_to_the_spec()
     stack.run(DRIFT_CHECK)
+
+
+def test_an_update_stops_instead_of_waiting_for_a_queue_that_is_on_hold(stack):
+    stack.cluster.admin.patch(stack.cluster.admin.get("clusterqueue", "b"), [("/spec/stopPolicy", "Hold")])
+    stack.use(SPEC | {"teams": SPEC["teams"] | {"b": SPEC["teams"]["b"] | {"gpus": {"g": 3}}}})
+    assert "someone has stopped ClusterQueue/b" in stack.run(status=1)
+    stack.run(RESTORE)
+    stack.assert_equal_to_the_spec()

@@ -71,14 +71,12 @@ def killed_update(stack, chance, spec):
 @pytest.mark.parametrize("seed", range(50))
 def test_the_next_update_leaves_the_cluster_as_its_spec_says(stack, seed):
     chance = random.Random(seed)
-    # Only a few, since a team whose namespace is in the state cannot be dropped in one step.
+    # Only a few, since a team that an update has finished onboarding cannot be dropped in one step.
     newcomer = [f"new-{seed}"] if len(stack.spec["teams"]) < 4 and chance.random() < 0.4 else []
     cut_short = random_spec(chance, [*stack.spec["teams"], *newcomer])
     while not killed_update(stack, chance, cut_short):
         cut_short = random_spec(chance, cut_short["teams"])
-    saved = [name for name in newcomer if any(urn.endswith(f"::Namespace/{name}") for urn in stack.project.urns())]
-    reverted = stack.spec | {"teams": stack.spec["teams"] | {name: {} for name in saved}}
-    stack.spec = chance.choice([reverted, reverted, cut_short, random_spec(chance, reverted["teams"])])
+    stack.spec = chance.choice([stack.spec, stack.spec, cut_short, random_spec(chance, stack.spec["teams"])])
     stack.use(stack.spec)
     print(stack.run())
     stack.assert_equal_to_the_spec()
@@ -100,3 +98,26 @@ def test_a_revert_takes_back_the_rights_that_a_killed_update_gave(stack):
     assert "RoleBinding/b/blueprint-team-member" in stack.run(DRIFT_CHECK, status=1)
     assert "the last update did not finish" in stack.run()
     stack.assert_equal_to_the_spec()
+
+
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_revert_drops_the_team_that_a_killed_pulumi_up_saved_unless_it_has_begun_to_work(stack, is_used):
+    name = f"begun-{is_used}".lower()
+    with_team = stack.spec | {"teams": stack.spec["teams"] | {name: {"volumes": {"data": "1Gi"}, "groups": ["staff"]}}}
+    stack.use(with_team)
+    process = start(stack.project, PULUMI_UP)
+    read_until(process, rf"Namespace/{name} created")
+    time.sleep(0.5)
+    kill(process)
+    stack.project.pulumi("cancel", "--yes")
+    assert any(urn.endswith(f"::Namespace/{name}") for urn in stack.project.urns())
+    stack.use(stack.spec)
+    if is_used:
+        stack.cluster.admin.run("create", "secret", "generic", "theirs", f"-n={name}")
+        assert "[data-at-risk]" in stack.run(status=1)
+        stack.spec = with_team
+        stack.use(with_team)
+    for _ in range(2):
+        stack.run()
+        stack.assert_equal_to_the_spec()
+    stack.run(DRIFT_CHECK)

@@ -195,6 +195,8 @@ def test_other_groundwork_updates_the_whole_stack(stack, tmp_path, edit):
 
 def test_pending_operations_update_the_whole_stack(stack):
     stack.state["deployment"]["pending_operations"] = [{"type": "creating"}]
+    assert stack.select().changed == 0
+    stack.state["deployment"]["pending_operations"] = [{"type": "updating"}]
     assert stack.reason() == "the last update did not finish"
 
 

@@ -25,6 +25,12 @@ def essence(item):
     return {key: value for key, value in item.items() if key != "status"} | {"metadata": marks}
 
 
+def is_same(one, other):
+    # A quantity may be written as a number or as a string.
+    first, second = (json.loads(json.dumps(essence(item)), parse_int=str) for item in (one, other))
+    return first == second
+
+
 class Deployed:
     def __init__(self, cluster, folder, spec):
         self.cluster, self.file = cluster, folder / "spec.yaml"
@@ -62,7 +68,7 @@ class Deployed:
             if item["kind"] == "Node":
                 assert _marks_of_the_spec(found) == _marks_of_the_spec(item), identity(item)
             else:
-                assert essence(found) == essence(admin.as_stored(item)), identity(item)
+                assert is_same(found, admin.as_stored(item)), (essence(found), item)
 
 
 def _marks_of_the_spec(node):

@@ -26,7 +26,7 @@ _ADMISSION_DEFAULTS = {
         "excludeResourceRules.scope": "*",
     }.items()
 } | {"spec.failurePolicy": "Fail"}
-_GUARDRAIL = Meaning("changes admission", "the guardrails accept, reject or complete other pods than before")
+_GUARDRAIL = Meaning("changes admission", "the API server accepts, rejects or completes other requests than before")
 _SCALING = Meaning("evicts", "replicas are added and removed at other times")
 _SERVICE = Meaning("restarts", "the service's pods roll")
 _WORKLOAD = Meaning("restarts", "its pods start or roll")
@@ -136,8 +136,8 @@ _TABLE = [
         told_of_extras=("metadata.annotations",),
         defaults={"secrets": ANY_VALUE},
     ),
-    # A ConfigMap of the user's may be one that grants something, such as `aws-auth`.
-    ObjectKind("ConfigMap", waits_for=_NAMESPACE, told=("data", "metadata"), defaults=NO_DEFAULTS),
+    # Outside the teams' namespaces, a ConfigMap of the user's may be one that grants something, such as `aws-auth`.
+    ObjectKind("ConfigMap", waits_for=_NAMESPACE, is_members_own=True, told=("data", "metadata"), defaults=NO_DEFAULTS),
     ObjectKind(
         "PersistentVolumeClaim",
         waits_for=_NAMESPACE,

@@ -68,3 +68,9 @@ def how_to_remove(item: Object) -> str:
 def is_patch(item: Object) -> bool:
     """Says whether the object is only Blueprint's part of one that someone else owns."""
     return item["kind"] == "Node" or provisioners.is_patch(item)
+
+
+def is_stopped(live: Object) -> bool:
+    """Says whether someone has stopped a queue, which then never becomes ready."""
+    stopped_by = kind_named(live["kind"]).stopped_by
+    return stopped_by is not None and field_at(live, stopped_by[0]) in stopped_by[1]

@@ -29,6 +29,11 @@ _SETTINGS = "settings.yaml"
 _NODE_SCRIPT = "nodes.sh"
 _GROUNDWORK = "groundwork.yaml"
 _HANDED_BACK = "handed-back.yaml"
+_HOME = names.HOME_LABEL
+_HEADINGS = {
+    _SETTINGS: "# Do not apply this file. Merge the `spec` for your tool into your own Application or Kustomization.\n",
+    _PATCHES: f"# Do not apply this file. {_NODE_SCRIPT} changes the Nodes, and any other change is yours to make.\n",
+}
 
 
 def write(compiled: Compiled, folder: Path) -> list[str]:
@@ -53,15 +58,16 @@ def write(compiled: Compiled, folder: Path) -> list[str]:
     releases, left_out = charts(plan)
     if plan.installed_addons:
         documents |= _addon_documents(plan, releases, resources)
-    if script := node_script.script(compiled, earlier_patches):
+    script_file = folder / _NODE_SCRIPT
+    earlier_script = script_file.read_text("utf-8") if script_file.is_file() else ""
+    if script := node_script.script(compiled, earlier_patches, earlier_script):
         files[_NODE_SCRIPT] = script
-    write_tree(folder, files | {name: yaml_text.dump(*items) for name, items in documents.items()})
+    files |= {name: yaml_text.dump(*items) for name, items in documents.items()}
+    write_tree(folder, {name: _HEADINGS.get(name, "") + text for name, text in files.items()})
     notes = [f"`{name}` has no chart in a repository, so install it yourself." for name in left_out]
     notes += settings_note
-    if script:
-        notes.append(
-            f"No work starts until the nodes have their pools' labels. Run `sh {shown(folder / _NODE_SCRIPT)}`."
-        )
+    if script and script != earlier_script:
+        notes += _notes_on_nodes(script_file, earlier_patches, grouped.get(_PATCHES, []))
     if handed_back:
         notes.append(
             f"{_HANDED_BACK} keeps the services with `managed: false` from being pruned. Once it is synced, delete it "
@@ -120,6 +126,19 @@ def _marked(item: Object, plan: Plan, kept: bool) -> Object:
     return item | {"metadata": item["metadata"] | {"annotations": (item["metadata"].get("annotations") or {}) | marks}}
 
 
+def _notes_on_nodes(script_file: Path, earlier: list[Object], patches: list[Object]) -> Iterator[str]:
+    yield f"No work starts until the nodes have their pools' labels. Run `sh {shown(script_file)}`."
+    before, after = (
+        {identity(item).name: labels_of(item) for item in items if item["kind"] == "Node"}
+        for items in (earlier, patches)
+    )
+    if leaving := sorted(before.keys() - after.keys()):
+        yield f"The script takes the labels and taints off {listed(leaving)}. Drain first."
+    homes = [name for name in after if before.get(name, after[name]).get(_HOME) != after[name].get(_HOME)]
+    if homes:
+        yield f"The script gives {listed(homes)} to another owner. Then run `blueprint doctor` for the work to requeue."
+
+
 def _notes_on_addons(plan: Plan, earlier: Snapshot) -> Iterator[str]:
     if plan.installs("knative") and plan.installs("kserve") and not earlier.of_kind("KnativeServing"):
         namespace = plan.addons["kserve"].namespace
@@ -135,6 +154,8 @@ def _note_on_settings(earlier: list[Object], settings: list[Object]) -> list[str
     def ignored(documents: list[Object]) -> list[object]:
         return [field_at(item, ("spec", key)) for item in documents for key in ("ignoreDifferences", "ignore")]
 
+    if not earlier:
+        return [f"Merge {_SETTINGS} into your Argo CD Application or your Flux Kustomization."]
     if not any(ignored(earlier)) or ignored(earlier) == ignored(settings):
         return []
     return [f"{_SETTINGS} has changed. Put its rules in place of those that you merged, or quotas may never be synced."]

@@ -11,9 +11,10 @@ _HEAD = """\
 # Gives the pools' nodes their labels and taints. Run it against the cluster whenever this file changes or a node joins.
 set -eu
 """
+_MAY_FAIL = " || true"
 
 
-def script(compiled: Compiled, earlier: list[Object]) -> str | None:
+def script(compiled: Compiled, earlier: list[Object], earlier_script: str) -> str | None:
     """Returns the script, or None if the spec names and selects no node. `earlier` has the last tree's patches."""
     patches = {identity(item).name: item for item in compiled.objects if item["kind"] == "Node"}
     before = {identity(item).name: item for item in earlier if item["kind"] == "Node"}
@@ -26,14 +27,27 @@ def script(compiled: Compiled, earlier: list[Object]) -> str | None:
             queue_labels = [*pool.selector, *filter(None, [compiled.plan.scheduler.node_group_label])]
             for name in pool.spec.out_of_service:
                 commands.append(["label", "nodes", name, *(f"{key}-" for key in queue_labels)])
-    removals = [command for name, patch in before.items() for command in _removing(name, patch, patches.get(name))]
+    removals = list(_still_to_remove(earlier_script, patches))
+    removals += [command for name, patch in before.items() for command in _removing(name, patch, patches.get(name))]
     for name, patch in patches.items():
         commands += _setting(name, labels_of(patch), _taints(patch))
     if not commands and not removals:
         return None
     # Removing what is not there fails, and so would a second run.
-    lines = [f"{shlex.join(['kubectl', *command])} || true\n" for command in removals]
+    lines = [f"{shlex.join(['kubectl', *command])}{_MAY_FAIL}\n" for command in removals]
     return _HEAD + "".join([*lines, *(f"{shlex.join(['kubectl', *command])}\n" for command in commands)])
+
+
+def _still_to_remove(earlier_script: str, patches: dict[str, Object]) -> Iterator[list[str]]:
+    """Yields the earlier script's removals that still hold, since nothing says whether it has been run."""
+    for line in earlier_script.splitlines():
+        if not line.endswith(_MAY_FAIL):
+            continue
+        _, verb, _, name, *removals = shlex.split(line.removesuffix(_MAY_FAIL))
+        patch = patches.get(name, {"metadata": {}})
+        wanted = [*labels_of(patch), *(f"{taint['key']}:{taint['effect']}" for taint in _taints(patch))]
+        if left := [removal for removal in removals if removal.removesuffix("-") not in wanted]:
+            yield [verb, "nodes", name, *left]
 
 
 def _taints(patch: Object | None) -> list[Object]:

@@ -51,6 +51,8 @@ class ObjectKind(NamedTuple):
     holds_data: bool = False
     ready_when: str | None = None
     """The condition that an update waits for, as a value of the annotation `pulumi.com/waitFor`."""
+    stopped_by: tuple[FieldPath, tuple[str, ...]] | None = None
+    """The field, and its values, that show that someone has stopped it, so that it would never be ready."""
     may_stay_unhealthy: bool = False
     """This is true if nothing may wait for it, since one team's slow claim or model must hold nobody up."""
     dated: tuple[str, ...] = ()
@@ -58,6 +60,8 @@ class ObjectKind(NamedTuple):
     meaning: Meaning = MAY_GRANT_ANYTHING
     grants_nothing: bool = False
     """This is true if the `meaning` holds for the user's own objects too. Those of other kinds are listed as access."""
+    is_members_own: bool = False
+    """This is true if one in a team's namespace does nothing by itself, and members may write it anyway."""
     may_rise: tuple[str, ...] = ()
     """The limits whose rise is harmless. Lifting one that is a key of a mapping counts as a rise."""
     told: tuple[str, ...] = ()

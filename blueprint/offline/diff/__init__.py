@@ -12,7 +12,7 @@ from blueprint.offline.diff.access import AccessChange, changed_access
 from blueprint.offline.diff.effects import DESTRUCTIVE, Effect, effects_of, gravest_first
 from blueprint.offline.diff.loans import LoanChange, changed_loans
 from blueprint.offline.diff.resources import ResourceChange, changed_resources, without_secrets
-from blueprint.offline.diff.settings import changed_settings, effects_of_settings
+from blueprint.offline.diff.settings import access_of_addons, changed_settings, effects_of_settings
 from blueprint.offline.diff.shares import (
     Cost,
     DepartmentChange,
@@ -77,8 +77,8 @@ def _compare(old: Compiled | None, new: Compiled) -> Change:
     access = changed_access(old, new)
     effects = []
     if before:
-        doubtful_access, doubtful_effects = unexplained(resources)
-        access += doubtful_access
+        doubtful_access, doubtful_effects = unexplained(resources, before.teams)
+        access += [*doubtful_access, *access_of_addons(before, after)]
         effects = [
             *effects_of(before, after, resources, shares),
             *effects_of_settings(before, after),

@@ -39,9 +39,9 @@ def effects_of(old: Plan, new: Plan, resources: list[ResourceChange], shares: li
     """Returns what the change does to data, nodes and running work."""
     renamed = {name for pair in renamed_teams(old, new) for name in pair}
     return [
-        *_of_removals(resources, new),
+        *_of_removals([change for change in resources if not _is_renamed_binding(change, renamed)], new),
         *_of_updates(resources, new),
-        *_of_shares([share for share in shares if share.pool in old.pools and share.team not in renamed]),
+        *_of_shares([share for share in shares if share.pool in old.pools and share.team not in renamed], old, new),
         *_of_fewer_replicas(old, new),
         *_of_mixed_admission(old, new),
         *_of_cpu_shares(old, new),
@@ -68,10 +68,18 @@ def renamed_teams(old: Plan, new: Plan) -> list[tuple[str, str]]:
     ]
 
 
+def _is_renamed_binding(change: ResourceChange, renamed: set[str]) -> bool:
+    # It has the team's name, so the same binding is created under the new one.
+    return change.item["kind"] == "ClusterRoleBinding" and not change.is_extra and team_of(change.item) in renamed
+
+
 def _of_handing_back(old: Plan, new: Plan) -> Iterator[Effect]:
     for team, service in sorted(new.unmanaged_services - old.unmanaged_services):
         if team in old.teams and service in old.teams[team].spec.services:
             yield Effect("hands back", f"`{team}/{service}` goes on running, and updates no longer change it")
+    for team, service in sorted(old.unmanaged_services - new.unmanaged_services):
+        if team in new.teams and service in new.teams[team].spec.services:
+            yield Effect("restarts", f"`{team}/{service}` is managed again, so the spec overwrites what runs there")
 
 
 def _of_cluster(old: Plan, new: Plan) -> Iterator[Effect]:
@@ -161,23 +169,35 @@ def _downtime(service: Object) -> str:
     return ", and its only replica stops first" if stops_first and predictor.get("minReplicas") == 1 else ""
 
 
-def _of_shares(shares: list[ShareChange]) -> Iterator[Effect]:
+def _of_shares(shares: list[ShareChange], old: Plan, new: Plan) -> Iterator[Effect]:
     gainers: defaultdict[str, list[str]] = defaultdict(list)
     for team, pool, resource, before, after in shares:
         if (lost := before.guaranteed - after.guaranteed) > 0:
-            yield Effect(
-                "evicts",
+            message = (
                 f"`{team}` is guaranteed {amount_text(resource, lost)} less in `{pool}`; what it runs beyond "
-                f"{after.guaranteed} is then borrowed, and can be taken back",
+                f"{after.guaranteed} is then borrowed, and can be taken back"
             )
-        elif after.cards > before.cards:
+            if pool in new.pools and not new.scheduler.reclaims_in(new.pools[pool]):
+                message += f". {new.scheduler.title} may leave it running, as it does a gang that is partly guaranteed"
+                message += ", so have the team stop it"
+            yield Effect("evicts", message)
+        elif after.cards > before.cards and _may_hold_borrowers(pool, old, shares):
             gainers[pool].append(f"`{team}`")
-        if (kept := after.guaranteed - after.lends) > before.guaranteed - before.lends:
+        kept = after.guaranteed - after.lends
+        if after.lends < before.lends and kept > before.guaranteed - before.lends:
             yield Effect(
                 "changes admission", f"nobody may borrow {amount_text(resource, kept)} of `{team}` in `{pool}`"
             )
     for pool, teams in gainers.items():
         yield Effect("evicts", f"work on borrowed GPUs of `{pool}` gives way to the new guarantees of {listed(teams)}")
+
+
+def _may_hold_borrowers(pool: str, old: Plan, shares: list[ShareChange]) -> bool:
+    if any(share.pool == pool and share.after.guaranteed < share.before.guaranteed for share in shares):
+        return True
+    quotas = (team.quotas[pool] for team in old.teams.values() if pool in team.quotas)
+    resources = [gpu_kind.resource for gpu_kind in old.pools[pool].gpu_kinds.values()]
+    return any(quota.ceiling.get(each, 0) > quota.guaranteed.get(each, 0) for quota in quotas for each in resources)
 
 
 def _of_fewer_replicas(old: Plan, new: Plan) -> Iterator[Effect]:
@@ -251,6 +271,10 @@ def _of_loans(old: Plan, new: Plan) -> Iterator[Effect]:
     for name, loan in new.loans.items():
         if loan.spec.end > new.at and old.loans.get(name) != loan:
             yield Effect("evicts", f"when `{name}` starts and when it ends, work beyond the new guarantees gives way")
+    for name, loan in old.loans.items():
+        is_running = loan.spec.start <= new.at < loan.spec.end
+        if is_running and name not in new.loans and not new.scheduler.reclaims_loans:
+            yield Effect("by hand", f"removing `{name}` recalls nothing. To get its GPUs back, set its `end` instead")
 
 
 def _of_time_limits(old: Plan, new: Plan) -> Iterator[Effect]:

@@ -9,10 +9,12 @@ from blueprint.base.text.prose import amount_text, listed
 from blueprint.base.text.times import duration_text
 from blueprint.compiler.addons.releases import releases_of
 from blueprint.model.plan import Plan, PoolPlan, ServicePlan, TeamPlan
+from blueprint.offline.diff.access import AccessChange
 from blueprint.offline.diff.effects import Effect, renamed_teams
 
 # These only say where the other values are written.
 _OF_THE_FILES = {"extends", "team_defaults"}
+_OF_THE_CHART = ("values", "version", "chart", "repository")
 
 
 def changed_settings(old: Plan, new: Plan) -> list[FieldChange]:
@@ -37,6 +39,18 @@ def effects_of_settings(old: Plan, new: Plan) -> Iterator[Effect]:
             yield from _of_pod_sizes(old.pools[name], pool)
             yield from _of_selector(old.pools[name], pool)
     yield from _of_existing_addons(old, new)
+
+
+def access_of_addons(old: Plan, new: Plan) -> Iterator[AccessChange]:
+    """Lists the installed add-ons whose chart or own values change, since those can open or grant anything."""
+    for addon in new.installed_addons:
+        if not old.installs(addon.name):
+            continue
+        before, after = old.addons[addon.name].settings, addon.settings
+        if keys := [f"`{key}`" for key in _OF_THE_CHART if getattr(before, key) != getattr(after, key)]:
+            yield AccessChange(
+                True, f"the add-on `{addon.name}`", f"changes in its {listed(keys)}", is_understood=False
+            )
 
 
 def _of_rename(old: TeamPlan, new: TeamPlan) -> Effect:
@@ -108,8 +122,8 @@ def _own_query(service: ServicePlan) -> str | None:
 
 def _of_selector(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:
     if old.spec.nodes.selector and old.spec.nodes.selector != new.spec.nodes.selector:
-        message = f"`{new.name}` selects other nodes. Those that it no longer matches lose its labels and taints"
-        yield Effect("changes admission", message)
+        message = f"`{new.name}` selects other nodes, and the rest lose its labels and taints. Drain those first"
+        yield Effect("drains", message)
 
 
 def _of_pod_sizes(old: PoolPlan, new: PoolPlan) -> Iterator[Effect]:

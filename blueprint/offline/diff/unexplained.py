@@ -1,6 +1,7 @@
 """Lists every change to an object that the table of kinds does not call harmless, and that nothing else explains."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Container, Iterator
 
 from blueprint.base.kube import quantity
 from blueprint.base.kube.comparison import FieldChange, changed_fields
@@ -9,7 +10,7 @@ from blueprint.base.text.prose import listed
 from blueprint.compiler.objects.kinds import kind_named
 from blueprint.model.plan import names
 from blueprint.model.plan.manifest import service_of, team_of
-from blueprint.model.plan.object_kind import MAY_GRANT_ANYTHING, Meaning
+from blueprint.model.plan.object_kind import HARMLESS, MAY_GRANT_ANYTHING, Meaning
 from blueprint.offline.diff.access import AccessChange
 from blueprint.offline.diff.effects import Effect
 from blueprint.offline.diff.resources import RELEASE, ResourceChange
@@ -22,30 +23,38 @@ _BOOKKEEPING = (
 )
 
 
-def unexplained(resources: list[ResourceChange]) -> tuple[list[AccessChange], list[Effect]]:
+def unexplained(resources: list[ResourceChange], old_teams: Container[str]) -> tuple[list[AccessChange], list[Effect]]:
     access = []
-    effects = []
-    for change, meaning, what in _doubtful(resources):
+    alike: defaultdict[tuple[Meaning, str, str], list[tuple[str, str]]] = defaultdict(list)
+    for change, meaning, what in _doubtful(resources, old_teams):
         if meaning.section == "access":
             access.append(AccessChange(change.action != "delete", change.name, what, is_understood=False))
-        elif meaning.section != "harmless":
-            effects.append(Effect(meaning.section, f"{change.name} {what}: {meaning.words}"))
+        else:
+            alike[meaning, change.item["kind"], team_of(change.item)].append((change.name, what))
+    effects = []
+    for (meaning, kind, team), changes in alike.items():
+        if meaning.section == "access" or meaning.section == "harmless":
+            continue
+        subjects = [f"{name} {what}" for name, what in changes]
+        if team and len(changes) > 1:
+            subjects = [f"{len(changes)} {kind}s of `{team}` change"]
+        effects += [Effect(meaning.section, f"{subject}: {meaning.words}") for subject in subjects]
     return access, effects
 
 
-def _doubtful(resources: list[ResourceChange]) -> Iterator[tuple[ResourceChange, Meaning, str]]:
+def _doubtful(
+    resources: list[ResourceChange], old_teams: Container[str]
+) -> Iterator[tuple[ResourceChange, Meaning, str]]:
     """Yields each change that needs a line, with words such as `changes in spec.rules`."""
     new_namespaces = {identity(change.item).name for change in resources if _is_new(change, "Namespace")}
     for change in resources:
         item = change.item
         kind = kind_named(item["kind"])
-        meaning = kind.meaning
+        meaning = _meaning_of(change)
         if item["kind"] == RELEASE:
             if change.action == "create":
                 yield change, MAY_GRANT_ANYTHING, "is installed"
             continue
-        if change.is_extra and not kind.grants_nothing:
-            meaning = MAY_GRANT_ANYTHING
         told = (*_BOOKKEEPING, *(kind.told_of_extras if change.is_extra else kind.told))
         if change.before and change.after:
             if paths := [
@@ -55,8 +64,19 @@ def _doubtful(resources: list[ResourceChange]) -> Iterator[tuple[ResourceChange,
         elif change.is_extra:
             if any(not field.is_under(*told) for field in _all_fields(item)):
                 yield change, meaning, "is created" if change.after else "is deleted"
-        elif change.after and _narrows_what_runs(item, meaning, new_namespaces):
+        elif (
+            change.after
+            and (not team_of(item) or team_of(item) in old_teams)
+            and _narrows_what_runs(item, meaning, new_namespaces)
+        ):
             yield change, meaning, "is created"
+
+
+def _meaning_of(change: ResourceChange) -> Meaning:
+    kind = kind_named(change.item["kind"])
+    if not change.is_extra or kind.grants_nothing:
+        return kind.meaning
+    return HARMLESS if kind.is_members_own and team_of(change.item) else MAY_GRANT_ANYTHING
 
 
 def _is_new(change: ResourceChange, kind: str) -> bool:

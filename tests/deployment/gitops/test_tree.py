@@ -141,3 +141,18 @@ def test_a_service_is_handed_back_in_two_steps(cli, tmp_path):
     assert "InferenceService" not in {item["kind"] for item in built(out)}
     cli("render", MINIMAL, "--out", out)
     assert "InferenceService/transcribe" not in kept(out)
+
+
+def test_the_script_keeps_its_removals_until_the_node_is_back(cli, tmp_path):
+    def render(nodes):
+        done = cli("render", overlay(tmp_path, f"pools: {{l40s: {{nodes: [{nodes}]}}}}"), "--out", tmp_path / "tree")
+        return (tmp_path / "tree/nodes.sh").read_text(), done.stderr
+
+    first, _ = render("a, b")
+    script, notes = render("a, c")
+    assert "kubectl taint nodes b nvidia.com/gpu:NoSchedule-" in script
+    assert "takes the labels and taints off b. Drain first" in notes
+    again, notes = render("a, c")
+    assert (again, "nodes.sh" in notes) == (script, False)
+    back, _ = render("a, b")
+    assert [line for line in back.splitlines() if " nodes c " not in line] == first.splitlines()

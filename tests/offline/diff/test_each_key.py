@@ -17,8 +17,8 @@ TABLE = yaml.safe_load(Path(__file__).with_name("each-key.yaml").read_text())
 WITHOUT_A_VALUE_TO_CHANGE = {("Spec", "version"), ("Spec", "extends")}
 SHORT_FORMS = {int: "guaranteed", str: "size", list: "names"}
 FILES = {
-    "extra.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: own}, data: {a: b}}",
-    "cluster-extra.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: own, namespace: b}, data: {a: b}}",
+    "extra.yaml": "{apiVersion: v1, kind: Service, metadata: {name: own}, spec: {ports: [{port: 80}]}}",
+    "cluster-extra.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: own, namespace: web}, data: {a: b}}",
     "crd.yaml": (ROOT / "tests/charts/gadgets/templates/crd.yaml").read_text(),
 }
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.specs import overlay, write
+from support.specs import overlay, service, write
 
 BASE = """
 version: 1
@@ -123,3 +123,41 @@ def test_the_same_line_for_many_teams_is_printed_once(diff):
     access = diff(f"teams: {{{teams}}}").stdout.partition("Objects")[0]
     assert access.count("`shared` may now run pods") == 1
     assert "4 more teams" in access
+
+
+def test_a_gate_says_that_it_failed_and_a_rename_that_keeps_the_queue_is_not_destructive(diff):
+    renamed = "teams: {b: null, c: {namespace: b, queue: b, groups: [b], gpus: {g: 4}}}"
+    assert diff(renamed, "--fail-on=destructive").exit_code == 0
+    assert (
+        diff(renamed, "--fail-on=destructive", "--fail-on=any").stderr == "This change does not pass --fail-on any.\n"
+    )
+
+
+@pytest.fixture
+def effects(cli, tmp_path):
+    def run(before, change):
+        old = overlay(tmp_path / "old", before)
+        said = cli("diff", old, overlay(tmp_path / "new", change, old)).stdout.partition("\nObjects\n")[0]
+        return [line.strip() for line in said.partition("Running work\n")[2].splitlines()]
+
+    return run
+
+
+VOLCANO = "cluster: {scheduler: volcano}\nteams: {research: {gpus: {l40s: 2}}}"
+
+
+def test_under_volcano_a_diff_promises_no_eviction_that_may_not_happen(effects):
+    lowered, quotas = effects(VOLCANO, "teams: {research: {gpus: {l40s: 1}}}")
+    assert "Volcano may leave it running" in lowered
+    assert "ResourceQuotas of `research` change" in quotas
+    assert effects(VOLCANO, "teams: {research: {gpus: {l40s: 3}}}") == []
+    assert effects(VOLCANO, "teams: {new: {groups: new}}") == []
+
+
+def test_removing_a_running_loan_under_volcano_says_how_to_recall_it(effects):
+    loan = "loans: {paper: {from: captions, to: research, gpus: {l40s: 1}, start: 2025-01-01, end: 2095-01-01}}"
+    assert "set its `end` instead" in "".join(effects(f"{VOLCANO}\n{loan}", "loans: null"))
+
+
+def test_taking_a_service_back_overwrites_it(effects):
+    assert "is managed again" in effects(service("managed: false"), service("managed: true"))[0]

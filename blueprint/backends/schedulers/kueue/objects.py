@@ -99,6 +99,7 @@ KINDS = [
         ("ResourceFlavor",),
         "namespaces",
         ready_when="condition=Active",
+        stopped_by=(("spec", "stopPolicy"), ("Hold", "HoldAndDrain")),
         dated=("resourceGroups",),
         meaning=_SHARES,
         told=(*_ON_QUOTAS, "spec.namespaceSelector", "spec.flavorFungibility"),

@@ -52,6 +52,7 @@ KINDS = [
         "queues",
         precedes="namespaces",
         ready_when="jsonpath={.status.state}=Open",
+        stopped_by=(("status", "state"), ("Closing", "Closed")),
         dated=("deserved", "capability", "guarantee"),
         meaning=Meaning("changes admission", "Volcano places the queue's new work on other nodes"),
         told=("spec.deserved", "spec.capability", "spec.guarantee", "metadata.annotations"),
