@@ -119,7 +119,10 @@ def _compare(compiled: Compiled, saved: _ByName, urn_prefix: str) -> Selection:
     # The last binding is always a target: with none, Pulumi would delete whatever is not declared.
     guards.add(guard_of(""))
     binding_prefix = saved[_LAST]["urn"].removesuffix("last")
-    targets |= {binding_prefix + guard for guard in guards}
+    # Pulumi refuses a target that neither the state nor the program has.
+    wanted_guards = {guard_by_team[teams[name]] for name in wanted}
+    existing = (guard for guard in guards if guard in wanted_guards or f"ClusterBinding/{guard}" in saved)
+    targets |= {binding_prefix + guard for guard in existing}
 
     declared = list(saved.keys() - deployed.keys())
     declared += [name for name in wanted if guard_by_team[teams[name]] in guards]

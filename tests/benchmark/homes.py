@@ -16,6 +16,7 @@ from blueprint.sandbox import lifecycle
 from blueprint.sandbox.loopback.sandbox import Sandbox
 from support.cluster import Cluster
 from support.histories import BrokenPromiseError, History, play
+from support.specs import MINIMAL
 
 SEEDS = 10
 GPUS, WANTED = 64, 96
@@ -93,7 +94,8 @@ def measure(cluster, has_home, folder):
 
 def main(scheduler):
     cluster = Cluster(Sandbox(f"homes-{scheduler}-{os.getpid()}"), scheduler)
-    lifecycle.up(cluster.sandbox, load_valid(spec_of(scheduler, has_home=True)).plan)
+    # The tests' own sandbox, which has every kind of workload that a history clears away.
+    lifecycle.up(cluster.sandbox, load_valid({"extends": str(MINIMAL), "cluster": {"scheduler": scheduler}}).plan)
     try:
         with tempfile.TemporaryDirectory() as folder:
             for has_home in (False, True):

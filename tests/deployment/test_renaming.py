@@ -3,7 +3,7 @@
 import pytest
 
 from support import workloads
-from support.deployed import Deployed
+from support.deployed import DRIFT_CHECK, Deployed
 from support.waiting import eventually
 
 pytestmark = [pytest.mark.xdist_group("updates"), pytest.mark.long]
@@ -32,6 +32,6 @@ def test_the_update_stops_beforehand_and_the_line_that_it_prints_keeps_the_job(e
     assert "nothing was changed" in said
     stack.use(spec | {"teams": {"assistant": TEAM | {"namespace": "chat", "queue": "chat"}}})
     stack.run()
-    stack.assert_equal_to_the_spec()
+    stack.run(DRIFT_CHECK)
     submit("after")
     assert pod["metadata"]["uid"] in [each["metadata"]["uid"] for each in either.running("chat")]

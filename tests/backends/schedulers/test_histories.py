@@ -117,7 +117,12 @@ def without_homes(history):
 
 def scattered_pods(scheduler):
     spec = shared_pool(scheduler, [{"nodes": 1}, {"guaranteed": 4}, {"guaranteed": 0}])
-    steps = [("submit", "sweep", "beta", "pods", 8, 1, None, "usual"), ("one_on_each_node", "sweep")]
+    # The owner's own work leaves room for one pod on the first node, and then ends.
+    steps = [
+        *(("submit", "gap", "alpha", "pods", 3, 1, None, "usual"), ("gpus_in_use",)),
+        *(("submit", "small", "beta", "pods", 2, 1, None, "usual"), ("gpus_in_use",)),
+        ("finish", "gap"),
+    ]
     history = History(spec, steps, ("alpha", 1, 4))
     return history, {"deployed": without_homes(history)}, "alpha could not start"
 
