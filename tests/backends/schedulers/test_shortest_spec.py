@@ -193,6 +193,9 @@ NO_CPU_GUARANTEE = "teamDefaults: {cpu: {general: 0}}\n"
 
 @pytest.mark.parametrize(("change", "stays"), [("", True), (NO_CPU_GUARANTEE, False)])
 def test_a_cpu_job_does_not_evict_a_guaranteed_gang_for_its_launchers_cpu(kueue, deploy, change, stays):
+    # An earlier test's queues would add CPU to the cohort, so that nobody had to give way.
+    if kueue.admin.get("clusterqueue", "c"):
+        kueue.reset()
     idlers = "".join(f"  t{number}: {{groups: t{number}-eng}}\n" for number in range(9))
     deploy(f"teams:\n{idlers}{change}")
     kueue.member("a").create(with_launcher("train", 4))
@@ -203,6 +206,7 @@ def test_a_cpu_job_does_not_evict_a_guaranteed_gang_for_its_launchers_cpu(kueue,
     kueue.member("b").create(cpu_job("small", 1))
     eventually(lambda: kueue.count("b"), 1)
     kueue.settles_on(lambda: is_admitted(kueue, "a", "train"), stays)
+    assert any(condition(each, "Preempted") for each in kueue.admin.items("workloads", "-A"))
 
 
 @pytest.mark.parametrize("has_ballast", [True, False])
