@@ -1,5 +1,6 @@
 """Writes the commands that label and taint existing nodes, which neither Argo CD nor Flux can do safely."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ _HEAD = """\
 set -eu
 """
 _MAY_FAIL = " || true"
+_REMOVAL = re.compile(rf"^kubectl (label|taint) nodes (\S+)((?: \S+-)+){re.escape(_MAY_FAIL)}$", re.MULTILINE)
 
 
 def script(compiled: Compiled, earlier: list[Object], earlier_script: str) -> str | None:
@@ -40,10 +42,8 @@ def script(compiled: Compiled, earlier: list[Object], earlier_script: str) -> st
 
 def _still_to_remove(earlier_script: str, patches: dict[str, Object]) -> Iterator[list[str]]:
     """Yields the earlier script's removals that still hold, since nothing says whether it has been run."""
-    for line in earlier_script.splitlines():
-        if not line.endswith(_MAY_FAIL):
-            continue
-        _, verb, _, name, *removals = shlex.split(line.removesuffix(_MAY_FAIL))
+    for verb, name, written in _REMOVAL.findall(earlier_script):
+        removals = written.split()
         patch = patches.get(name, {"metadata": {}})
         wanted = [*labels_of(patch), *(f"{taint['key']}:{taint['effect']}" for taint in _taints(patch))]
         if left := [removal for removal in removals if removal.removesuffix("-") not in wanted]:

@@ -156,3 +156,13 @@ def test_the_script_keeps_its_removals_until_the_node_is_back(cli, tmp_path):
     assert (again, "nodes.sh" in notes) == (script, False)
     back, _ = render("a, b")
     assert [line for line in back.splitlines() if " nodes c " not in line] == first.splitlines()
+
+
+@pytest.mark.parametrize("line", ["sync || true", "echo it's done || true", "kubectl cordon a b c || true"])
+def test_a_line_that_someone_added_to_the_script_is_not_taken_for_a_removal(cli, tmp_path, line):
+    spec, script = overlay(tmp_path, "pools: {l40s: {nodes: [a, b]}}"), tmp_path / "tree/nodes.sh"
+    cli("render", spec, "--out", script.parent)
+    written = script.read_text()
+    script.write_text(f"{written}{line}\n")
+    assert cli("render", spec, "--out", script.parent).exit_code == 0
+    assert script.read_text() == written
